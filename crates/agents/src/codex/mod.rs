@@ -1,0 +1,35 @@
+//! The driver for `codex app-server`.
+
+mod approvals;
+mod decoder;
+mod driver;
+mod echo;
+mod messages;
+mod profile;
+mod rollout;
+mod schema;
+mod tools;
+
+pub use driver::Codex;
+pub use schema::protocol;
+use serde_json::Value;
+use spine_core::{Result, text::last_line};
+
+use crate::{Agent, Login};
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+pub(crate) fn login(agent: &Agent) -> Result<Login> {
+    let ran = agent.launch(["login", "status"]).run()?;
+    Ok(if ran.status.success() {
+        // After the dash comes part of the key.
+        let said = format!("{}{}", ran.stderr, ran.stdout);
+        Login::Present(last_line(&said).split(" - ").next().unwrap_or_default().to_owned())
+    } else {
+        let program = agent.program.to_string_lossy();
+        let program = spine_core::text::shell_word(&program);
+        Login::Absent(format!("Run `{program} login`, unless its config names a provider with its own key."))
+    })
+}

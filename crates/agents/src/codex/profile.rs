@@ -1,0 +1,44 @@
+//! Spine's sandbox levels as Codex permission profiles.
+//!
+//! The plain `sandbox` field cannot hide a folder, and Codex refuses it beside `permissions`. So a confined
+//! thread names a profile, and only full access uses `sandbox`.
+
+use std::path::Path;
+
+use serde_json::json;
+use spine_core::Sandbox;
+
+use crate::Job;
+
+/// Unique to the cycle. Codex merges its config layers, so a repository's own config could widen a profile
+/// whose name it knew.
+pub fn name(job: &Job) -> String {
+    format!("spine-{}", job.cycle)
+}
+
+/// The arguments that define the profile.
+pub fn arguments(job: &Job, sandbox: Sandbox) -> Vec<String> {
+    let (settings, shield) = (&job.settings, &job.shield);
+    let writes = sandbox == Sandbox::WorkspaceWrite;
+    let writable = settings.add_dirs.iter().chain(&shield.pinned).filter(|_| writes);
+    let rules: Vec<String> = (writable.map(|path| rule(path, "write")))
+        .chain(shield.read_only.iter().map(|path| rule(path, "read")))
+        .chain(shield.hidden.iter().map(|path| rule(path, "deny")))
+        .collect();
+    let (name, base) = (name(job), if writes { ":workspace" } else { ":read-only" });
+    let profile = format!(
+        r#"permissions.{name}={{extends="{base}",filesystem={{{}}},network={{enabled={}}}}}"#,
+        rules.join(","),
+        settings.network
+    );
+    vec!["-c".to_owned(), profile, "-c".to_owned(), format!(r#"default_permissions="{name}""#)]
+}
+
+/// A JSON string is also a TOML string.
+fn rule(path: &Path, access: &str) -> String {
+    format!(r#"{}="{access}""#, json!(path.to_string_lossy()))
+}
+
+pub fn enforcer() -> String {
+    format!("Codex's sandbox ({})", if cfg!(target_os = "macos") { "Seatbelt" } else { "bubblewrap" })
+}

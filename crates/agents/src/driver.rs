@@ -1,0 +1,111 @@
+//! What the runner needs from every driver.
+
+use std::time::Instant;
+
+use serde_json::Value;
+use spine_core::{CycleId, Failure, Payload, Reason, Result, Settings, spec::Param};
+
+use crate::{Launch, Shield};
+
+/// One run of an agent's process.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub cycle: CycleId,
+    pub settings: Settings,
+    pub params: Vec<Param>,
+    /// The conversation to go on with.
+    pub resume: Option<String>,
+    pub shield: Shield,
+}
+
+/// Something that the runner must do, in order.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a step lives only until the runner has taken it")]
+pub enum Step {
+    /// Write this to the agent, as one line.
+    Send(Value),
+    Record(Payload),
+    /// The agent has confirmed its settings and its sandbox works: it may be given the prompt.
+    Ready,
+    /// A model call may have gone unreported.
+    Unreported,
+    /// The agent and its subagents have stopped working.
+    Done(Result<(), Failure>),
+}
+
+#[derive(Debug, Default)]
+pub struct Steps(pub Vec<Step>);
+
+impl Steps {
+    pub fn push(&mut self, step: Step) {
+        self.0.push(step);
+    }
+
+    pub fn record(&mut self, payload: impl Into<Payload>) {
+        self.0.push(Step::Record(payload.into()));
+    }
+}
+
+/// A command inside a sandbox.
+pub struct Confined {
+    pub launch: Launch,
+    pub enforced_by: String,
+}
+
+/// A state machine over an agent's messages. It never blocks on the agent, so the runner's deadlines hold at
+/// every point, the handshake included.
+pub trait Driver {
+    fn launch(&self) -> Launch;
+
+    /// Opens the conversation. It leads to [`Step::Ready`] or a failure, and costs no tokens.
+    fn open(&mut self, steps: &mut Steps) -> Result<(), Failure>;
+
+    fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure>;
+
+    /// Called several times a second.
+    fn tick(&mut self, now: Instant, steps: &mut Steps) -> Result<(), Failure>;
+
+    /// Starts a turn, or adds to the one under way.
+    fn say(&mut self, text: &str, steps: &mut Steps) -> Result<(), Failure>;
+
+    fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure>;
+
+    /// Asks the agent to end its turn. The runner stops its processes either way.
+    fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure>;
+
+    /// The process is gone: record whatever is still held back.
+    fn close(&mut self, steps: &mut Steps);
+
+    /// A request that the agent should have answered at once, and has not.
+    fn awaiting(&self) -> Option<&str>;
+
+    /// Wraps a check so that it runs under `workspace-write`.
+    fn confine(&self, command: &str) -> Result<Confined>;
+
+    /// Names that the agent's sandbox creates, empty, in each writable folder, and leaves behind if it is killed.
+    fn placeholders(&self) -> &'static [&'static str];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Login {
+    /// How it is logged in.
+    Present(String),
+    /// What to do about it.
+    Absent(String),
+}
+
+/// A turn that the model's provider failed, with the next step that its HTTP status calls for.
+pub fn model_failure(status: Option<u64>, message: &str) -> Failure {
+    let next_step = match status {
+        Some(401 | 403) => {
+            "The provider refused the agent's credentials. `spine doctor` shows its log-in state."
+        }
+        Some(404) => "Check the model's name.",
+        Some(429) => "The provider's rate or usage limit was reached. Wait, then try again.",
+        Some(500..) => "The provider is failing. Try again later.",
+        _ => {
+            "Check the agent's provider settings and the network. `spine follow --errors` shows each attempt."
+        }
+    };
+    Reason::AgentError.because(message, next_step)
+}

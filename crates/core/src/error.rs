@@ -1,0 +1,69 @@
+//! The one error type: what happened, and what to do next.
+
+use std::{fmt, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A request that could not be carried out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub message: String,
+    /// Further lines: the reason in more detail, then the next step.
+    pub hints: Vec<String>,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hints: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    /// An I/O failure, with the next step that its kind calls for.
+    pub fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
+        let error = Self::new(format!("{what}: {cause}"));
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+                error.hint(DISK_FULL)
+            }
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                error.hint("Check the owner and permissions of that path.")
+            }
+            io::ErrorKind::NotFound => error.hint("Check that the path exists and is spelled correctly."),
+            _ => error,
+        }
+    }
+}
+
+pub const DISK_FULL: &str =
+    "The disk is full. Free some space and try again; what was already recorded is safe.";
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hints.iter().try_for_each(|hint| write!(f, "\n  {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Says what was being attempted when a lower layer failed.
+pub trait Context<T> {
+    fn context(self, what: impl fmt::Display) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn context(self, what: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::io(what, &cause))
+    }
+}
+
+impl<T> Context<T> for serde_json::Result<T> {
+    fn context(self, what: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::new(format!("{what}: {cause}")))
+    }
+}

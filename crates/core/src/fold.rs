@@ -1,0 +1,153 @@
+//! A cycle's record, as a fold over its events.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    CycleId, Event, Payload, Receipt, Spend, Status, Time,
+    event::ORDER_KEY,
+    kinds::{CycleFinished, CycleQueued, Level, Purpose, ToolStatus},
+    receipt::{ConfigPair, Work},
+};
+
+/// A receipt lists this many distinct warnings. The timeline keeps all of them.
+const MAX_WARNINGS: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub id: CycleId,
+    pub queued_at: Time,
+    pub queued: CycleQueued,
+    pub work: Work,
+    pub finished: Option<(Time, CycleFinished)>,
+    /// Tool calls that have started and not ended.
+    pub open_tools: BTreeSet<String>,
+    /// An answer can be folded before its request, since it comes from another writer.
+    answered: BTreeSet<String>,
+}
+
+impl Record {
+    pub fn new(id: CycleId, queued_at: Time, queued: CycleQueued) -> Self {
+        let (open_tools, answered) = Default::default();
+        Self { id, queued_at, queued, work: Work::default(), finished: None, open_tools, answered }
+    }
+
+    /// Folds events that have their blobs in place. `None` if none of them queues a cycle.
+    pub fn of(events: &[Event]) -> Option<Self> {
+        let first = events.iter().find(|event| event.kind == CycleQueued::KIND)?;
+        let Some(Payload::CycleQueued(queued)) = first.payload() else { return None };
+        let mut record = Self::new(first.cycle()?, first.at, queued);
+        let mut ordered: Vec<&Event> = events.iter().collect();
+        // The runner's order wins over commit order. Other writers' events follow, with the outcome last.
+        ordered.sort_by_key(|event| {
+            let order = event.data.get(ORDER_KEY).and_then(|order| order.as_u64());
+            (event.kind == CycleFinished::KIND, order.unwrap_or(u64::MAX), event.seq)
+        });
+        for event in ordered {
+            if let Some(payload) = event.payload() {
+                record.apply(event.at, &payload);
+            }
+        }
+        Some(record)
+    }
+
+    pub fn apply(&mut self, at: Time, payload: &Payload) {
+        if self.finished.is_some() {
+            return;
+        }
+        let work = &mut self.work;
+        match payload {
+            Payload::CycleStarted(_) => work.started_at = Some(at),
+            Payload::CycleFinished(finished) => {
+                *work = finished.work.clone();
+                self.finished = Some((at, finished.clone()));
+            }
+            Payload::Notice(notice)
+                if notice.level == Level::Warning
+                    && work.warnings.len() < MAX_WARNINGS
+                    && !work.warnings.contains(&notice.message) =>
+            {
+                work.warnings.push(notice.message.clone());
+            }
+            Payload::AgentConfigured(configured) => {
+                work.session_id = Some(configured.session_id.clone());
+                work.provider.clone_from(&configured.provider);
+                work.effective = Some(configured.effective.clone());
+            }
+            Payload::SandboxProbed(probe) => work.enforced_by.clone_from(&probe.enforced_by),
+            Payload::MessageSent(message) if message.purpose == Purpose::Fix => work.fixes += 1,
+            Payload::MessageReceived(message) if !message.reasoning && message.subagent.is_none() => {
+                work.answer = Some(message.text.clone());
+            }
+            Payload::ToolStarted(tool) => {
+                work.tools.calls += 1;
+                self.open_tools.insert(tool.tool_use_id.clone());
+            }
+            Payload::ToolCompleted(tool) => {
+                self.open_tools.remove(&tool.tool_use_id);
+                work.tools.failed += u64::from(tool.status == ToolStatus::Failed);
+                work.tools.denied += u64::from(tool.status == ToolStatus::Denied);
+            }
+            Payload::ApprovalRequested(request) if !self.answered.contains(&request.approval_id) => {
+                work.approvals.pending.push(request.clone());
+            }
+            Payload::ApprovalAnswered(answer) if self.answered.insert(answer.approval_id.clone()) => {
+                work.approvals.pending.retain(|request| request.approval_id != answer.approval_id);
+                work.approvals.allowed += u64::from(answer.allow);
+                work.approvals.denied += u64::from(!answer.allow);
+            }
+            Payload::WorkspaceChanged(changed) => work.changes = changed.changes.clone(),
+            Payload::CheckStarted(check) if check.index == 0 => work.checks.clear(),
+            Payload::CheckCompleted(check) => work.checks.push(check.result.clone()),
+            _ => {}
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match &self.finished {
+            Some((_, finished)) => finished.status,
+            None if !self.work.approvals.pending.is_empty() => Status::Waiting,
+            None if self.work.started_at.is_some() => Status::Running,
+            None => Status::Queued,
+        }
+    }
+
+    pub fn receipt(&self, spend: Spend) -> Receipt {
+        let (spec, work) = (&self.queued.spec, self.work.clone());
+        let finished = self.finished.as_ref().map(|(_, finished)| finished);
+        let reported_model = work.effective.as_ref().and_then(|effective| effective.model.clone());
+        Receipt {
+            id: self.id,
+            status: self.status(),
+            reason: finished.and_then(|finished| finished.reason),
+            error: finished.and_then(|finished| finished.error.clone()),
+            hint: finished.and_then(|finished| finished.hint.clone()),
+            verified: finished.is_some_and(|finished| finished.verified),
+            agent: spec.agent.clone(),
+            driver: spec.driver,
+            provider: work.provider,
+            model: reported_model.or_else(|| spec.settings.model.clone()),
+            host: self.queued.host.clone(),
+            requested_by: self.queued.requested_by.clone(),
+            parent: None,
+            trace_id: self.id.trace(),
+            root_span_id: self.id.root_span(),
+            session_id: work.session_id,
+            queued_at: self.queued_at,
+            started_at: work.started_at,
+            finished_at: self.finished.as_ref().map(|(at, _)| *at),
+            prompt: spec.prompt.clone(),
+            config: ConfigPair { requested: spec.settings.clone(), effective: work.effective },
+            enforced_by: work.enforced_by,
+            answer: work.answer,
+            changes: work.changes,
+            checks: work.checks,
+            fixes: work.fixes,
+            tools: work.tools,
+            approvals: work.approvals,
+            spend,
+            usage_complete: finished.is_some_and(|finished| finished.usage_complete),
+            warnings: work.warnings,
+            repeats: Vec::new(),
+        }
+    }
+}

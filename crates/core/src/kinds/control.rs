@@ -1,0 +1,16 @@
+//! Requests to a running cycle. Anyone allowed to may append them; the runner follows them.
+
+use serde::{Deserialize, Serialize};
+
+/// Its id derives from the approval's, so two answers have one winner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalAnswered {
+    pub approval_id: String,
+    pub allow: bool,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CancelRequested {
+    pub by: String,
+}

@@ -1,0 +1,97 @@
+//! What the runner itself records.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CycleSpec, Reason, Status,
+    receipt::{Changes, Work},
+    words,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CycleQueued {
+    #[serde(flatten)]
+    pub spec: CycleSpec,
+    pub host: String,
+    pub requested_by: String,
+}
+
+/// The claim: only one runner can append it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CycleStarted {
+    pub host: String,
+    pub pid: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CycleFinished {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub error: Option<String>,
+    pub hint: Option<String>,
+    pub verified: bool,
+    pub usage_complete: bool,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+words! {
+    Level {
+        Info = "info",
+        /// Trouble that may pass, such as a model call being retried.
+        Trouble = "trouble",
+        /// Also shown on the receipt.
+        Warning = "warning",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub level: Level,
+    pub message: String,
+    /// The raw material, such as a line that could not be read.
+    pub detail: Option<String>,
+}
+
+impl Level {
+    pub fn notice(self, message: impl Into<String>) -> Notice {
+        Notice { level: self, message: message.into(), detail: None }
+    }
+}
+
+/// Everything that has changed since the cycle began. A later one replaces an earlier one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkspaceChanged {
+    #[serde(flatten)]
+    pub changes: Changes,
+    #[serde(default)]
+    pub patch: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckStarted {
+    pub command: String,
+    /// 0, then one more after each fix.
+    pub round: u32,
+    pub index: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub command: String,
+    pub passed: bool,
+    /// `None` if it was stopped before it ended.
+    pub exit_code: Option<i32>,
+    pub duration_ms: u64,
+    /// What confined it, if anything did.
+    pub enforced_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckCompleted {
+    #[serde(flatten)]
+    pub result: CheckResult,
+    pub round: u32,
+    pub index: usize,
+    pub output: String,
+}

@@ -1,0 +1,91 @@
+//! The kinds of event that this version knows, each with its payload.
+
+mod agent;
+mod control;
+mod cycle;
+mod llm;
+
+pub use agent::*;
+pub use control::*;
+pub use cycle::*;
+pub use llm::*;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Data;
+
+macro_rules! kinds {
+    ($($name:ident = $kind:literal),+ $(,)?) => {
+        #[derive(Clone, Debug, PartialEq)]
+        #[allow(clippy::large_enum_variant, reason = "payloads are decoded one at a time and matched by value")]
+        pub enum Payload {
+            $($name($name)),+
+        }
+
+        $(
+            impl $name {
+                pub const KIND: &str = $kind;
+            }
+
+            impl From<$name> for Payload {
+                fn from(payload: $name) -> Self {
+                    Self::$name(payload)
+                }
+            }
+        )+
+
+        impl Payload {
+            pub const KINDS: &[&str] = &[$($kind),+];
+
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => $kind),+
+                }
+            }
+
+            /// Absent and null mean the same, so top-level nulls are left out.
+            pub fn to_data(&self) -> Data {
+                let value = match self {
+                    $(Self::$name(payload) => serde_json::to_value(payload)),+
+                };
+                match value {
+                    Ok(Value::Object(mut data)) => {
+                        data.retain(|_, value| !value.is_null());
+                        data
+                    }
+                    _ => Data::new(),
+                }
+            }
+
+            pub fn decode(kind: &str, data: &Data) -> Option<Self> {
+                match kind {
+                    $($kind => $name::deserialize(data).ok().map(Self::$name),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    CycleQueued = "cycle.queued",
+    CycleStarted = "cycle.started",
+    CycleFinished = "cycle.finished",
+    Notice = "cycle.notice",
+    AgentConfigured = "agent.configured",
+    SandboxProbed = "sandbox.probed",
+    TurnStarted = "turn.started",
+    TurnCompleted = "turn.completed",
+    MessageSent = "message.sent",
+    MessageReceived = "message.received",
+    ToolStarted = "tool.started",
+    ToolOutput = "tool.output",
+    ToolCompleted = "tool.completed",
+    ApprovalRequested = "approval.requested",
+    ApprovalAnswered = "control.approval",
+    CancelRequested = "control.cancel",
+    LlmReported = "llm.reported",
+    WorkspaceChanged = "workspace.changed",
+    CheckStarted = "check.started",
+    CheckCompleted = "check.completed",
+}

@@ -1,0 +1,145 @@
+//! The one-line reading of an event, which every front door shows.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    Fact, Payload, Status,
+    kinds::{CheckCompleted, Level, Purpose, ToolCompleted, ToolStatus, TurnStatus},
+    text::{compact, last_line, one_line},
+    time::brief,
+    words,
+};
+
+const MAX_CHARS: usize = 240;
+
+words! {
+    Tone {
+        /// Bookkeeping, which calm views leave out.
+        Quiet = "quiet",
+        Plain = "plain",
+        Good = "good",
+        Warn = "warn",
+        Bad = "bad",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Reading {
+    pub tone: Tone,
+    pub label: String,
+    /// One line with no control characters. A page or a chat must still escape it.
+    pub text: String,
+}
+
+impl Reading {
+    pub fn of(fact: &Fact) -> Self {
+        let (tone, label, text) = match fact.payload() {
+            Some(payload) => read(payload),
+            None => (Tone::Plain, fact.kind.as_str(), serde_json::to_string(&fact.data).unwrap_or_default()),
+        };
+        Self { tone, label: one_line(label, 40), text: one_line(&text, MAX_CHARS) }
+    }
+
+    pub fn is_error(&self) -> bool {
+        matches!(self.tone, Tone::Warn | Tone::Bad)
+    }
+}
+
+fn read(payload: Payload) -> (Tone, &'static str, String) {
+    use Tone::{Bad, Good, Plain, Quiet, Warn};
+    match payload {
+        Payload::CycleQueued(queued) => (Plain, "task", queued.spec.prompt),
+        Payload::CycleStarted(started) => (Quiet, "started", format!("on {}", started.host)),
+        Payload::CycleFinished(end) => match (end.status, end.reason) {
+            (_, Some(reason)) => (Bad, "failed", format!("{reason}: {}", end.error.unwrap_or_default())),
+            (Status::Cancelled, _) => (Warn, "cancelled", end.error.unwrap_or_default()),
+            _ => (Good, "completed", if end.verified { "verified" } else { "unverified" }.to_owned()),
+        },
+        Payload::Notice(notice) if notice.level == Level::Info => (Plain, "note", notice.message),
+        Payload::Notice(notice) => (Warn, "warning", notice.message),
+        Payload::AgentConfigured(agent) => {
+            let parts = [agent.effective.model, agent.effective.effort, agent.effective.sandbox];
+            (Plain, "agent", parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+        }
+        Payload::SandboxProbed(probe) => match (probe.passed, probe.enforced_by) {
+            (false, _) => (Bad, "sandbox", probe.detail.unwrap_or_default()),
+            (true, Some(enforcer)) => (Plain, "sandbox", format!("enforced by {enforcer}")),
+            (true, None) => (Plain, "sandbox", "none: the agent can do what its user can".to_owned()),
+        },
+        Payload::TurnStarted(turn) => match turn.subagent {
+            Some(name) => (Plain, "subagent", format!("{name} started")),
+            None => (Quiet, "turn", "started".to_owned()),
+        },
+        Payload::TurnCompleted(turn) if turn.status == TurnStatus::Failed => {
+            (Bad, "turn", turn.error.unwrap_or_else(|| "failed".to_owned()))
+        }
+        Payload::TurnCompleted(turn) => (Quiet, "turn", turn.status.to_string()),
+        Payload::MessageSent(message) => (
+            if message.purpose == Purpose::Prompt { Quiet } else { Plain },
+            message.purpose.as_str(),
+            message.text,
+        ),
+        Payload::MessageReceived(message) if message.reasoning => (Quiet, "thinks", message.text),
+        Payload::MessageReceived(message) => match message.subagent {
+            Some(name) => (Plain, "subagent", format!("{name}: {}", message.text)),
+            None => (Plain, "says", message.text),
+        },
+        Payload::ToolStarted(tool) => match tool.name.as_str() {
+            "shell" => (Plain, "runs", tool.summary),
+            "edit" => (Plain, "edits", tool.summary),
+            name => (Plain, "tool", format!("{name} {}", tool.summary)),
+        },
+        Payload::ToolOutput(output) => (Quiet, "output", last_line(&output.text).to_owned()),
+        Payload::ToolCompleted(tool) => tool_end(&tool),
+        Payload::ApprovalRequested(request) => (Plain, "asks", request.action),
+        Payload::ApprovalAnswered(answer) => {
+            (Plain, if answer.allow { "approved" } else { "refused" }, format!("by {}", answer.by))
+        }
+        Payload::CancelRequested(cancel) => (Plain, "cancel", format!("asked by {}", cancel.by)),
+        Payload::LlmReported(call) => {
+            let model = call.model.as_deref().unwrap_or("unknown model");
+            (
+                Quiet,
+                "model",
+                format!("{model}: {} in, {} out", compact(call.usage.prompt()), compact(call.usage.output)),
+            )
+        }
+        Payload::WorkspaceChanged(changed) => (Plain, "changed", changed.changes.summary()),
+        Payload::CheckStarted(check) => (Quiet, "check", check.command),
+        Payload::CheckCompleted(check) => check_end(&check),
+    }
+}
+
+fn tool_end(tool: &ToolCompleted) -> (Tone, &'static str, String) {
+    let detail = with_exit(tool.exit_code, last_line(&tool.output));
+    match tool.status {
+        ToolStatus::Ok => (Tone::Quiet, "done", detail),
+        ToolStatus::Failed => (Tone::Warn, "failed", detail),
+        ToolStatus::Denied => (Tone::Bad, "denied", detail),
+        ToolStatus::Stopped => (Tone::Warn, "stopped", "the call was still running".to_owned()),
+    }
+}
+
+fn check_end(check: &CheckCompleted) -> (Tone, &'static str, String) {
+    let result = &check.result;
+    let head = format!("{} ({})", result.command, brief(Duration::from_millis(result.duration_ms)));
+    match result.exit_code {
+        _ if result.passed => (Tone::Good, "check", head),
+        None => (Tone::Bad, "check", format!("{head} was stopped")),
+        code => (
+            Tone::Bad,
+            "check",
+            format!("{head} {}", with_exit(code.map(i64::from), last_line(&check.output))),
+        ),
+    }
+}
+
+fn with_exit(code: Option<i64>, line: &str) -> String {
+    match code {
+        None | Some(0) => line.to_owned(),
+        Some(code) if line.is_empty() => format!("exit {code}"),
+        Some(code) => format!("exit {code}: {line}"),
+    }
+}

@@ -1,0 +1,234 @@
+//! The answers about one cycle: has it finished, what did it produce, did it work, what did it cost?
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CycleId, DriverKind, Error, Settings, SpanId, Spend, Time, TraceId,
+    kinds::{ApprovalRequested, CheckResult},
+    spec::Effective,
+    words,
+};
+
+words! {
+    Status {
+        Queued = "queued",
+        Running = "running",
+        /// For a person to answer an approval.
+        Waiting = "waiting",
+        Completed = "completed",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::Waiting)
+    }
+}
+
+words! {
+    /// Why a cycle failed.
+    Reason {
+        CheckFailed = "check_failed",
+        ConfigMismatch = "config_mismatch",
+        SandboxBroken = "sandbox_broken",
+        AgentError = "agent_error",
+        AgentExited = "agent_exited",
+        Timeout = "timeout",
+        Stalled = "stalled",
+        OverBudget = "over_budget",
+        RunnerLost = "runner_lost",
+        /// No checks were given, some tool call was denied, and nothing changed.
+        Blocked = "blocked",
+        /// Spine itself could not go on, as on a full disk.
+        RunnerError = "runner_error",
+    }
+}
+
+/// A typed reason, with its explanation for a person.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub reason: Reason,
+    pub error: Error,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>, next_step: impl Into<String>) -> Failure {
+        Failure { reason: self, error: Error::new(message).hint(next_step) }
+    }
+}
+
+words! {
+    FileStatus { Added = "added", Modified = "modified", Deleted = "deleted" }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    /// Relative to the repository's root, or to the cycle's folder outside one. Absolute in an added folder.
+    pub path: String,
+    pub status: FileStatus,
+    /// Lines; `None` for a binary file, or one too large to compare.
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    pub files: Vec<FileChange>,
+    pub commits: Vec<Commit>,
+    /// New files and folders that git ignores. They are named, and neither compared nor committed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.commits.is_empty()
+    }
+
+    /// `14 files, +1,770 −212, commit 0abf1bb`.
+    pub fn summary(&self) -> String {
+        use crate::text::{counted, grouped};
+        if self.is_empty() {
+            return if self.ignored.is_empty() { "nothing" } else { "only what git ignores" }.to_owned();
+        }
+        let sum = |lines: fn(&FileChange) -> Option<u64>| grouped(self.files.iter().filter_map(lines).sum());
+        let files = counted(self.files.len() as u64, "file");
+        let commits = match self.commits.as_slice() {
+            [] => String::new(),
+            [commit] => format!(", commit {:.7}", commit.id),
+            commits => format!(", {} commits", commits.len()),
+        };
+        format!("{files}, +{} −{}{commits}", sum(|file| file.added), sum(|file| file.removed))
+    }
+}
+
+/// Tool calls. A denied call is not also counted as failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCounts {
+    pub calls: u64,
+    pub failed: u64,
+    pub denied: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ApprovalCounts {
+    /// Each of these let one action go beyond the sandbox.
+    pub allowed: u64,
+    pub denied: u64,
+    pub pending: Vec<ApprovalRequested>,
+}
+
+/// What a cycle has done so far. `cycle.finished` freezes it, so a finished cycle needs no replay.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    pub started_at: Option<Time>,
+    pub provider: Option<String>,
+    /// The agent's own id for the conversation.
+    pub session_id: Option<String>,
+    pub effective: Option<Effective>,
+    /// What confined the agent. Set only once a probe has shown it working.
+    pub enforced_by: Option<String>,
+    pub answer: Option<String>,
+    pub changes: Changes,
+    /// The latest round of checks.
+    pub checks: Vec<CheckResult>,
+    /// How many times a failing check went back to the agent.
+    pub fixes: u32,
+    pub tools: ToolCounts,
+    pub approvals: ApprovalCounts,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ConfigPair {
+    pub requested: Settings,
+    pub effective: Option<Effective>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: CycleId,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub error: Option<String>,
+    /// What to do about `error`.
+    pub hint: Option<String>,
+    /// At least one check ran, and all passed.
+    pub verified: bool,
+    pub agent: String,
+    pub driver: DriverKind,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub host: String,
+    pub requested_by: String,
+    pub parent: Option<CycleId>,
+    pub trace_id: TraceId,
+    pub root_span_id: SpanId,
+    pub session_id: Option<String>,
+    pub queued_at: Time,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    pub prompt: String,
+    pub config: ConfigPair,
+    pub enforced_by: Option<String>,
+    pub answer: Option<String>,
+    pub changes: Changes,
+    pub checks: Vec<CheckResult>,
+    pub fixes: u32,
+    pub tools: ToolCounts,
+    pub approvals: ApprovalCounts,
+    #[serde(flatten)]
+    pub spend: Spend,
+    /// False when a call may have gone unreported, as after a kill or while the cycle runs.
+    pub usage_complete: bool,
+    pub warnings: Vec<String>,
+    /// Earlier cycles that failed the same way.
+    pub repeats: Vec<CycleId>,
+}
+
+impl Receipt {
+    /// How long it ran, or has run by `now`.
+    pub fn elapsed(&self, now: Time) -> Duration {
+        self.finished_at.unwrap_or(now).since(self.started_at.unwrap_or(self.queued_at))
+    }
+
+    /// `completed, verified`, `failed: check_failed`, `running`.
+    pub fn verdict(&self) -> String {
+        match (self.status, self.reason) {
+            (Status::Completed, _) if self.verified => "completed, verified".to_owned(),
+            (Status::Completed, _) => "completed, unverified".to_owned(),
+            (status, Some(reason)) => format!("{status}: {reason}"),
+            (status, None) => status.to_string(),
+        }
+    }
+
+    /// The model and its reasoning effort: `gpt-5.5 high`.
+    pub fn model_text(&self) -> Option<String> {
+        let effort = match &self.config.effective {
+            Some(effective) => &effective.effort,
+            None => &self.config.requested.effort,
+        };
+        let words: Vec<&str> = [&self.model, effort].into_iter().filter_map(Option::as_deref).collect();
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+
+    /// The sandbox in effect, or the one asked for until the agent has said.
+    pub fn sandbox_text(&self) -> &str {
+        let effective = self.config.effective.as_ref().and_then(|effective| effective.sandbox.as_deref());
+        effective.unwrap_or(self.config.requested.sandbox.as_str())
+    }
+}

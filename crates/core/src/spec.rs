@@ -1,0 +1,176 @@
+//! What a cycle was asked to do.
+
+use std::{path::PathBuf, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Error, Usd, time::Limit};
+
+/// An enum with one spelling per variant, shared by flags, config, JSON and messages.
+#[macro_export]
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant),+
+        }
+
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> Result<Self, $crate::Error> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err($crate::text::not_one_of(text, Self::WORDS)),
+                }
+            }
+        }
+
+        $crate::serde_as_text!($name);
+    };
+}
+
+words! {
+    /// How far an agent's commands may reach. Ordered from narrowest to widest.
+    Sandbox { ReadOnly = "read-only", WorkspaceWrite = "workspace-write", FullAccess = "danger-full-access" }
+}
+
+impl Sandbox {
+    pub fn confines(self) -> bool {
+        self != Self::FullAccess
+    }
+}
+
+words! {
+    /// What happens when an agent asks to go beyond its sandbox. Ordered from narrowest to widest.
+    Approvals { Deny = "deny", Ask = "ask", Allow = "allow" }
+}
+
+words! {
+    /// The protocol that Spine speaks to an agent.
+    DriverKind { Codex = "codex" }
+}
+
+/// The settings that an agent is asked to run under, and must confirm.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub sandbox: Sandbox,
+    pub network: bool,
+    pub add_dirs: Vec<PathBuf>,
+    pub cwd: PathBuf,
+    /// `None` leaves the choice to the agent.
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub approvals: Approvals,
+}
+
+/// The settings that an agent reports in effect. `None` means that it did not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Effective {
+    /// Text, since an agent may report a level that Spine has no name for.
+    pub sandbox: Option<String>,
+    pub network: Option<bool>,
+    pub add_dirs: Option<Vec<PathBuf>>,
+    pub cwd: Option<PathBuf>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// The agent's own name for its approval mode.
+    pub approval_policy: Option<String>,
+}
+
+/// A raw field for one of the driver's messages: `METHOD:KEY=JSON`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Param {
+    pub method: String,
+    /// Dots step into objects.
+    pub key: String,
+    pub value: Value,
+}
+
+impl FromStr for Param {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parts = text.split_once('=').and_then(|(name, value)| Some((name.split_once(':')?, value)));
+        let Some(((method, key), value)) =
+            parts.filter(|((method, key), _)| !method.is_empty() && !key.is_empty())
+        else {
+            return Err(Error::new("write METHOD:KEY=JSON, such as thread/start:serviceTier='\"flex\"'"));
+        };
+        let value = match serde_json::from_str(value) {
+            Ok(value) => value,
+            Err(cause) if value.starts_with(['{', '[', '"']) => {
+                return Err(Error::new(format!("the value is not valid JSON: {cause}")));
+            }
+            // A shell strips the quotes from KEY="text".
+            Err(_) => Value::from(value),
+        };
+        Ok(Self { method: method.to_owned(), key: key.to_owned(), value })
+    }
+}
+
+/// A task with every default filled in. It holds no secrets: an agent's environment stays in the config.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CycleSpec {
+    pub agent: String,
+    pub driver: DriverKind,
+    pub prompt: String,
+    pub settings: Settings,
+    #[serde(default)]
+    pub params: Vec<Param>,
+    #[serde(default)]
+    pub checks: Vec<String>,
+    #[serde(default)]
+    pub trust_checks: bool,
+    /// How many times a failing check goes back to the agent.
+    #[serde(default)]
+    pub fix: u32,
+    pub timeout: Limit,
+    pub idle_timeout: Limit,
+    pub budget_usd: Option<Usd>,
+    #[serde(default)]
+    pub commit: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn params_take_json_or_a_bare_word() {
+        let value = |text: &str| text.parse::<Param>().map(|param| param.value).ok();
+        assert_eq!(value(r#"a/b:k={"x":"y=z:w"}"#), Some(json!({"x": "y=z:w"})));
+        assert_eq!(value("a/b:k=flex"), Some(json!("flex")));
+        assert_eq!(value("a/b:k=true"), Some(json!(true)));
+        for bad in ["a/b:k={x}", "k=1", "a/b:k", ":k=1"] {
+            assert_eq!(value(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_word_names_the_right_one() {
+        let error = "workspaceWrite".parse::<Sandbox>().unwrap_err();
+        assert!(error.message.contains("did you mean `workspace-write`?"), "{error}");
+    }
+}

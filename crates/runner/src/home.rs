@@ -1,0 +1,104 @@
+//! Where Spine keeps its files, and how they are kept from a sandboxed agent.
+
+use std::{
+    env,
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use spine_agents::Shield;
+use spine_core::{Context, Error, Result, Settings};
+
+/// What is hidden one by one when the whole folder cannot be. The runner holds each database open, so its
+/// companion files stay in place for as long as a sandbox mounts over them.
+const PRIVATE: &[&str] =
+    &["config.toml", "timeline.db", "timeline.db-wal", "timeline.db-shm", "blobs", "run"];
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub config_file: PathBuf,
+    /// Holds the timeline.
+    pub data: PathBuf,
+    /// Holds installed agents and their schemas. It can be deleted.
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// Everything under one folder.
+    pub fn at(folder: &Path) -> Self {
+        Self { config_file: folder.join("config.toml"), data: folder.to_owned(), cache: folder.join("cache") }
+    }
+
+    /// Creates the folders, for their owner only, and resolves links, which a sandbox's mounts do not follow.
+    pub fn create(self) -> Result<Self> {
+        let create = |folder: &Path| {
+            let made = DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)
+                .and_then(|()| folder.canonicalize());
+            made.context(format_args!("cannot create Spine's folder {}", folder.display()))
+                .map_err(|error| error.hint("SPINE_HOME chooses another."))
+        };
+        let config_folder = create(self.config_file.parent().unwrap_or(&self.data))?;
+        let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
+        Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })
+    }
+
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.data.join("run")
+    }
+
+    pub(crate) fn folders(&self) -> Vec<&Path> {
+        let mut folders: Vec<&Path> =
+            [Some(self.data.as_path()), self.config_file.parent()].into_iter().flatten().collect();
+        folders.dedup();
+        folders
+    }
+
+    pub(crate) fn shield(&self, settings: &Settings, program: &Path) -> Result<Shield> {
+        let program = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+        let open: Vec<&PathBuf> = [&settings.cwd].into_iter().chain(&settings.add_dirs).collect();
+        let mut shield = Shield { canary: self.data.join("timeline.db"), ..Shield::default() };
+        for folder in self.folders() {
+            if open.iter().chain([&&program]).any(|needed| needed.starts_with(folder)) {
+                shield.read_only.push(folder.to_owned());
+                shield
+                    .hidden
+                    .extend(PRIVATE.iter().map(|name| folder.join(name)).filter(|path| path.exists()));
+            } else {
+                shield.hidden.push(folder.to_owned());
+            }
+        }
+        if !self.cache.starts_with(&self.data) {
+            shield.read_only.push(self.cache.clone());
+        }
+        let private = |dir: &Path| {
+            self.folders().contains(&dir)
+                || dir.starts_with(&self.cache)
+                || shield.hidden.iter().any(|path| dir.starts_with(path))
+        };
+        if let Some(dir) = open.iter().find(|dir| settings.sandbox.confines() && private(dir)) {
+            return Err(Error::new(format!(
+                "{} holds Spine's own files, which a sandboxed agent may not touch",
+                dir.display()
+            ))
+            .hint("Run in another folder, or point SPINE_HOME elsewhere."));
+        }
+        let temporary =
+            [PathBuf::from("/tmp"), env::temp_dir()].into_iter().filter_map(|dir| dir.canonicalize().ok());
+        let writable: Vec<PathBuf> = open.into_iter().cloned().chain(temporary).collect();
+        let covered: Vec<&Path> = self.folders().into_iter().chain([self.cache.as_path()]).collect();
+        for folder in covered.iter().flat_map(|folder| folder.ancestors().skip(1)) {
+            let movable = writable.iter().any(|root| folder.starts_with(root))
+                && !writable.iter().any(|root| root == folder);
+            let taken = covered.iter().any(|covered| folder.starts_with(covered))
+                || shield.pinned.iter().any(|pin| pin == folder);
+            if movable && !taken {
+                shield.pinned.push(folder.to_owned());
+            }
+        }
+        Ok(shield)
+    }
+}

@@ -1,0 +1,49 @@
+//! This machine's Spine: what every command and runner works with.
+
+use std::{collections::BTreeMap, env, path::PathBuf};
+
+use spine_agents::{Agent, AgentConfig, install::PACKAGES};
+use spine_core::{Error, Result, text::not_one_of};
+use spine_ledger::Ledger;
+use spine_timeline::{Redactor, Timeline};
+
+use crate::Home;
+
+pub struct Host {
+    pub name: String,
+    pub home: Home,
+    pub timeline: Timeline,
+    pub ledger: Ledger,
+    /// The configured agents, and those that exist without configuration.
+    pub agents: BTreeMap<String, AgentConfig>,
+}
+
+impl Host {
+    pub fn open(home: Home, mut agents: BTreeMap<String, AgentConfig>) -> Result<Self> {
+        let home = home.create()?;
+        for package in PACKAGES {
+            agents.entry(package.name.to_owned()).or_default();
+        }
+        let inherited = env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let configured = agents.values().flat_map(|agent| agent.env.clone());
+        let timeline = Timeline::open(&home.data, Redactor::for_variables(inherited.chain(configured)))?;
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Ok(Self { name, home, timeline, ledger: Ledger::default(), agents })
+    }
+
+    pub fn agent(&self, name: &str) -> Result<Agent> {
+        let config = self.agents.get(name).ok_or_else(|| {
+            let names: Vec<&str> = self.agents.keys().map(String::as_str).collect();
+            Error::new(format!("unknown agent: {}", not_one_of(name, &names).message))
+                .hint(format!("Agents are defined as [agents.NAME] in {}.", self.home.config_file.display()))
+        })?;
+        Agent::locate(name, config.clone(), &self.home.cache)
+    }
+}
+
+/// The `spine` program, for starting keepers.
+pub(crate) fn own_program() -> PathBuf {
+    // After an upgrade the path is gone, and the running image is still under /proc.
+    env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
+}

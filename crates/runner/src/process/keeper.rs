@@ -1,0 +1,76 @@
+//! The keeper: a small parent that stops a command's whole tree when the command ends, when it is told to, or
+//! when its own parent dies.
+//!
+//! As a subreaper it inherits every orphan below it, so `setsid` and double forks escape nothing. Commands
+//! run under two keepers, one inside the other, so that either can be killed.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode},
+};
+
+use rustix::process::{Pid, WaitOptions, getppid, setsid, wait};
+use signal_hook::{
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
+
+use super::tree;
+use crate::host::own_program;
+
+/// The first argument that makes the `spine` program a keeper. Then come the id of its parent, the lock file,
+/// the number of keepers still to start, and the command.
+pub const ARGUMENT: &str = "__keeper";
+
+pub fn main(args: &[OsString]) -> ExitCode {
+    keep(args).map(ExitCode::from).unwrap_or_else(|cause| {
+        writeln!(io::stderr(), "{cause}").ok();
+        ExitCode::from(127)
+    })
+}
+
+fn keep(args: &[OsString]) -> io::Result<u8> {
+    let [parent, lock_path, inner, program, args @ ..] = args else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?;
+    // Out of the terminal's reach: Ctrl-C goes to the runner, which stops things in order.
+    setsid().ok();
+    let mut lock = File::options().append(true).create(true).open(lock_path)?;
+    lock.lock_shared()?;
+    tree::adopt_orphans_and_follow_parent()?;
+    // The parent may have died before that took effect.
+    if getppid().is_none_or(|pid| *parent != *pid.to_string()) {
+        return Ok(128 + SIGTERM as u8);
+    }
+    let mut command = if inner == "0" { Command::new(program) } else { Command::new(own_program()) };
+    if inner == "0" {
+        command.process_group(0);
+    } else {
+        command.arg(ARGUMENT).arg(std::process::id().to_string()).arg(lock_path).arg("0").arg(program);
+    }
+    let child = command.args(args).spawn();
+    let child = Pid::from_child(
+        &child.map_err(|cause| io::Error::other(format!("cannot start {}: {cause}", program.display())))?,
+    );
+    let code =
+        signals.forever().find_map(|signal| if signal == SIGCHLD { reap(child) } else { Some(128 + signal) });
+    for survivor in tree::stop(child) {
+        writeln!(lock, "{survivor}")?;
+    }
+    Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(u8::MAX))
+}
+
+/// Reaps every child that has ended. If `main` has, returns its exit code as a shell would.
+fn reap(main: Pid) -> Option<i32> {
+    let mut code = None;
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        if pid == main {
+            code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+        }
+    }
+    code
+}

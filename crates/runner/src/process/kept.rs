@@ -1,0 +1,184 @@
+//! The runner's side of a command that runs under a keeper.
+
+use std::{
+    collections::VecDeque,
+    fmt, fs,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    process::{Child, Stdio},
+    sync::{
+        Arc, Mutex, PoisonError,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
+    },
+    thread,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use spine_agents::Launch;
+use spine_core::{Context, Result};
+
+use super::{STOP_TIME, keeper};
+use crate::{host::own_program, run_folder::await_keepers};
+
+pub const MAX_LINE_BYTES: u64 = 64 << 20;
+/// How much is kept of a check's output, and of an agent's errors: the end.
+const OUTPUT_BYTES: usize = 1 << 20;
+
+pub enum Heard {
+    Line(Vec<u8>),
+    /// The start of a line that was over the limit.
+    Overlong(Vec<u8>),
+    Nothing,
+    /// The command and everything it started have ended.
+    Closed,
+}
+
+pub struct Ended {
+    /// As a shell would give it: 128 and up for a signal.
+    pub code: Option<i32>,
+    pub output: String,
+    /// A warning, if some process could not be stopped.
+    pub survivors: Option<String>,
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.code {
+            Some(code @ 129..=192) => write!(f, "killed by signal {}", code - 128),
+            Some(code) => write!(f, "exit {code}"),
+            None => f.write_str("exit unknown"),
+        }
+    }
+}
+
+pub struct Kept {
+    keeper: Child,
+    lock: PathBuf,
+    input: Option<Sender<Vec<u8>>>,
+    heard: Receiver<Heard>,
+    output: Arc<Mutex<VecDeque<u8>>>,
+}
+
+impl Kept {
+    /// An agent: JSON lines in and out, and its errors kept.
+    pub fn agent(launch: Launch, lock: &Path) -> Result<Self> {
+        Self::start(launch, lock, true).context("cannot start the agent's keeper")
+    }
+
+    /// A command with no input, whose output and errors are kept together.
+    pub fn command(launch: Launch, lock: &Path) -> Result<Self> {
+        Self::start(launch, lock, false).context("cannot start a check's keeper")
+    }
+
+    fn start(launch: Launch, lock: &Path, talks: bool) -> io::Result<Self> {
+        let args = [
+            keeper::ARGUMENT.into(),
+            std::process::id().to_string(),
+            lock.to_string_lossy().into_owned(),
+            "1".into(),
+        ];
+        let mut command = launch.under(&own_program(), args).command();
+        let (output_reader, output_writer) = io::pipe()?;
+        if talks {
+            command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        } else {
+            command.stdin(Stdio::null()).stdout(output_writer.try_clone()?);
+        }
+        let mut keeper = command.stderr(output_writer).spawn()?;
+        // Bounded, so an agent that floods its output is slowed down and the runner stays small.
+        let (tell, heard) = mpsc::sync_channel(64);
+        let output = Arc::default();
+        let (kept, open) = (Arc::clone(&output), tell.clone());
+        thread::spawn(move || {
+            keep_tail(output_reader, &kept);
+            drop(open);
+        });
+        if let Some(stdout) = keeper.stdout.take() {
+            thread::spawn(move || read_lines(stdout, &tell));
+        }
+        // Written on its own thread: an agent that stops reading must not stop the runner's clock.
+        let input = keeper.stdin.take().map(|mut stdin| {
+            let (input, lines) = mpsc::channel::<Vec<u8>>();
+            thread::spawn(move || lines.iter().try_for_each(|line| stdin.write_all(&line)));
+            input
+        });
+        Ok(Self { keeper, lock: lock.to_owned(), input, heard, output })
+    }
+
+    pub fn send(&self, message: &serde_json::Value) {
+        // If the agent is gone, `hear` says so.
+        self.input.iter().for_each(|input| drop(input.send(format!("{message}\n").into_bytes())));
+    }
+
+    pub fn close_input(&mut self) {
+        self.input = None;
+    }
+
+    pub fn hear(&self, patience: Duration) -> Heard {
+        match self.heard.recv_timeout(patience) {
+            Ok(heard) => heard,
+            Err(RecvTimeoutError::Timeout) => Heard::Nothing,
+            Err(RecvTimeoutError::Disconnected) => Heard::Closed,
+        }
+    }
+
+    /// Has the keeper stop whatever is left, and waits until it has.
+    pub fn stop(&mut self) -> Ended {
+        self.close_input();
+        if matches!(self.keeper.try_wait(), Ok(None)) {
+            // Until it is reaped, the id is still the keeper's.
+            kill_process(Pid::from_child(&self.keeper), Signal::TERM).ok();
+        }
+        let status = self.keeper.wait().ok();
+        await_keepers(&self.lock, STOP_TIME);
+        let survivors = fs::read_to_string(&self.lock)
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(", ");
+        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        Ended {
+            code: status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))),
+            output: String::from_utf8_lossy(output.make_contiguous()).into_owned(),
+            survivors: (!survivors.is_empty())
+                .then(|| format!("these processes could not be stopped: {survivors}")),
+        }
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn read_lines(source: impl Read, tell: &SyncSender<Heard>) -> Option<()> {
+    let mut source = BufReader::with_capacity(64 * 1024, source);
+    loop {
+        let mut line = Vec::new();
+        let length = (&mut source)
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .ok()
+            .filter(|length| *length > 0)?;
+        if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+            tell.send(Heard::Overlong(line[..4096].to_vec())).ok()?;
+            drop(line);
+            source.skip_until(b'\n').ok()?;
+        } else {
+            tell.send(Heard::Line(line)).ok()?;
+        }
+    }
+}
+
+fn keep_tail(mut source: impl Read, kept: &Mutex<VecDeque<u8>>) {
+    let mut chunk = [0; 8192];
+    while let Ok(length @ 1..) = source.read(&mut chunk) {
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let excess = (kept.len() + length).saturating_sub(OUTPUT_BYTES);
+        kept.drain(..excess);
+        kept.extend(&chunk[..length]);
+    }
+}

@@ -1,0 +1,184 @@
+//! Turns what happens in a cycle into events: numbered, placed in the span tree, and committed in batches.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    time::{Duration, Instant},
+};
+
+use spine_core::{
+    Fact, Payload, Result, SpanId, Status,
+    event::ORDER_KEY,
+    fold::Record,
+    kinds::{CheckCompleted, CheckStarted, CycleFinished, Level, ToolCompleted, ToolOutput, ToolStatus},
+    text::tail,
+};
+use spine_timeline::{Timeline, now};
+
+use crate::stop::Stop;
+
+/// The longest that an ordinary event waits for its commit.
+const BATCH_TIME: Duration = Duration::from_millis(40);
+/// Live output is kept as the last few lines, once a second. A call's whole output comes with its end.
+const OUTPUT_TIME: Duration = Duration::from_secs(1);
+const OUTPUT_BYTES: usize = 2000;
+
+pub struct Recorder<'a> {
+    timeline: &'a Timeline,
+    pub record: Record,
+    pub usage_complete: bool,
+    /// How many usage reports have been recorded.
+    pub reports: u64,
+    /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
+    order: Option<u64>,
+    batch: Vec<Fact>,
+    due: Option<Instant>,
+    output: BTreeMap<String, (Instant, String)>,
+    tool_parents: HashMap<String, SpanId>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(timeline: &'a Timeline, record: Record) -> Self {
+        Self { order: Some(0), ..Self::taking_over(timeline, record) }
+    }
+
+    pub fn taking_over(timeline: &'a Timeline, record: Record) -> Self {
+        let (batch, output, tool_parents) = Default::default();
+        Self {
+            timeline,
+            record,
+            usage_complete: true,
+            reports: 0,
+            order: None,
+            batch,
+            due: None,
+            output,
+            tool_parents,
+        }
+    }
+
+    pub fn record(&mut self, payload: impl Into<Payload>) {
+        match payload.into() {
+            Payload::ToolOutput(output) => {
+                let (_, text) =
+                    self.output.entry(output.tool_use_id).or_insert_with(|| (Instant::now(), String::new()));
+                *text = tail(&(mem::take(text) + &output.text), 4 * OUTPUT_BYTES).to_owned();
+            }
+            payload => self.push(&payload),
+        }
+    }
+
+    pub fn warn(&mut self, message: impl Into<String>) {
+        self.record(Level::Warning.notice(message));
+    }
+
+    fn push(&mut self, payload: &Payload) {
+        let (id, at) = (self.record.id, now());
+        let which = match (payload, self.order) {
+            (Payload::CycleStarted(_) | Payload::CycleFinished(_), _) => String::new(),
+            (_, Some(order)) => order.to_string(),
+            (_, None) => format!("closing {}", self.batch.len()),
+        };
+        let mut fact = Fact::once(id, &which, at, payload);
+        if let Some((span, parent)) = self.place(payload) {
+            (fact.span_id, fact.parent_id) = (Some(span), Some(parent));
+        }
+        if let Some(order) = &mut self.order {
+            *order += 1;
+            fact.data.insert(ORDER_KEY.to_owned(), (*order).into());
+        }
+        match payload {
+            // Spend must survive a kill, so it waits for no batch.
+            Payload::LlmReported(_) => (self.reports, self.due) = (self.reports + 1, Some(Instant::now())),
+            Payload::ToolCompleted(tool) => {
+                self.output.remove(&tool.tool_use_id);
+                self.tool_parents.remove(&tool.tool_use_id);
+            }
+            _ => {}
+        }
+        self.due.get_or_insert_with(|| Instant::now() + BATCH_TIME);
+        self.record.apply(at, payload);
+        self.batch.push(fact);
+    }
+
+    /// The span that an event belongs to, and that span's parent. `None` for the cycle's own span.
+    fn place(&mut self, payload: &Payload) -> Option<(SpanId, SpanId)> {
+        let id = self.record.id;
+        let turn = |turn: Option<&String>| turn.map(|turn| (id.span("turn", turn), id.root_span()));
+        let tool = match payload {
+            Payload::TurnStarted(started) => return turn(Some(&started.turn_id)),
+            Payload::TurnCompleted(completed) => return turn(Some(&completed.turn_id)),
+            Payload::MessageReceived(message) => return turn(message.turn_id.as_ref()),
+            Payload::LlmReported(call) => return turn(call.turn_id.as_ref()),
+            Payload::CheckStarted(CheckStarted { round, index, .. })
+            | Payload::CheckCompleted(CheckCompleted { round, index, .. }) => {
+                return Some((id.span("check", &format!("{round}.{index}")), id.root_span()));
+            }
+            Payload::ToolStarted(tool) => {
+                self.tool_parents
+                    .extend(turn(tool.turn_id.as_ref()).map(|(span, _)| (tool.tool_use_id.clone(), span)));
+                &tool.tool_use_id
+            }
+            Payload::ToolOutput(output) => &output.tool_use_id,
+            Payload::ToolCompleted(tool) => &tool.tool_use_id,
+            Payload::ApprovalRequested(request) => request.tool_use_id.as_ref()?,
+            _ => return None,
+        };
+        Some((id.span("tool", tool), self.tool_parents.get(tool).copied().unwrap_or(id.root_span())))
+    }
+
+    /// Commits what has waited long enough.
+    pub fn flush_due(&mut self) -> Result<()> {
+        let ripe: Vec<_> =
+            self.output.extract_if(.., |_, (since, _)| since.elapsed() >= OUTPUT_TIME).collect();
+        for (tool_use_id, (_, text)) in ripe {
+            // Redacted before the cut, which could otherwise leave half a key that matches nothing.
+            let text = tail(&self.timeline.redactor().text(&text), OUTPUT_BYTES).to_owned();
+            self.push(&ToolOutput { tool_use_id, text }.into());
+        }
+        if self.due.is_some_and(|due| due <= Instant::now()) { self.flush() } else { Ok(()) }
+    }
+
+    /// Commits everything. After a failure the batch is kept for the next try.
+    pub fn flush(&mut self) -> Result<()> {
+        self.timeline.append(self.batch.clone())?;
+        self.batch.clear();
+        self.due = None;
+        Ok(())
+    }
+
+    /// Ends the calls that were still running when their agent was stopped.
+    pub fn close_tools(&mut self) {
+        for tool_use_id in self.record.open_tools.clone() {
+            let output = self.output.remove(&tool_use_id).map(|(_, text)| text).unwrap_or_default();
+            self.record(ToolCompleted { tool_use_id, status: ToolStatus::Stopped, exit_code: None, output });
+        }
+    }
+
+    pub fn finish(mut self, outcome: Result<(), Stop>) -> Result<()> {
+        self.close_tools();
+        let mut work = self.record.work.clone();
+        work.approvals.pending.clear();
+        let (status, reason, error, hint) = match outcome {
+            Ok(()) => (Status::Completed, None, None, None),
+            Err(Stop::Cancelled(by)) => (Status::Cancelled, None, Some(format!("cancelled by {by}")), None),
+            Err(Stop::Failed(failure)) => {
+                let hint = Some(failure.error.hints.join("\n")).filter(|hint| !hint.is_empty());
+                (Status::Failed, Some(failure.reason), Some(failure.error.message), hint)
+            }
+        };
+        let verified = status == Status::Completed
+            && !work.checks.is_empty()
+            && work.checks.iter().all(|check| check.passed);
+        self.record(CycleFinished {
+            status,
+            reason,
+            error,
+            hint,
+            verified,
+            usage_complete: self.usage_complete,
+            work,
+        });
+        self.flush()
+    }
+}

@@ -1,0 +1,78 @@
+//! Closes cycles whose runner died. Nothing is run again, since agents have side effects.
+
+use spine_core::{CycleId, Reason, Result, fold::Record};
+
+use crate::{
+    Host,
+    process::STOP_TIME,
+    recorder::Recorder,
+    run_folder::{RunFolder, Taken, await_keepers},
+    stop::Stop,
+    workspace::Workspace,
+};
+
+impl Host {
+    /// Closes every cycle on this host that has lost its runner.
+    pub fn recover(&self) -> Result<()> {
+        for id in RunFolder::all(&self.home) {
+            if let Taken::Free(folder) = RunFolder::take(&self.home, id)? {
+                // A runner can die before its first event, and then there is nothing to close.
+                if self.find(&id.to_string()).is_ok() {
+                    self.close_lost(id, Some(&folder))?;
+                }
+                folder.remove();
+            }
+        }
+        Ok(())
+    }
+
+    /// A cycle's record, closed first if its runner is gone.
+    pub fn settled_record(&self, id: CycleId) -> Result<Record> {
+        let record = self.record(id)?;
+        if record.finished.is_some() {
+            return Ok(record);
+        }
+        // On a full disk it cannot be closed yet, and must still be readable.
+        let closed = self.close_if_lost(id);
+        let mut record = self.record(id)?;
+        record.work.warnings.extend(
+            closed
+                .err()
+                .map(|error| format!("its runner is gone, and that cannot be recorded: {}", error.message)),
+        );
+        Ok(record)
+    }
+
+    pub fn close_if_lost(&self, id: CycleId) -> Result<()> {
+        match RunFolder::take(&self.home, id)? {
+            Taken::Free(folder) => self.close_lost(id, Some(&folder)).map(|()| folder.remove()),
+            // Only its own host can know.
+            Taken::Missing if self.record(id)?.queued.host == self.name => self.close_lost(id, None),
+            Taken::Held | Taken::Missing => Ok(()),
+        }
+    }
+
+    fn close_lost(&self, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
+        // Read under the lock: the runner may have finished just before it let go.
+        let record = self.record(id)?;
+        if record.finished.is_some() {
+            return Ok(());
+        }
+        let mut recorder = Recorder::taking_over(&self.timeline, record);
+        recorder.usage_complete = false;
+        if let Some(folder) = folder {
+            await_keepers(&folder.keeper_lock(), STOP_TIME);
+            match Workspace::reopen(&folder.path)
+                .and_then(|found| found.map(|mut workspace| workspace.changes()).transpose())
+            {
+                Ok(changes) => changes.into_iter().for_each(|changes| recorder.record(changes)),
+                Err(error) => recorder.warn(format!("its changes could not be listed: {}", error.message)),
+            }
+        }
+        let lost = Reason::RunnerLost.because(
+            "the runner ended without recording an outcome: it was killed, or its machine stopped or ran out of disk",
+            format!("What it changed is still in place: see `spine diff {}`. Nothing was run again.", id.short()),
+        );
+        recorder.finish(Err(Stop::Failed(lost)))
+    }
+}

@@ -1,0 +1,85 @@
+//! A cycle's working files, and the locks that show it is alive. The kernel frees a lock however its holder dies.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use spine_core::{Context, CycleId, Result};
+
+use crate::Home;
+
+/// Held for as long as the value lives.
+pub struct RunFolder {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+pub enum Taken {
+    Free(RunFolder),
+    Held,
+    Missing,
+}
+
+impl RunFolder {
+    pub fn create(home: &Home, id: CycleId) -> Result<Self> {
+        let (draft, path) = (home.runs().join(format!(".{id}")), home.runs().join(id.to_string()));
+        // Locked before it has its name, so that nobody takes it for abandoned.
+        let create = || {
+            fs::create_dir_all(&draft)?;
+            let lock = File::create(draft.join("runner.lock"))?;
+            lock.lock()?;
+            fs::rename(&draft, &path).map(|()| lock)
+        };
+        let lock = create().context(format_args!("cannot create {}", path.display()))?;
+        Ok(Self { path, _lock: lock })
+    }
+
+    /// Takes over the folder if its runner is gone.
+    pub fn take(home: &Home, id: CycleId) -> Result<Taken> {
+        let path = home.runs().join(id.to_string());
+        let lock = match File::options().append(true).create(true).open(path.join("runner.lock")) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Taken::Missing),
+            opened => opened.context(format_args!("cannot open {}", path.display()))?,
+        };
+        match lock.try_lock() {
+            Ok(()) => Ok(Taken::Free(Self { path, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(Taken::Held),
+            Err(TryLockError::Error(cause)) => {
+                Err(cause).context(format_args!("cannot lock {}", path.display()))
+            }
+        }
+    }
+
+    /// The cycles that have a folder.
+    pub fn all(home: &Home) -> Vec<CycleId> {
+        let entries = fs::read_dir(home.runs()).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    /// Keepers hold this while any of the cycle's processes live, and list in it those they could not stop.
+    pub fn keeper_lock(&self) -> PathBuf {
+        self.path.join("keeper.lock")
+    }
+
+    pub fn remove(self) {
+        // What is left behind is removed by the next command.
+        fs::remove_dir_all(&self.path).ok();
+    }
+}
+
+/// Waits for the keepers that hold `lock` to end. False if they have not within `patience`.
+pub fn await_keepers(lock: &Path, patience: Duration) -> bool {
+    let Ok(file) = File::open(lock) else { return true };
+    let started = Instant::now();
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        if started.elapsed() > patience {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    true
+}

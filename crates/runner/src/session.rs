@@ -1,0 +1,229 @@
+//! One run of an agent's process: open, work, and stop the whole tree.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use spine_agents::{Driver, Step, Steps};
+use spine_core::{
+    Approvals, Failure, Payload, Reason, Settings,
+    kinds::{Level, MessageSent, Notice},
+    text::one_line,
+};
+
+use crate::{
+    Host,
+    compare::compare,
+    process::{Heard, Kept, MAX_LINE_BYTES},
+    recorder::Recorder,
+    stop::Stop,
+    watch::Watch,
+};
+
+/// How often deadlines are looked at while the agent is quiet.
+pub const TICK: Duration = Duration::from_millis(20);
+/// How long an agent has to end its turn when interrupted, and then to exit when its input closes.
+const GRACE: Duration = Duration::from_secs(2);
+/// An agent that prints more lines than this that are not JSON speaks some other protocol.
+const MAX_GARBLED: u32 = 100;
+
+pub struct Session<'a, 'r> {
+    host: &'a Host,
+    settings: &'a Settings,
+    driver: &'a mut dyn Driver,
+    recorder: &'a mut Recorder<'r>,
+    process: Kept,
+    /// What to say once the agent is ready.
+    opening: Option<MessageSent>,
+    done: Option<Result<(), Failure>>,
+    last_heard: Instant,
+    garbled: u32,
+    closed: bool,
+}
+
+impl<'a, 'r> Session<'a, 'r> {
+    /// Gives the agent `opening` and follows it until it is done or must stop. None of its processes outlive this.
+    pub fn run(
+        host: &'a Host,
+        settings: &'a Settings,
+        driver: &'a mut dyn Driver,
+        recorder: &'a mut Recorder<'r>,
+        watch: &mut Watch<'_>,
+        keeper_lock: &Path,
+        opening: MessageSent,
+    ) -> Result<(), Stop> {
+        let process = Kept::agent(driver.launch(), keeper_lock)?;
+        let (opening, last_heard) = (Some(opening), Instant::now());
+        let mut session = Self {
+            host,
+            settings,
+            driver,
+            recorder,
+            process,
+            opening,
+            done: None,
+            last_heard,
+            garbled: 0,
+            closed: false,
+        };
+        let outcome = session.converse(watch);
+        session.wind_down(outcome.is_err());
+        // The last call may be the one that crosses the budget.
+        outcome.and_then(|()| watch.check(session.recorder))
+    }
+
+    fn converse(&mut self, watch: &mut Watch<'_>) -> Result<(), Stop> {
+        self.drive(|driver, steps| driver.open(steps))?;
+        loop {
+            self.listen()?;
+            if let Some(done) = self.done.clone() {
+                return Ok(done?);
+            }
+            if self.closed {
+                return Err(self.exited().into());
+            }
+            watch.check(self.recorder)?;
+            while let Some(Payload::ApprovalAnswered(answer)) = watch.inbox.pop_front() {
+                self.last_heard = Instant::now();
+                self.drive(|driver, steps| driver.answer(&answer.approval_id, answer.allow, steps))?;
+            }
+            // An agent that waits for a person is not stalled.
+            if self.recorder.record.work.approvals.pending.is_empty() {
+                watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
+            }
+        }
+    }
+
+    /// Takes the agent's next line, if one comes soon.
+    fn listen(&mut self) -> Result<(), Stop> {
+        match self.process.hear(TICK) {
+            Heard::Line(line) if line.trim_ascii().is_empty() => {}
+            Heard::Line(line) => match serde_json::from_slice::<serde_json::Value>(&line) {
+                Ok(message) if message.is_object() => {
+                    self.last_heard = Instant::now();
+                    self.drive(|driver, steps| driver.receive(message, steps))?;
+                }
+                _ => self.garbled("a line that is not a JSON message", &line)?,
+            },
+            Heard::Overlong(start) => {
+                self.garbled(&format!("a line of over {} MiB", MAX_LINE_BYTES >> 20), &start)?
+            }
+            Heard::Closed => self.closed = true,
+            Heard::Nothing => {}
+        }
+        self.drive(|driver, steps| driver.tick(Instant::now(), steps))
+    }
+
+    fn garbled(&mut self, what: &str, line: &[u8]) -> Result<(), Stop> {
+        let line = String::from_utf8_lossy(line);
+        let start = one_line(&self.host.timeline.redactor().text(&line), 80);
+        let next_step =
+            "Check that its `command` starts the agent, and that no wrapper prints to its output.";
+        self.garbled += 1;
+        if self.garbled > MAX_GARBLED {
+            return Err(Reason::AgentError
+                .because(format!("the agent keeps sending {what}: {start}"), next_step)
+                .into());
+        }
+        // In mid-turn, the lost line may have been a usage report.
+        self.recorder.usage_complete &= self.opening.is_some();
+        let message = format!("the agent sent {what}, which was skipped: {start}. {next_step}");
+        self.recorder.record(Notice { level: Level::Warning, message, detail: Some(line.into_owned()) });
+        Ok(())
+    }
+
+    /// Calls the driver and takes its steps. What it recorded is kept even if it then failed.
+    fn drive(
+        &mut self,
+        call: impl FnOnce(&mut dyn Driver, &mut Steps) -> Result<(), Failure>,
+    ) -> Result<(), Stop> {
+        let mut steps = Steps::default();
+        let called = call(self.driver, &mut steps);
+        let mut taken = Ok(());
+        for step in steps.0 {
+            if taken.is_ok() || matches!(step, Step::Record(_) | Step::Unreported) {
+                taken = taken.and(self.take(step));
+            }
+        }
+        taken.and(called.map_err(Stop::from))
+    }
+
+    fn take(&mut self, step: Step) -> Result<(), Stop> {
+        match step {
+            Step::Send(message) => self.process.send(&message),
+            Step::Unreported => self.recorder.usage_complete = false,
+            Step::Done(done) => self.done = Some(done),
+            Step::Ready => {
+                let Some(opening) = self.opening.take() else { return Ok(()) };
+                let text = opening.text.clone();
+                self.recorder.record(opening);
+                // If the timeline cannot be written, no tokens are spent.
+                self.recorder.flush()?;
+                self.drive(|driver, steps| driver.say(&text, steps))?;
+            }
+            Step::Record(Payload::AgentConfigured(configured)) => {
+                let compared = compare(self.settings, &configured.effective);
+                self.recorder.record(configured);
+                compared?;
+            }
+            Step::Record(Payload::ApprovalRequested(request)) => {
+                let (approval_id, policy) = (request.approval_id.clone(), self.settings.approvals);
+                self.recorder.record(request);
+                self.recorder.flush()?;
+                if policy != Approvals::Ask {
+                    let by = format!("--approvals {policy}");
+                    self.host.answer(
+                        self.recorder.record.id,
+                        &approval_id,
+                        policy == Approvals::Allow,
+                        &by,
+                    )?;
+                }
+            }
+            Step::Record(payload) => self.recorder.record(payload),
+        }
+        Ok(())
+    }
+
+    fn exited(&mut self) -> Failure {
+        let ended = self.process.stop();
+        let when = if self.opening.is_some() { "before it was ready" } else { "in mid-turn" };
+        let said =
+            one_line(spine_core::text::tail(&self.host.timeline.redactor().text(&ended.output), 600), 600);
+        let said = if said.is_empty() { said } else { format!(": {said}") };
+        Reason::AgentExited.because(
+            format!("the agent ended {when} ({ended}){said}"),
+            "`spine doctor` tries the agent on its own.",
+        )
+    }
+
+    /// Asks, then closes the agent's input, then leaves it to the keeper. Events that arrive meanwhile are recorded.
+    fn wind_down(&mut self, early: bool) {
+        // Whatever fails from here on, the cycle's outcome is already decided.
+        let working = early && self.opening.take().is_none() && self.done.is_none();
+        if working && !self.closed {
+            self.drive(|driver, steps| driver.interrupt(steps)).ok();
+            self.listen_while(|session| session.done.is_none());
+        }
+        self.process.close_input();
+        self.listen_while(|_| true);
+        let ended = self.process.stop();
+        self.listen_while(|_| true);
+        self.drive(|driver, steps| {
+            driver.close(steps);
+            Ok(())
+        })
+        .ok();
+        self.recorder.close_tools();
+        ended.survivors.into_iter().for_each(|survivors| self.recorder.warn(survivors));
+    }
+
+    fn listen_while(&mut self, wanted: impl Fn(&Self) -> bool) {
+        let started = Instant::now();
+        while !self.closed && wanted(self) && started.elapsed() < GRACE {
+            self.listen().ok();
+            self.recorder.flush_due().ok();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a cycle changed on disk, whichever tool wrote it.
+//!
+//! A snapshot is a git tree, written through a copy of the index into a scratch object store. The user's
+//! index, stash and branches are not touched, and edits made before the cycle are part of the baseline.
+
+mod commit;
+mod diff;
+mod git;
+mod root;
+mod state;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use spine_core::{
+    Context, Error, Result, Settings,
+    kinds::WorkspaceChanged,
+    receipt::Commit,
+    text::{listed, one_line},
+};
+
+use self::{
+    root::{Repository, Root},
+    state::State,
+};
+use crate::Home;
+
+const SAVED: &str = "snapshot.json";
+const MAX_IGNORED: usize = 50;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    scratch: PathBuf,
+    /// The cycle's own folder first, then submodules and added folders.
+    roots: Vec<Root>,
+    /// What the agent's sandbox may leave behind, and was not there before.
+    placeholders: Vec<PathBuf>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+/// Refuses `--commit` where there is nothing to commit to.
+pub(crate) fn check_possible(cwd: &Path, commit: bool) -> Result<()> {
+    if commit && Repository::around(cwd)?.is_none() {
+        return Err(Error::new(format!(
+            "--commit needs a git repository, and {} is not in one",
+            cwd.display()
+        ))
+        .hint("Run `git init` there, or leave --commit out: changes are listed either way."));
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// Records the folders as they are now, in `scratch`, where another process can pick them up.
+    pub fn snapshot(scratch: &Path, settings: &Settings, home: &Home, placeholders: &[&str]) -> Result<Self> {
+        let writable =
+            [&settings.cwd].into_iter().chain(&settings.add_dirs).filter(|_| settings.sandbox.confines());
+        let placeholders = writable.flat_map(|folder| placeholders.iter().map(|name| folder.join(name)));
+        let placeholders = placeholders.filter(|path| path.symlink_metadata().is_err()).collect();
+        let mut workspace =
+            Self { scratch: scratch.to_owned(), roots: Vec::new(), placeholders, warnings: Vec::new() };
+        let own: Vec<&Path> = home.folders().into_iter().chain([home.cache.as_path()]).collect();
+        workspace.follow(&settings.cwd, Some(String::new()), &own)?;
+        for folder in &settings.add_dirs {
+            if let Err(error) = workspace.follow(folder, None, &own) {
+                workspace
+                    .warnings
+                    .push(format!("changes in an added folder are not listed: {}", error.message));
+            }
+        }
+        workspace.save().map(|()| workspace)
+    }
+
+    /// The snapshot that another process left in `scratch`, if it got that far.
+    pub fn reopen(scratch: &Path) -> Result<Option<Self>> {
+        let Ok(saved) = fs::read(scratch.join(SAVED)) else { return Ok(None) };
+        let workspace: Self = serde_json::from_slice(&saved).context("the snapshot is damaged")?;
+        for root in &workspace.roots {
+            // Its git may have been killed with it.
+            fs::remove_file(root.scratch.join("index.lock")).ok();
+        }
+        Ok(Some(workspace))
+    }
+
+    /// Without a `prefix`, the folder's paths are shown whole.
+    fn follow(&mut self, folder: &Path, prefix: Option<String>, own: &[&Path]) -> Result<()> {
+        let repository = Repository::around(folder)?;
+        let top = repository.as_ref().map_or(folder, |repository| &repository.top).to_owned();
+        let covers =
+            |root: &Root| root.top == top || (root.repository.is_none() && top.starts_with(&root.top));
+        if self.roots.iter().any(covers) {
+            return Ok(());
+        }
+        let prefix = prefix.unwrap_or_else(|| format!("{}/", top.display()));
+        let submodules = repository.as_ref().map(Repository::submodules).transpose()?.unwrap_or_default();
+        let scratch = self.scratch.join(format!("snapshot-{}", self.roots.len()));
+        let root = Root::snapshot(top.clone(), prefix.clone(), repository, scratch.clone(), own);
+        self.roots.push(root.inspect_err(|_| drop(fs::remove_dir_all(&scratch)))?);
+        submodules.iter().try_for_each(|path| {
+            self.follow(&top.join(path), Some(format!("{prefix}{}/", path.display())), own)
+        })
+    }
+
+    fn save(&self) -> Result<()> {
+        let (draft, saved) = (
+            self.scratch.join("snapshot.draft"),
+            serde_json::to_vec(self).context("cannot encode a snapshot")?,
+        );
+        fs::write(&draft, saved)
+            .and_then(|()| fs::rename(&draft, self.scratch.join(SAVED)))
+            .context("cannot save a snapshot")
+    }
+
+    /// Everything that differs from the snapshot.
+    pub fn changes(&mut self) -> Result<WorkspaceChanged> {
+        self.remove_placeholders();
+        let mut changed = WorkspaceChanged::default();
+        for root in &mut self.roots {
+            root.latest = State::current(root)?;
+            changed.changes.files.extend(root.files()?);
+            changed.patch += &root.patch()?;
+            let own = |path: &str| root.excluded.iter().any(|folder| root.top.join(path).starts_with(folder));
+            let ignored = root.latest.ignored.iter().filter(|path| !root.before.ignores(path) && !own(path));
+            changed
+                .changes
+                .ignored
+                .extend(ignored.take(MAX_IGNORED).map(|path| format!("{}{path}", root.prefix)));
+            if let Some(repository) = &root.repository {
+                changed.changes.commits.extend(new_commits(repository)?);
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Keeps what the checks wrote from being counted as the agent's work in the next round.
+    pub fn overlook_recent(&mut self) -> Result<()> {
+        self.roots.iter_mut().try_for_each(Root::overlook_recent)?;
+        self.save()
+    }
+
+    /// Commits what [`Self::changes`] last found in the cycle's own repository.
+    pub fn commit(&mut self, message: &str) -> Result<Option<Commit>> {
+        let Some((root, others)) = self.roots.split_first() else { return Ok(None) };
+        let Some(repository) = &root.repository else { return Ok(None) };
+        let mut left_out = Vec::new();
+        let commit = root.commit(repository, message, &mut left_out)?;
+        if !left_out.is_empty() {
+            let files = one_line(&listed(left_out.iter().map(String::as_str)), 300);
+            self.warnings
+                .push(format!("not committed, because your own uncommitted work is in them too: {files}"));
+        }
+        for other in others {
+            if !other.files()?.is_empty() {
+                self.warnings.push(format!(
+                    "changes in {} are not committed: it is outside the repository",
+                    other.prefix
+                ));
+            }
+        }
+        Ok(commit)
+    }
+
+    /// Removes only what is empty, so nothing that the agent wrote is lost.
+    pub fn remove_placeholders(&self) {
+        for path in &self.placeholders {
+            match path.symlink_metadata() {
+                Ok(file) if file.is_file() && file.len() == 0 => fs::remove_file(path).ok(),
+                _ => fs::remove_dir(path).ok(),
+            };
+        }
+    }
+}
+
+/// Oldest first.
+fn new_commits(repository: &Repository) -> Result<Vec<Commit>> {
+    let Some(head) = repository.current_head()?.filter(|head| Some(head) != repository.head.as_ref()) else {
+        return Ok(Vec::new());
+    };
+    let range = repository.head.as_ref().map_or(head.clone(), |first| format!("{first}..{head}"));
+    let log =
+        repository.git().text(&["rev-list", "--reverse", "--max-count=1000", "--pretty=oneline", &range])?;
+    let commit = |line: &str| {
+        line.split_once(' ').map(|(id, subject)| Commit { id: id.to_owned(), subject: subject.to_owned() })
+    };
+    Ok(log.lines().filter_map(commit).collect())
+}

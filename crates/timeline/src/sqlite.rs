@@ -1,0 +1,255 @@
+//! The timeline in one SQLite file.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter, types::Value};
+use spine_core::{
+    CycleId, Error, Event, EventId, Fact, Result, Seq, SpanId, Time, TraceId, error::DISK_FULL,
+};
+
+use crate::{FORMAT_VERSION, Query, Store};
+
+/// How long a writer waits for its turn.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// SQLite cannot notify other processes, so followers look this often.
+const POLL: Duration = Duration::from_millis(15);
+
+const SCHEMA: &str = "
+CREATE TABLE events (
+    seq       INTEGER PRIMARY KEY AUTOINCREMENT,
+    id        BLOB NOT NULL UNIQUE,
+    at        INTEGER NOT NULL,
+    kind      TEXT NOT NULL,
+    trace_id  BLOB,
+    span_id   BLOB,
+    parent_id BLOB,
+    data      BLOB NOT NULL
+) STRICT;
+CREATE INDEX events_trace ON events (trace_id, kind);
+CREATE INDEX events_kind ON events (kind);
+CREATE INDEX events_cycles ON events (kind, at, trace_id) WHERE kind = 'cycle.queued';
+CREATE TRIGGER events_append_only BEFORE UPDATE ON events
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+";
+
+/// A repeat is filtered out first, since `OR IGNORE` would use up a `seq` and write to the disk.
+const INSERT: &str = "
+INSERT INTO events (id, at, kind, trace_id, span_id, parent_id, data)
+SELECT ?1, ?2, ?3, ?4, ?5, ?6, jsonb(?7) WHERE NOT EXISTS (SELECT 1 FROM events WHERE id = ?1)";
+
+const CYCLES: &str = "
+SELECT trace_id FROM events INDEXED BY events_cycles WHERE kind = 'cycle.queued' ORDER BY at DESC LIMIT ?1";
+
+pub struct Sqlite {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Self> {
+        let connection = Connection::open(path).map_err(|cause| explain(path, &cause))?;
+        let store = Self { path: path.to_owned(), connection: Mutex::new(connection) };
+        match store.with(prepare)? {
+            FORMAT_VERSION => Ok(store),
+            0 => Err(Error::new(format!("{} is a database, but not a Spine timeline", path.display()))
+                .hint("Move it aside, or set SPINE_HOME to another folder.")),
+            version => Err(Error::new(format!(
+                "{} was written by a newer Spine: it has format {version}, and this version reads format {FORMAT_VERSION}",
+                path.display()
+            ))
+            .hint("Upgrade Spine, or set SPINE_HOME to another folder. The file was left as it is.")),
+        }
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&mut connection).map_err(|cause| explain(&self.path, &cause))
+    }
+}
+
+/// Creates the schema in an empty file. Returns the format version, and writes nothing to any other file.
+fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
+    // `None` for an empty file. One statement, so that both answers come from one moment.
+    let format = |connection: &Connection| -> rusqlite::Result<Option<u32>> {
+        let sql = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
+        let (version, used): (u32, bool) =
+            connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok((used || version != 0).then_some(version))
+    };
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
+    )?;
+    if let Some(version) = format(connection)? {
+        return Ok(version);
+    }
+    // Changing the journal mode does not wait for other openers, as other statements do.
+    let started = Instant::now();
+    while let Err(cause) = connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
+        if cause.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
+            return Err(cause);
+        }
+        thread::sleep(POLL);
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if let Some(version) = format(&transaction)? {
+        return Ok(version);
+    }
+    transaction.execute_batch(SCHEMA)?;
+    transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    transaction.commit()?;
+    Ok(FORMAT_VERSION)
+}
+
+fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
+    let error = Error::new(format!("cannot use the timeline at {}: {cause}", path.display()));
+    error.hint(match cause.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => DISK_FULL,
+        Some(ErrorCode::SystemIoFailure) => "The disk may be full or failing. Free some space and try again.",
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            "Another program has held it locked for 30 seconds. Close that program and try again."
+        }
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            "The file is damaged or is not a timeline. Restore it from a backup, or move it aside to start afresh."
+        }
+        _ => "Check that the folder exists and that you can write to it, or set SPINE_HOME to another.",
+    })
+}
+
+fn select(query: &Query) -> (String, Vec<Value>) {
+    let mut sql = "SELECT seq, id, at, kind, trace_id, span_id, parent_id, json(data) FROM events".to_owned();
+    if query.trace.is_some() && query.id.is_none() {
+        // Left alone, the planner walks every event of a kind to save sorting one cycle's.
+        sql += " INDEXED BY events_trace";
+    }
+    sql += " WHERE seq > ?";
+    let mut values = vec![Value::from(query.after.0)];
+    if let Some(id) = query.id {
+        sql += " AND id = ?";
+        values.push(id.0.to_vec().into());
+    }
+    if let Some(trace) = query.trace {
+        sql += " AND trace_id = ?";
+        values.push(trace.0.to_vec().into());
+    }
+    if !query.kinds.is_empty() {
+        sql += &format!(" AND kind IN ({})", vec!["?"; query.kinds.len()].join(", "));
+        values.extend(query.kinds.iter().map(|kind| Value::from((*kind).to_owned())));
+    }
+    if let Some(prefix) = &query.kind_prefix {
+        sql += " AND instr(kind, ?) = 1";
+        values.push(prefix.clone().into());
+    }
+    sql += if query.newest_first { " ORDER BY seq DESC LIMIT ?" } else { " ORDER BY seq LIMIT ?" };
+    values.push(sql_limit(query.limit).into());
+    (sql, values)
+}
+
+fn sql_limit(limit: Option<usize>) -> i64 {
+    limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)
+}
+
+fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
+    let data = serde_json::from_str(row.get_ref(7)?.as_str()?).map_err(|cause| {
+        rusqlite::Error::FromSqlConversionFailure(7, rusqlite::types::Type::Text, cause.into())
+    })?;
+    let fact = Fact {
+        id: EventId(row.get(1)?),
+        at: Time::from_micros(row.get(2)?),
+        kind: row.get(3)?,
+        trace_id: row.get::<_, Option<_>>(4)?.map(TraceId),
+        span_id: row.get::<_, Option<_>>(5)?.map(SpanId),
+        parent_id: row.get::<_, Option<_>>(6)?.map(SpanId),
+        data,
+    };
+    Ok(Event { seq: Seq(row.get(0)?), fact })
+}
+
+impl Store for Sqlite {
+    fn append(&self, facts: &[Fact]) -> Result<Vec<Option<Seq>>> {
+        // Serialised before taking the write lock, which other processes are waiting for.
+        let texts: Vec<String> =
+            facts.iter().map(|fact| serde_json::to_string(&fact.data).unwrap_or_default()).collect();
+        self.with(|connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut seqs = Vec::with_capacity(facts.len());
+            let mut insert = transaction.prepare_cached(INSERT)?;
+            for (fact, text) in facts.iter().zip(&texts) {
+                let inserted = insert.execute(params![
+                    fact.id.0,
+                    fact.at.micros(),
+                    fact.kind,
+                    fact.trace_id.map(|id| id.0),
+                    fact.span_id.map(|id| id.0),
+                    fact.parent_id.map(|id| id.0),
+                    text,
+                ])?;
+                seqs.push((inserted == 1).then(|| Seq(transaction.last_insert_rowid())));
+            }
+            drop(insert);
+            transaction.commit()?;
+            Ok(seqs)
+        })
+    }
+
+    fn read(&self, query: &Query) -> Result<Vec<Event>> {
+        let (sql, values) = select(query);
+        self.with(|connection| {
+            connection.prepare_cached(&sql)?.query_map(params_from_iter(values), event)?.collect()
+        })
+    }
+
+    fn head(&self) -> Result<Seq> {
+        let sql = "SELECT coalesce(max(seq), 0) FROM events";
+        self.with(|connection| connection.prepare_cached(sql)?.query_row([], |row| row.get(0).map(Seq)))
+    }
+
+    fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
+        self.with(|connection| {
+            let mut statement = connection.prepare_cached(CYCLES)?;
+            statement.query_map([sql_limit(limit)], |row| Ok(TraceId(row.get(0)?).into()))?.collect()
+        })
+    }
+
+    fn wait(&self, after: Seq, timeout: Duration) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < timeout && self.head()? <= after {
+            thread::sleep(POLL);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(sql: &str, values: Vec<Value>) -> String {
+        let connection = Connection::open_in_memory().unwrap();
+        connection.execute_batch(SCHEMA).unwrap();
+        let mut statement = connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
+        let steps = statement.query_map(params_from_iter(values), |row| row.get::<_, String>(3)).unwrap();
+        steps.map(Result::unwrap).collect::<Vec<_>>().join("; ")
+    }
+
+    #[test]
+    fn reads_use_their_indexes() {
+        let cycle = Query::cycle(TraceId([1; 16]).into());
+        let cases = [
+            (cycle.clone(), "events_trace (trace_id=?)"),
+            (cycle.kinds(&["a", "b"]), "events_trace (trace_id=? AND kind=? AND rowid>?)"),
+            (Query::default().kinds(&["a"]), "events_kind (kind=? AND rowid>?)"),
+        ];
+        for (query, expected) in cases {
+            let (sql, values) = select(&query);
+            let plan = plan(&sql, values);
+            assert!(plan.contains(expected), "{plan}");
+        }
+        assert_eq!(plan(CYCLES, vec![1.into()]), "SEARCH events USING COVERING INDEX events_cycles (kind=?)");
+    }
+}

@@ -1,0 +1,133 @@
+//! Finds Spine's folders and reads `config.toml`. Nothing is read from the repository being worked on.
+
+use std::{collections::BTreeMap, env, fs, io, path::Path, path::PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use spine_agents::AgentConfig;
+use spine_core::{
+    Context, Error, Result,
+    text::{decode, listed, nearest},
+};
+use spine_runner::{Home, Host};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    pub agents: BTreeMap<String, AgentConfig>,
+}
+
+pub fn home() -> Result<Home> {
+    let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let home = match variable("SPINE_HOME") {
+        Some(folder) => Home::at(&folder),
+        None => {
+            let usual = etcetera::choose_base_strategy().map_err(|_| {
+                Error::new("there is no home folder to keep Spine's files in").hint("Set SPINE_HOME.")
+            })?;
+            let config_file = usual.config_dir().join("spine/config.toml");
+            Home { config_file, data: usual.data_dir().join("spine"), cache: usual.cache_dir().join("spine") }
+        }
+    };
+    Ok(Home { cache: variable("SPINE_CACHE_DIR").unwrap_or(home.cache), ..home })
+}
+
+/// Opens the user's Spine, and closes any cycle whose runner has died.
+pub fn open() -> Result<Host> {
+    let host = open_at(home()?)?;
+    if let Err(error) = host.recover() {
+        crate::output::warning(&format!("a lost cycle could not be closed: {error}"));
+    }
+    Ok(host)
+}
+
+pub fn open_at(home: Home) -> Result<Host> {
+    let config = Config::load(&home.config_file)?;
+    Host::open(home, config.agents)
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = match fs::read(path) {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(Self::default());
+            }
+            read => read.context(format_args!("cannot read {}", path.display()))?,
+        };
+        let config = decode(&bytes).and_then(|text| Self::parse(&text));
+        let mut config = config
+            .map_err(|error| Error { message: format!("{}: {}", path.display(), error.message), ..error })?;
+        let folder =
+            std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
+        for program in config.agents.values_mut().filter_map(|agent| agent.command.as_mut()?.first_mut()) {
+            // Relative to the current folder, it could be a program that a repository supplies.
+            if program.contains('/') {
+                *program = locate(Path::new(program), &folder).to_string_lossy().into_owned();
+            }
+        }
+        Ok(config)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        toml::from_str(text).map_err(|cause| {
+            let start = cause.span().map_or(0, |span| span.start);
+            let line = 1 + text.bytes().take(start).filter(|byte| *byte == b'\n').count();
+            let message = cause.message().trim();
+            // The line itself is not quoted, since it may hold a key.
+            match message
+                .strip_prefix("unknown field")
+                .map(|rest| rest.split('`').skip(1).step_by(2).collect::<Vec<_>>())
+                .as_deref()
+            {
+                Some([key, valid @ ..]) => {
+                    let error = Error::new(format!("line {line}: unknown key `{key}`"));
+                    let guess =
+                        nearest(key, valid.iter().copied()).map(|guess| format!("Did you mean `{guess}`? "));
+                    error.hint(format!(
+                        "{}The keys here are {}.",
+                        guess.unwrap_or_default(),
+                        listed(valid.iter().copied())
+                    ))
+                }
+                _ if message.ends_with("expected a sequence") => {
+                    Error::new(format!("line {line}: {message}"))
+                        .hint("Write a list, in brackets: [\"one\", \"two\"].")
+                }
+                _ => Error::new(format!("line {line}: {message}"))
+                    .hint("Correct that line. The file is TOML, in which text needs quotes."),
+            }
+        })
+    }
+}
+
+/// A path from the config: `~` is the user's home, and a relative one starts at the config's folder.
+fn locate(path: &Path, folder: &Path) -> PathBuf {
+    match path.strip_prefix("~").ok().zip(env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => folder.join(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_names_its_line_and_the_fix() {
+        let cases = [
+            ("[agents.a]\r\n\r\nmodle = 'x'", "line 3: unknown key `modle`", "Did you mean `model`?"),
+            ("[agent.a]", "line 1: unknown key `agent`", "Did you mean `agents`?"),
+            (
+                "[agents.a]\nsandbox = 'readonly'",
+                "line 2: `readonly` is not one of",
+                "did you mean `read-only`?",
+            ),
+            ("[agents.a]\ncommand = 'codex'", "line 2:", "Write a list"),
+            ("[agents.a]\nmodel = gpt", "line 2:", "text needs quotes"),
+        ];
+        for (text, start, fix) in cases {
+            let error = Config::parse(text).unwrap_err().to_string();
+            assert!(error.starts_with(start) && error.contains(fix), "{error}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! A cycle as it runs: one line per step, and a modeline that stays at the bottom.
+//!
+//! It reads the timeline like any other viewer, so a slow terminal never holds up the runner.
+
+use std::{
+    io::Write,
+    time::{Duration, Instant},
+};
+
+use console::Term;
+use spine_core::{
+    CycleId, Event, Result, Spend,
+    fold::Record,
+    kinds::{ApprovalRequested, CycleFinished, LlmReported},
+    reading::{Reading, Tone},
+    text::{exposed, one_line},
+};
+use spine_runner::Host;
+use spine_timeline::{Query, now};
+
+use super::{ask::Keyboard, fit, modeline, step};
+use crate::output::{self, BOLD, DIM, YELLOW};
+
+const REFRESH: Duration = Duration::from_millis(100);
+
+pub struct Live<'a> {
+    host: &'a Host,
+    record: Record,
+    spend: Spend,
+    quiet: bool,
+    /// Who answers approvals here, and how.
+    asker: Option<(Keyboard, String)>,
+    /// The approval whose question is on the screen.
+    asking: Option<String>,
+    terminal: Term,
+    modeline_shown: bool,
+}
+
+impl<'a> Live<'a> {
+    pub fn new(host: &'a Host, id: CycleId, quiet: bool, asker: Option<(Keyboard, String)>) -> Result<Self> {
+        let known = host.record(id)?;
+        let record = Record::new(id, known.queued_at, known.queued);
+        Ok(Self {
+            host,
+            record,
+            spend: Spend::default(),
+            quiet,
+            asker,
+            asking: None,
+            terminal: Term::stderr(),
+            modeline_shown: false,
+        })
+    }
+
+    /// Shows the cycle until it finishes. `pause` waits up to the given time, and says whether to go on.
+    pub fn watch(mut self, mut pause: impl FnMut(Duration) -> bool) -> Result<()> {
+        let mut follower = self.host.timeline.follow(Query::cycle(self.record.id));
+        let (mut going, mut priced, mut unpriced) = (true, Instant::now(), false);
+        while self.record.finished.is_none() {
+            let events = follower.next_page(Duration::ZERO)?;
+            if events.is_empty() && !going {
+                break;
+            }
+            unpriced |= events.iter().any(|event| event.kind == LlmReported::KIND);
+            let caught_up = events.is_empty();
+            events.into_iter().try_for_each(|event| self.show(event))?;
+            if unpriced && self.has_modeline() && priced.elapsed() > 3 * REFRESH {
+                self.spend = self.host.ledger.cycle_spend(&self.host.timeline, self.record.id)?;
+                (priced, unpriced) = (Instant::now(), false);
+            }
+            if caught_up {
+                self.ask()?;
+                self.draw_modeline();
+                going = pause(REFRESH);
+            }
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, mut event: Event) -> Result<()> {
+        self.host.restore_for_fold(&mut event)?;
+        event.payload().iter().for_each(|payload| self.record.apply(event.at, payload));
+        let reading = Reading::of(&event);
+        // The receipt follows, and says how it ended.
+        if !self.quiet && reading.tone != Tone::Quiet && event.kind != CycleFinished::KIND {
+            if self.asking.take().is_some() {
+                output::aside("");
+            }
+            self.clear_modeline();
+            output::aside(&fit(&step(&reading), &self.terminal));
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self) -> Result<()> {
+        let Some(request) =
+            self.record.work.approvals.pending.first().filter(|_| self.asker.is_some()).cloned()
+        else {
+            return Ok(());
+        };
+        if self.asking.as_ref() != Some(&request.approval_id) {
+            self.clear_modeline();
+            self.asker.iter().for_each(|(keyboard, _)| keyboard.discard_typed());
+            write!(anstream::stderr(), "{}", question(&request)).ok();
+            self.asking = Some(request.approval_id.clone());
+        }
+        if let Some((keyboard, person)) = &mut self.asker
+            && let Some(allow) = keyboard.answer()
+        {
+            self.host.answer(self.record.id, &request.approval_id, allow, person)?;
+            self.record.work.approvals.pending.remove(0);
+            self.asking = None;
+        }
+        Ok(())
+    }
+
+    fn has_modeline(&self) -> bool {
+        !self.quiet && self.terminal.is_term() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
+    fn draw_modeline(&mut self) {
+        if self.has_modeline() && self.asking.is_none() {
+            let line = fit(&(modeline(&self.record.receipt(self.spend), now()) + " "), &self.terminal);
+            // Written over the last one, since clearing first would flicker.
+            self.terminal.write_str("\r").ok();
+            write!(anstream::stderr(), "{line}").ok();
+            self.terminal.write_str("\x1b[K").ok();
+            self.modeline_shown = true;
+        }
+    }
+
+    fn clear_modeline(&mut self) {
+        if std::mem::take(&mut self.modeline_shown) {
+            self.terminal.clear_line().ok();
+        }
+    }
+}
+
+impl Drop for Live<'_> {
+    fn drop(&mut self) {
+        self.clear_modeline();
+        if !self.quiet || self.asking.is_some() {
+            output::aside("");
+        }
+    }
+}
+
+fn question(request: &ApprovalRequested) -> String {
+    let reason =
+        request.reason.as_ref().map(|reason| format!(" {DIM}It says: {}{DIM:#}", one_line(reason, 300)));
+    let action: String =
+        exposed(&request.action).lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect();
+    format!(
+        "{YELLOW}? The agent asks to go beyond its sandbox.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
+        reason.unwrap_or_default()
+    )
+}

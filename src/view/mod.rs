@@ -1,0 +1,68 @@
+//! How things look in a terminal.
+
+pub mod ask;
+pub mod live;
+pub mod receipt;
+pub mod table;
+
+use anstyle::Style;
+use jiff::tz::TimeZone;
+use spine_core::{
+    Receipt, Status, Time,
+    reading::{Reading, Tone},
+    text::{compact, one_line},
+};
+
+use crate::output::{CYAN, DIM, GREEN, RED, YELLOW};
+
+pub fn status_mark(status: Status) -> (char, Style) {
+    match status {
+        Status::Queued => ('○', DIM),
+        Status::Running => ('●', CYAN),
+        Status::Waiting => ('●', YELLOW),
+        Status::Completed => ('✓', GREEN),
+        Status::Failed => ('✗', RED),
+        Status::Cancelled => ('–', YELLOW),
+    }
+}
+
+/// Status, agent, model and effort, sandbox, time, tokens and dollars.
+pub fn modeline(receipt: &Receipt, now: Time) -> String {
+    let (mark, style) = status_mark(receipt.status);
+    let parts = [
+        Some(receipt.agent.clone()),
+        receipt.model_text(),
+        Some(receipt.sandbox_text().to_owned()),
+        Some(spine_core::time::brief(receipt.elapsed(now))),
+        Some(format!("{} tokens", compact(receipt.spend.usage.tokens.total()))),
+        Some(receipt.spend.cost_text()),
+    ];
+    let parts = one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), 200);
+    format!("{style}{mark} {}{style:#} · {parts}", receipt.verdict())
+}
+
+pub fn tone_mark(tone: Tone) -> (char, Style) {
+    match tone {
+        Tone::Quiet | Tone::Plain => (' ', DIM),
+        Tone::Good => ('✓', GREEN),
+        Tone::Warn => ('!', YELLOW),
+        Tone::Bad => ('✗', RED),
+    }
+}
+
+pub fn step(reading: &Reading) -> String {
+    let (mark, style) = tone_mark(reading.tone);
+    format!("{style}{mark} {:<9}{style:#} {}", reading.label, reading.text)
+}
+
+pub fn local(time: Time, format: &str) -> String {
+    time.timestamp().to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// Cuts a line to the width of the terminal, if it is going to one.
+pub fn fit(line: &str, terminal: &console::Term) -> String {
+    match terminal.size_checked() {
+        Some((_, width)) => console::truncate_str(line, width.into(), "…").into_owned(),
+        None => line.to_owned(),
+    }
+}

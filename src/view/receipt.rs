@@ -1,0 +1,165 @@
+//! A receipt, for reading.
+
+use std::time::Duration;
+
+use spine_core::{
+    Receipt, Status,
+    kinds::CheckResult,
+    receipt::{FileChange, FileStatus},
+    text::{counted, grouped, one_line, printable},
+    time::brief,
+};
+use spine_timeline::now;
+
+use super::modeline;
+use crate::output::{DIM, GREEN, RED, YELLOW};
+
+/// The rest are in `spine diff`.
+const MAX_FILES: usize = 12;
+
+#[derive(Default)]
+struct Rows(Vec<String>);
+
+impl Rows {
+    /// One row per line, the first with the label. The text must be safe to print.
+    fn add(&mut self, label: &str, text: &str) {
+        for (index, line) in text.lines().enumerate() {
+            self.0.push(
+                format!("  {DIM}{:<9}{DIM:#} {line}", if index == 0 { label } else { "" })
+                    .trim_end()
+                    .to_owned(),
+            );
+        }
+    }
+
+    fn add_all(&mut self, label: &str, lines: impl IntoIterator<Item = String>) {
+        self.add(label, &lines.into_iter().collect::<Vec<_>>().join("\n"));
+    }
+}
+
+pub fn render(receipt: &Receipt) -> String {
+    let mut rows = Rows(vec![modeline(receipt, now())]);
+    rows.add("task", &one_line(&receipt.prompt, 100));
+    rows.add_all("why", receipt.error.iter().map(|error| printable(error)));
+    if let Some(answer) = &receipt.answer {
+        // Beside a failure, the agent's words are only a claim.
+        rows.add(
+            if receipt.status == Status::Failed { "it said" } else { "answer" },
+            printable(answer).trim(),
+        );
+    }
+    rows.add_all(
+        "asks",
+        receipt.approvals.pending.iter().map(|request| spine_core::text::exposed(&request.action)),
+    );
+    rows.add_all("changed", changes(receipt));
+    let fixes = (receipt.fixes > 0)
+        .then(|| format!("{DIM}after {} back to the agent{DIM:#}", counted(receipt.fixes.into(), "trip")));
+    rows.add_all("checks", receipt.checks.iter().map(|result| check(result, receipt)).chain(fixes));
+    rows.add_all("tools", tools(receipt));
+    rows.add_all("sandbox", sandbox(receipt));
+    rows.add_all("usage", usage(receipt));
+    rows.add_all(
+        "warning",
+        receipt.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}", one_line(warning, 400))),
+    );
+    rows.add("cycle", &receipt.id.to_string());
+    rows.add_all("next", next(receipt));
+    rows.0.join("\n")
+}
+
+fn changes(receipt: &Receipt) -> Vec<String> {
+    let changes = &receipt.changes;
+    if !receipt.status.is_final() && changes.is_empty() {
+        return Vec::new();
+    }
+    let more = changes.files.len().saturating_sub(MAX_FILES);
+    let ignored = (!changes.ignored.is_empty())
+        .then(|| format!("{DIM}ignored by git:{DIM:#} {}", one_line(&changes.ignored.join(", "), 200)));
+    ([changes.summary()].into_iter())
+        .chain(changes.files.iter().take(MAX_FILES).map(file))
+        .chain((more > 0).then(|| format!("{DIM}and {} more{DIM:#}", grouped(more as u64))))
+        .chain(ignored)
+        .collect()
+}
+
+fn file(file: &FileChange) -> String {
+    let (letter, style) = match file.status {
+        FileStatus::Added => ('A', GREEN),
+        FileStatus::Modified => ('M', YELLOW),
+        FileStatus::Deleted => ('D', RED),
+    };
+    let lines =
+        file.added.zip(file.removed).map(|(added, removed)| format!(" {DIM}+{added} −{removed}{DIM:#}"));
+    format!("{style}{letter}{style:#} {}{}", one_line(&file.path, 200), lines.unwrap_or_default())
+}
+
+fn check(result: &CheckResult, receipt: &Receipt) -> String {
+    let (mark, style) = if result.passed { ('✓', GREEN) } else { ('✗', RED) };
+    let end = match result.exit_code {
+        Some(0) => String::new(),
+        Some(code) => format!(", exit {code}"),
+        None => ", stopped".to_owned(),
+    };
+    let unconfined = receipt.config.requested.sandbox.confines() && result.enforced_by.is_none();
+    let (time, place) = (
+        brief(Duration::from_millis(result.duration_ms)),
+        if unconfined { ", outside the sandbox" } else { "" },
+    );
+    format!("{style}{mark}{style:#} {} {DIM}({time}{end}{place}){DIM:#}", one_line(&result.command, 200))
+}
+
+fn tools(receipt: &Receipt) -> Option<String> {
+    let tools = receipt.tools;
+    let troubles = [(tools.failed, "failed", YELLOW), (tools.denied, "denied", RED)]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0);
+    let troubles: String =
+        troubles.map(|(count, what, style)| format!(", {style}{count} {what}{style:#}")).collect();
+    (tools.calls > 0).then(|| counted(tools.calls, "call") + &troubles)
+}
+
+fn sandbox(receipt: &Receipt) -> Option<String> {
+    let (requested, effective) = (&receipt.config.requested, receipt.sandbox_text());
+    if effective != requested.sandbox.as_str() {
+        return Some(format!("{RED}requested {}, got {}{RED:#}", requested.sandbox, one_line(effective, 40)));
+    }
+    let mut parts = vec![format!("enforced by {}", receipt.enforced_by.as_ref()?)];
+    parts.push(if requested.network { "network on" } else { "no network" }.to_owned());
+    parts.extend(requested.add_dirs.iter().map(|dir| format!("may write to {}", dir.display())));
+    let approved = receipt.approvals.allowed;
+    parts.extend((approved > 0).then(|| format!("{} let past it", counted(approved, "approved action"))));
+    Some(one_line(&parts.join(", "), 400))
+}
+
+fn usage(receipt: &Receipt) -> Vec<String> {
+    let (spend, tokens) = (receipt.spend, receipt.spend.usage.tokens);
+    let mut lines = Vec::new();
+    if spend.usage.calls > 0 {
+        let cost = match spend.unpriced_calls {
+            0 => format!("about {} at list prices", spend.priced()),
+            unpriced => format!("{YELLOW}no price is known for {}{YELLOW:#}", counted(unpriced, "call")),
+        };
+        let [prompt, cached, output] = [tokens.prompt(), tokens.cache_read, tokens.output].map(grouped);
+        lines.push(format!(
+            "{}, {prompt} in ({cached} cached), {output} out, {cost}",
+            counted(spend.usage.calls, "model call")
+        ));
+    }
+    if receipt.status.is_final() && !receipt.usage_complete {
+        lines.push(format!(
+            "{YELLOW}a call may have gone unreported, so the true cost may be higher{YELLOW:#}"
+        ));
+    }
+    lines
+}
+
+fn next(receipt: &Receipt) -> Vec<String> {
+    let id = receipt.id.short();
+    match &receipt.hint {
+        Some(hint) => vec![printable(hint)],
+        None if !receipt.status.is_final() => vec![format!("spine follow {id}")],
+        None if !receipt.changes.files.is_empty() => vec![format!("spine diff {id}")],
+        None => Vec::new(),
+    }
+}
