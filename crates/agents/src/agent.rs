@@ -88,6 +88,7 @@ impl Agent {
     pub fn drive(&self, job: Job) -> Result<Box<dyn Driver>> {
         match self.driver {
             DriverKind::Codex => Ok(Box::new(codex::Codex::new(self.clone(), job)?)),
+            other => Err(Error::new(format!("this version has no `{other}` driver"))),
         }
     }
 
@@ -101,6 +102,7 @@ impl Agent {
     pub fn protocol(&self) -> Result<Protocol> {
         match self.driver {
             DriverKind::Codex => codex::protocol(self, Some(&self.version()?)),
+            other => Err(Error::new(format!("this version has no `{other}` driver"))),
         }
     }
 
@@ -112,6 +114,7 @@ impl Agent {
     pub fn login(&self) -> Result<Login> {
         match self.driver {
             DriverKind::Codex => codex::login(self),
+            other => Err(Error::new(format!("this version has no `{other}` driver"))),
         }
     }
 }

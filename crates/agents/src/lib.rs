@@ -7,6 +7,7 @@ pub mod denial;
 mod driver;
 pub mod install;
 mod launch;
+pub mod logs;
 mod shield;
 pub mod wire;
 

@@ -66,7 +66,7 @@ words! {
 
 words! {
     /// The protocol that Spine speaks to an agent.
-    DriverKind { Codex = "codex" }
+    DriverKind { Codex = "codex", Claude = "claude", Acp = "acp" }
 }
 
 /// The settings that an agent is asked to run under, and must confirm.

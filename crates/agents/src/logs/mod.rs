@@ -1,0 +1,1 @@
+//! Decoders for the agents' own log files.
