@@ -32,6 +32,8 @@ pub enum Command {
     Events(EventsArgs),
     /// Watch one cycle from its start, or everything from now on
     Follow(FollowArgs),
+    #[command(flatten)]
+    Spend(crate::spend::Command),
     /// Check messages against the installed agent's own schema
     #[command(subcommand)]
     Wire(WireCommand),
@@ -188,6 +190,6 @@ pub enum AgentsCommand {
     },
 }
 
-fn parse<T: FromStr<Err = Error>>(text: &str) -> Result<T, Error> {
+pub fn parse<T: FromStr<Err = Error>>(text: &str) -> Result<T, Error> {
     text.parse()
 }

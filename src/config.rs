@@ -9,12 +9,15 @@ use spine_core::{
     Context, Error, Result,
     text::{decode, listed, nearest},
 };
+use spine_ledger::{Budgets, Overrides, Terms};
 use spine_runner::{Home, Host};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
+    pub prices: Overrides,
+    pub budgets: Budgets,
 }
 
 pub fn home() -> Result<Home> {
@@ -43,7 +46,7 @@ pub fn open() -> Result<Host> {
 
 pub fn open_at(home: Home) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
-    Host::open(home, config.agents)
+    Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })
 }
 
 impl Config {

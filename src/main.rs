@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod config;
 mod output;
+mod spend;
 mod view;
 
 use std::{env, ffi::OsString, process::ExitCode};

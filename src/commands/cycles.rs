@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use spine_core::{
-    Error, Payload, Receipt, Result,
+    Error, Payload, Receipt, Result, Status,
     kinds::CheckCompleted,
     text::{compact, one_line, printable},
     time::brief,
@@ -46,9 +46,9 @@ pub fn list(host: &Host, args: &ListArgs, json: bool) -> Result<()> {
     }
     let headings = ["ID", "QUEUED", "OUTCOME", "AGENT", ">TIME", ">FILES", ">TOKENS", ">COST", "TASK"];
     table::print(&headings, receipts.iter().map(row).collect())?;
-    if limit.is_some_and(|limit| {
-        host.timeline.cycles(Some(limit.saturating_add(1))).is_ok_and(|ids| ids.len() > limit)
-    }) {
+    if limit
+        .is_some_and(|limit| host.listed(Some(limit.saturating_add(1))).is_ok_and(|ids| ids.len() > limit))
+    {
         output::aside("There are older cycles: `spine list --all`.");
     }
     Ok(())
@@ -67,7 +67,11 @@ fn row(receipt: &Receipt) -> Vec<String> {
         format!("{style}{mark} {outcome}{style:#}"),
         one_line(&receipt.agent, 20),
         brief(receipt.elapsed(now())),
-        receipt.changes.files.len().to_string(),
+        if receipt.status == Status::Imported {
+            "–".to_owned()
+        } else {
+            receipt.changes.files.len().to_string()
+        },
         compact(receipt.spend.usage.tokens.total()),
         receipt.spend.cost_text(),
         one_line(&receipt.prompt, 80),
@@ -78,6 +82,13 @@ pub fn diff(host: &Host, args: &DiffArgs, json: bool) -> Result<()> {
     let id = host.find(&args.id)?;
     let changed = match host.changes(id)? {
         Some(changed) => changed,
+        None if !host.is_dispatched(id)? => {
+            return Err(Error::new(format!(
+                "Spine did not run {}, so it has no record of its changes",
+                id.short()
+            ))
+            .hint(format!("`spine follow {}` shows its tool calls.", id.short())));
+        }
         None if host.receipt(id)?.status.is_final() => Default::default(),
         None => {
             return Err(Error::new(format!(

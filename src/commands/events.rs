@@ -82,6 +82,7 @@ pub fn follow(host: &Host, args: &FollowArgs, json: bool) -> Result<()> {
         }
         match cycle {
             Some(_) if page.iter().any(|event| event.kind == CycleFinished::KIND) => break,
+            Some(id) if page.is_empty() && !host.is_dispatched(id)? => break,
             // A runner that has died sends no last event until somebody notices.
             Some(id) if page.is_empty() => host.close_if_lost(id)?,
             None if page.is_empty() => host.recover()?,

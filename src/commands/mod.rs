@@ -8,6 +8,7 @@ mod events;
 mod run;
 mod wire;
 
+pub use run::{interrupt_flag, person};
 use spine_core::Result;
 
 use crate::{
@@ -32,6 +33,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Agents { command: Some(AgentsCommand::Install { names }) } => {
             agents::install_named(&names, json).map(done)
         }
+        Command::Spend(command) => crate::spend::run(&config::open()?, command, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }

@@ -23,6 +23,7 @@ pub fn status_mark(status: Status) -> (char, Style) {
         Status::Completed => ('✓', GREEN),
         Status::Failed => ('✗', RED),
         Status::Cancelled => ('–', YELLOW),
+        Status::Imported => ('↓', DIM),
     }
 }
 
@@ -32,7 +33,7 @@ pub fn modeline(receipt: &Receipt, now: Time) -> String {
     let parts = [
         Some(receipt.agent.clone()),
         receipt.model_text(),
-        Some(receipt.sandbox_text().to_owned()),
+        (receipt.status != Status::Imported).then(|| receipt.sandbox_text().to_owned()),
         Some(spine_core::time::brief(receipt.elapsed(now))),
         Some(format!("{} tokens", compact(receipt.spend.usage.tokens.total()))),
         Some(receipt.spend.cost_text()),

@@ -70,7 +70,7 @@ pub fn render(receipt: &Receipt) -> String {
 
 fn changes(receipt: &Receipt) -> Vec<String> {
     let changes = &receipt.changes;
-    if !receipt.status.is_final() && changes.is_empty() {
+    if receipt.status == Status::Imported || (!receipt.status.is_final() && changes.is_empty()) {
         return Vec::new();
     }
     let more = changes.files.len().saturating_sub(MAX_FILES);
@@ -158,7 +158,9 @@ fn next(receipt: &Receipt) -> Vec<String> {
     let id = receipt.id.short();
     match &receipt.hint {
         Some(hint) => vec![printable(hint)],
-        None if !receipt.status.is_final() => vec![format!("spine follow {id}")],
+        None if !receipt.status.is_final() || receipt.status == Status::Imported => {
+            vec![format!("spine follow {id}")]
+        }
         None if !receipt.changes.files.is_empty() => vec![format!("spine diff {id}")],
         None => Vec::new(),
     }

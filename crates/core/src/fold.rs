@@ -31,9 +31,11 @@ impl Record {
         Self { id, queued_at, queued, work: Work::default(), finished: None, open_tools, answered }
     }
 
-    /// Folds events that have their blobs in place. `None` if none of them queues a cycle.
+    /// Folds events that have their blobs in place. `None` if none of them queues a cycle or heads a session.
     pub fn of(events: &[Event]) -> Option<Self> {
-        let first = events.iter().find(|event| event.kind == CycleQueued::KIND)?;
+        let Some(first) = events.iter().find(|event| event.kind == CycleQueued::KIND) else {
+            return crate::imported::fold(events);
+        };
         let Some(Payload::CycleQueued(queued)) = first.payload() else { return None };
         let mut record = Self::new(first.cycle()?, first.at, queued);
         let mut ordered: Vec<&Event> = events.iter().collect();

@@ -106,6 +106,11 @@ pub struct Seq(pub i64);
 pub struct CycleId(Ulid);
 
 impl CycleId {
+    /// The id of an imported session. It is all hash, since the session's files share no time.
+    pub fn of_session(session_id: &str) -> Self {
+        TraceId(digest(&[b"session", session_id.as_bytes()])).into()
+    }
+
     pub fn trace(self) -> TraceId {
         TraceId(self.0.to_bytes())
     }

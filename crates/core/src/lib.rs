@@ -4,6 +4,7 @@ pub mod error;
 pub mod event;
 pub mod fold;
 pub mod id;
+mod imported;
 pub mod kinds;
 pub mod money;
 pub mod reading;

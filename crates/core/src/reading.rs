@@ -109,6 +109,22 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         Payload::WorkspaceChanged(changed) => (Plain, "changed", changed.changes.summary()),
         Payload::CheckStarted(check) => (Quiet, "check", check.command),
         Payload::CheckCompleted(check) => check_end(&check),
+        Payload::SessionImported(head) => match head.subagent {
+            Some(name) => (Plain, "subagent", format!("{name} started")),
+            None => (Plain, "session", format!("{} {}", head.driver, head.session_id)),
+        },
+        Payload::OtelSpan(span) => match span.error {
+            Some(error) => (Warn, "span", format!("{} failed: {error}", span.name)),
+            None => (Quiet, "span", span.name),
+        },
+        Payload::OtelLog(log) => {
+            let text = log.body.as_str().map(str::to_owned).or(log.name);
+            (if log.severity >= 13 { Warn } else { Quiet }, "log", text.unwrap_or(log.body.to_string()))
+        }
+        Payload::TokenIssued(token) => {
+            (Plain, "token", format!("{} ({}) made by {}", token.name, token.scope, token.by))
+        }
+        Payload::TokenRevoked(token) => (Plain, "token", format!("{} revoked by {}", token.name, token.by)),
     }
 }
 

@@ -20,6 +20,8 @@ words! {
         Completed = "completed",
         Failed = "failed",
         Cancelled = "cancelled",
+        /// A session that Spine did not run.
+        Imported = "imported",
     }
 }
 

@@ -2,19 +2,35 @@
 
 mod calls;
 mod list;
+mod meter;
 mod prices;
 
 pub use calls::{Call, count_once};
+pub use meter::{Meter, Metered};
 pub use prices::Prices;
 use spine_core::{CycleId, Payload, Result, Spend, kinds::LlmReported};
 use spine_timeline::{Query, Timeline};
 
-#[derive(Default)]
+/// What the configuration says about money.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub prices: Overrides,
+    pub budgets: Budgets,
+}
+
 pub struct Ledger {
-    pub prices: Prices,
+    prices: Prices,
 }
 
 impl Ledger {
+    pub fn new(_folder: &std::path::Path, _terms: Terms) -> Self {
+        Self { prices: Prices::default() }
+    }
+
+    pub fn admit(&self, _timeline: &Timeline, _agent: &str, _requested_by: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// What a cycle has spent so far, its agent's own subagents included.
     pub fn cycle_spend(&self, timeline: &Timeline, cycle: CycleId) -> Result<Spend> {
         let events = timeline.read(&Query::cycle(cycle).kinds(&[LlmReported::KIND]))?;
@@ -29,3 +45,11 @@ impl Ledger {
         Ok(spend)
     }
 }
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Overrides {}
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budgets {}

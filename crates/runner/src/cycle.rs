@@ -40,6 +40,7 @@ impl Host {
     pub fn dispatch(&self, spec: CycleSpec, requested_by: &str) -> Result<Cycle<'_>> {
         let (id, agent) = (new_id(), self.agent(&spec.agent)?);
         workspace::check_possible(&spec.settings.cwd, spec.commit)?;
+        self.ledger.admit(&self.timeline, &spec.agent, requested_by)?;
         let folder = RunFolder::create(&self.home, id)?;
         let queued = CycleQueued { spec, host: self.name.clone(), requested_by: requested_by.to_owned() };
         let record = Record::new(id, now(), queued);

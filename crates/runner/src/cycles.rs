@@ -75,6 +75,16 @@ impl Host {
         Ok(self.settled_record(id)?.receipt(self.ledger.cycle_spend(&self.timeline, id)?))
     }
 
+    /// Whether Spine was asked to run it, as it was not for an imported session or an outside trace.
+    pub fn is_dispatched(&self, id: CycleId) -> Result<bool> {
+        Ok(!self.timeline.read(&Query::cycle(id).kinds(&[CycleQueued::KIND]))?.is_empty())
+    }
+
+    /// What `list` shows, newest first.
+    pub fn listed(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
+        self.timeline.cycles(limit)
+    }
+
     /// Receipts, newest first.
     pub fn list(&self, limit: Option<usize>) -> Result<Vec<Receipt>> {
         self.timeline.cycles(limit)?.into_iter().map(|id| self.receipt(id)).collect()

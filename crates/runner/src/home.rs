@@ -12,8 +12,18 @@ use spine_core::{Context, Error, Result, Settings};
 
 /// What is hidden one by one when the whole folder cannot be. The runner holds each database open, so its
 /// companion files stay in place for as long as a sandbox mounts over them.
-const PRIVATE: &[&str] =
-    &["config.toml", "timeline.db", "timeline.db-wal", "timeline.db-shm", "blobs", "run"];
+const PRIVATE: &[&str] = &[
+    "config.toml",
+    "timeline.db",
+    "timeline.db-wal",
+    "timeline.db-shm",
+    "derived.db",
+    "derived.db-wal",
+    "derived.db-shm",
+    "prices.json",
+    "blobs",
+    "run",
+];
 
 #[derive(Clone, Debug)]
 pub struct Home {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, path::PathBuf};
 
 use spine_agents::{Agent, AgentConfig, install::PACKAGES};
 use spine_core::{Error, Result, text::not_one_of};
-use spine_ledger::Ledger;
+use spine_ledger::{Ledger, Terms};
 use spine_timeline::{Redactor, Timeline};
 
 use crate::Home;
@@ -19,7 +19,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(home: Home, mut agents: BTreeMap<String, AgentConfig>) -> Result<Self> {
+    pub fn open(home: Home, mut agents: BTreeMap<String, AgentConfig>, terms: Terms) -> Result<Self> {
         let home = home.create()?;
         for package in PACKAGES {
             agents.entry(package.name.to_owned()).or_default();
@@ -29,7 +29,8 @@ impl Host {
         let configured = agents.values().flat_map(|agent| agent.env.clone());
         let timeline = Timeline::open(&home.data, Redactor::for_variables(inherited.chain(configured)))?;
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Ok(Self { name, home, timeline, ledger: Ledger::default(), agents })
+        let ledger = Ledger::new(&home.data, terms);
+        Ok(Self { name, home, timeline, ledger, agents })
     }
 
     pub fn agent(&self, name: &str) -> Result<Agent> {

@@ -11,6 +11,7 @@ use spine_core::{
     kinds::{ApprovalAnswered, CancelRequested},
     time::brief,
 };
+use spine_ledger::Meter;
 use spine_timeline::{Follower, Query};
 
 use crate::{Host, recorder::Recorder, stop::Stop};
@@ -24,9 +25,7 @@ pub struct Watch<'a> {
     started: Instant,
     control: Follower<'a>,
     polled: Instant,
-    /// How many usage reports the budget has been checked against.
-    priced: u64,
-    warned_unpriced: bool,
+    meter: Meter,
     /// Control events for the agent, waiting to be passed on.
     pub inbox: VecDeque<Payload>,
 }
@@ -41,17 +40,7 @@ impl<'a> Watch<'a> {
         let control =
             host.timeline.follow(Query::cycle(id).kinds(&[ApprovalAnswered::KIND, CancelRequested::KIND]));
         let (started, inbox) = (Instant::now(), VecDeque::new());
-        Self {
-            host,
-            spec,
-            interrupted,
-            started,
-            control,
-            polled: started,
-            priced: 0,
-            warned_unpriced: false,
-            inbox,
-        }
+        Self { host, spec, interrupted, started, control, polled: started, meter: Meter::default(), inbox }
     }
 
     /// Commits what is due, and fails if the cycle must stop.
@@ -68,7 +57,10 @@ impl<'a> Watch<'a> {
             self.polled = Instant::now();
             self.read_control(recorder)?;
         }
-        self.check_budget(recorder)
+        let metered =
+            self.meter.check(&self.host.ledger, &self.host.timeline, &recorder.record, recorder.reports)?;
+        metered.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        metered.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     /// Fails if the agent has been silent for too long.
@@ -100,24 +92,6 @@ impl<'a> Watch<'a> {
                 }
                 None => {}
             }
-        }
-        Ok(())
-    }
-
-    fn check_budget(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
-        let Some(budget) = self.spec.budget_usd.filter(|_| self.priced < recorder.reports) else {
-            return Ok(());
-        };
-        self.priced = recorder.reports;
-        let spend = self.host.ledger.cycle_spend(&self.host.timeline, recorder.record.id)?;
-        if spend.unpriced_calls > 0 && !std::mem::replace(&mut self.warned_unpriced, true) {
-            recorder.warn("the budget cannot see some calls, because their model has no known price");
-        }
-        if spend.priced() > budget {
-            let message = format!("the cycle spent {}, over its budget of {budget}", spend.priced());
-            return Err(Reason::OverBudget
-                .because(message, "Raise --budget, or use a cheaper model.")
-                .into());
         }
         Ok(())
     }

@@ -44,7 +44,15 @@ pub struct TurnCompleted {
 }
 
 words! {
-    Purpose { Prompt = "prompt", Fix = "fix", Steer = "steer" }
+    Purpose {
+        Prompt = "prompt",
+        Fix = "fix",
+        Steer = "steer",
+        /// From a person, in an imported session.
+        User = "user",
+        /// From an agent to its subagent, in an imported session.
+        Delegate = "delegate",
+    }
 }
 
 /// Text given to the agent.

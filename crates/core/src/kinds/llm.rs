@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Tokens;
+use crate::{Time, Tokens};
 
 /// One source's absolute observation of one model call. The ledger works out what was spent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LlmReported {
-    /// Who saw it: `wire` for a driver.
+    /// Who saw it. A source sees each call that has no key once.
     pub source: String,
     pub provider: Option<String>,
     pub model: Option<String>,
@@ -23,10 +23,45 @@ pub struct LlmReported {
     pub response_id: Option<String>,
     pub session_id: Option<String>,
     pub turn_id: Option<String>,
+    /// The session's cumulative tokens after this call, which identify it where nothing else does.
+    pub running_total: Option<u64>,
+    /// The session whose calls this one may repeat.
+    pub forked_from: Option<Fork>,
+    /// When the call began, if the source says. The event's own time is its end.
+    pub began: Option<Time>,
+    pub extent: Option<Extent>,
+    /// These four describe a call that belongs to no cycle. A cycle's own description wins.
+    pub agent: Option<String>,
+    pub project: Option<String>,
+    pub host: Option<String>,
+    pub requested_by: Option<String>,
 }
 
 impl LlmReported {
+    /// A driver.
     pub const WIRE: &str = "wire";
+    /// An agent's own log file.
+    pub const LOG: &str = "log";
+    pub const OTLP_SPAN: &str = "otlp.span";
+    pub const OTLP_LOG: &str = "otlp.log";
+    /// `spine emit` and the events API.
+    pub const EMIT: &str = "emit";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fork {
+    pub session_id: String,
+    pub at: Time,
+}
+
+crate::words! {
+    /// Marks a report that is not simply one call.
+    Extent {
+        /// The sum of a turn or of an agent's span. It counts only if none of its calls is reported.
+        Sum = "sum",
+        /// One call that names no session. It counts only as a part of a sum that does.
+        Part = "part",
+    }
 }
 
 fn is_zero(count: &u64) -> bool {

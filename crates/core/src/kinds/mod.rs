@@ -4,11 +4,13 @@ mod agent;
 mod control;
 mod cycle;
 mod llm;
+mod outside;
 
 pub use agent::*;
 pub use control::*;
 pub use cycle::*;
 pub use llm::*;
+pub use outside::*;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -88,4 +90,9 @@ kinds! {
     WorkspaceChanged = "workspace.changed",
     CheckStarted = "check.started",
     CheckCompleted = "check.completed",
+    SessionImported = "session.imported",
+    OtelSpan = "otel.span",
+    OtelLog = "otel.log",
+    TokenIssued = "token.issued",
+    TokenRevoked = "token.revoked",
 }

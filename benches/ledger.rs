@@ -1,0 +1,3 @@
+//! Import, report and ingest speed, beside their peers.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Turns outside records into events.
