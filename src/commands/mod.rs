@@ -33,7 +33,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Agents { command: Some(AgentsCommand::Install { names }) } => {
             agents::install_named(&names, json).map(done)
         }
-        Command::Spend(command) => crate::spend::run(&config::open()?, command, json),
+        Command::Spend(command) => crate::spend::run(config::open()?, command, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }

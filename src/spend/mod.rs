@@ -9,7 +9,7 @@ use crate::Verdict;
 #[derive(Subcommand)]
 pub enum Command {}
 
-pub fn run(_host: &Host, command: Command, _json: bool) -> Result<Verdict> {
+pub fn run(_host: Host, command: Command, _json: bool) -> Result<Verdict> {
     let _ = (crate::commands::interrupt_flag, crate::commands::person);
     match command {}
 }
