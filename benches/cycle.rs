@@ -14,7 +14,7 @@ use std::{
 use rig::{FULL, Ran, Rig, SPINE};
 use spine_core::{Approvals, Sandbox, Settings};
 use spine_rehearsal::Step;
-use spine_runner::{Home, workspace::Workspace};
+use spine_runner::workspace::Workspace;
 
 const ROUNDS: usize = 21;
 const TOOL_CALLS: usize = 20;
@@ -99,7 +99,7 @@ fn snapshot() {
     (0..FILES).for_each(|n| rig.write(&format!("repo/{}/{}/{n}.txt", n % 50, n % 1000), &n.to_string()));
     // Git rereads any file that is as new as its index.
     rig.sh("sleep 1; git add . && git -c gc.auto=0 commit -qm files && git gc -q");
-    let (cwd, scratch, home) = (rig.path("repo"), rig.path("scratch"), Home::at(&rig.path("spine")));
+    let (cwd, scratch) = (rig.path("repo"), rig.path("scratch"));
     let settings = Settings {
         sandbox: Sandbox::FullAccess,
         network: true,
@@ -112,12 +112,7 @@ fn snapshot() {
     let ours = || {
         fs::create_dir(&scratch).unwrap();
         assert!(
-            Workspace::snapshot(&scratch, &settings, &home, &[])
-                .unwrap()
-                .changes()
-                .unwrap()
-                .changes
-                .is_empty()
+            Workspace::snapshot(&scratch, &settings, &[], &[]).unwrap().changes().unwrap().changes.is_empty()
         );
         fs::remove_dir_all(&scratch).unwrap();
     };

@@ -22,11 +22,32 @@ pub struct Cli {
 pub enum Command {
     /// Give an agent a task, watch it work, and get the receipt
     Run(Box<RunArgs>),
+    /// Go on with a finished cycle's conversation, as a new cycle
+    Continue(Box<ContinueArgs>),
+    /// Run a finished cycle's task afresh; options change its settings
+    Retry(Box<RetryArgs>),
+    /// Watch a cycle until it finishes, and get the receipt
+    Wait(WaitArgs),
+    /// Say something to the agent of a running cycle
+    Steer {
+        /// An id, a unique prefix or suffix of one, or `last`
+        id: String,
+        text: String,
+    },
+    /// Allow what a waiting cycle asks for
+    Approve(DecideArgs),
+    /// Refuse what a waiting cycle asks for; its turn goes on
+    Deny(DecideArgs),
+    /// Stop a cycle and its children
+    Cancel {
+        /// An id, a unique prefix or suffix of one, or `last`
+        id: String,
+    },
     /// Print a cycle's receipt
     Show(ShowArgs),
     /// List cycles, newest first
     List(ListArgs),
-    /// Print what a cycle changed, as a patch
+    /// Print what a cycle changed, or compare two cycles
     Diff(DiffArgs),
     /// Print stored events
     Events(EventsArgs),
@@ -37,6 +58,18 @@ pub enum Command {
     /// Check messages against the installed agent's own schema
     #[command(subcommand)]
     Wire(WireCommand),
+    /// List the cycles' worktrees
+    Worktrees {
+        /// Remove those whose work is all merged, with their branches
+        #[arg(long)]
+        prune: bool,
+    },
+    /// Serve cycles as MCP tools on standard input and output
+    Mcp {
+        /// Spine's config file, data folder and cache, for an agent that passes on no variables
+        #[arg(long, hide = true, num_args = 3)]
+        home: Option<Vec<PathBuf>>,
+    },
     /// List agents, or install one
     Agents {
         #[command(subcommand)]
@@ -55,6 +88,52 @@ pub struct RunArgs {
     /// Read the task from a file
     #[arg(long, short, value_name = "SPEC.md", conflicts_with = "prompt")]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+#[derive(Args)]
+pub struct ContinueArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    pub id: String,
+    /// What to say next, or `-` to read it from standard input
+    pub text: String,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+#[derive(Args)]
+pub struct RetryArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    pub id: String,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+#[derive(Args)]
+pub struct WaitArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    #[arg(default_value = "last")]
+    pub id: String,
+    /// Give up waiting after this long; the cycle goes on
+    #[arg(long, value_name = "TIME", value_parser = parse::<Limit>)]
+    pub timeout: Option<Limit>,
+    /// Print only the receipt
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct DecideArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    pub id: String,
+    /// Which request, by its `approval_id`; without it, the only one that is waiting
+    #[arg(long, value_name = "ID")]
+    pub approval: Option<String>,
+}
+
+#[derive(Args)]
+pub struct CycleOptions {
     /// The agent, by its name in the config [default: codex]
     #[arg(long, short, value_name = "NAME")]
     pub agent: Option<String>,
@@ -70,6 +149,15 @@ pub struct RunArgs {
     /// Commit the agent's changes if the cycle completes
     #[arg(long)]
     pub commit: bool,
+    /// Work on a new branch in a worktree of its own, and commit the result there
+    #[arg(long)]
+    pub worktree: bool,
+    /// Return at once, and leave the cycle running
+    #[arg(long, short)]
+    pub detach: bool,
+    /// A shell command or URL that gets the receipt as JSON
+    #[arg(long, value_name = "TARGET")]
+    pub on_finish: Vec<String>,
     /// Add a raw field to one of the driver's messages; it is checked first
     #[arg(long = "param", value_name = "METHOD:KEY=JSON", value_parser = parse::<Param>)]
     pub params: Vec<Param>,
@@ -136,6 +224,8 @@ pub struct DiffArgs {
     /// An id, a unique prefix or suffix of one, or `last`
     #[arg(default_value = "last")]
     pub id: String,
+    /// Compare with this cycle's settings and outcome
+    pub other: Option<String>,
 }
 
 #[derive(Args)]
@@ -177,6 +267,12 @@ pub enum WireCommand {
         /// Its parameters, or `-` to read them from standard input
         #[arg(value_name = "JSON")]
         params: String,
+    },
+    /// Stand between your own client and Codex: warn of ignored fields, and record each turn
+    Tap {
+        /// The command, such as `codex app-server`
+        #[arg(required = true, last = true)]
+        command: Vec<String>,
     },
 }
 

@@ -10,12 +10,13 @@ use spine_core::{
     text::{decode, listed, nearest},
 };
 use spine_ledger::{Budgets, Overrides, Terms};
-use spine_runner::{Home, Host};
+use spine_runner::{Home, Host, Policy};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
+    pub cycles: Policy,
     pub prices: Overrides,
     pub budgets: Budgets,
 }
@@ -39,14 +40,15 @@ pub fn home() -> Result<Home> {
 pub fn open() -> Result<Host> {
     let host = open_at(home()?)?;
     if let Err(error) = host.recover() {
-        crate::output::warning(&format!("a lost cycle could not be closed: {error}"));
+        crate::output::warning(&format!("work that a dead process left could not be picked up: {error}"));
     }
     Ok(host)
 }
 
 pub fn open_at(home: Home) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
-    Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })
+    let host = Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })?;
+    Ok(Host { policy: config.cycles, ..host })
 }
 
 impl Config {
@@ -62,10 +64,29 @@ impl Config {
             .map_err(|error| Error { message: format!("{}: {}", path.display(), error.message), ..error })?;
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
-        for program in config.agents.values_mut().filter_map(|agent| agent.command.as_mut()?.first_mut()) {
+        for agent in config.agents.values_mut() {
             // Relative to the current folder, it could be a program that a repository supplies.
-            if program.contains('/') {
+            if let Some(program) =
+                agent.command.iter_mut().flatten().next().filter(|program| program.contains('/'))
+            {
                 *program = locate(Path::new(program), &folder).to_string_lossy().into_owned();
+            }
+            for path in
+                agent.cwd.iter_mut().chain(&mut agent.add_dirs).chain(agent.state_dirs.iter_mut().flatten())
+            {
+                *path = locate(path, &folder);
+            }
+        }
+        for (name, agent) in &config.agents {
+            let known = |other: &String| {
+                config.agents.contains_key(other) || spine_agents::install::Package::named(other).is_some()
+            };
+            if let Some(other) = agent.delegate.iter().find(|other| !known(other)) {
+                return Err(Error::new(format!(
+                    "{}: `{name}` delegates to `{other}`, which is no agent",
+                    path.display()
+                ))
+                .hint("`spine agents` lists them."));
             }
         }
         Ok(config)
@@ -96,6 +117,7 @@ impl Config {
                     Error::new(format!("line {line}: {message}"))
                         .hint("Write a list, in brackets: [\"one\", \"two\"].")
                 }
+                _ if message.contains("is not ") => Error::new(format!("line {line}: {message}")),
                 _ => Error::new(format!("line {line}: {message}"))
                     .hint("Correct that line. The file is TOML, in which text needs quotes."),
             }

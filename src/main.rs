@@ -4,13 +4,14 @@ mod args;
 mod commands;
 mod config;
 mod output;
+mod signals;
 mod spend;
 mod view;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
 use clap::Parser;
-use spine_runner::process::keeper;
+use spine_runner::{detached, process::keeper};
 
 /// How a command that was carried out turned out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub enum Verdict {
     Good,
     /// A failed or cancelled cycle, or findings.
     Bad,
+    /// The exit code of a program that Spine stood in front of.
+    Passed(u8),
 }
 
 impl Verdict {
@@ -31,10 +34,18 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == keeper::ARGUMENT) {
         return keeper::main(&words[2..]);
     }
-    let cli = args::Cli::parse_from(words);
-    match commands::run(cli.command, cli.json) {
+    let done = if words.get(1).is_some_and(|word| word == detached::RUNNER || word == detached::COURIER) {
+        signals::interrupt_flag()
+            .and_then(|interrupted| detached::main(&words[1..], config::open_at, &interrupted))
+            .map(|()| Verdict::Good)
+    } else {
+        let cli = args::Cli::parse_from(words);
+        commands::run(cli.command, cli.json)
+    };
+    match done {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::from(1),
+        Ok(Verdict::Passed(code)) => ExitCode::from(code),
         Err(error) => {
             output::error(&error);
             ExitCode::from(2)

@@ -15,13 +15,13 @@ use super::run::print_receipt;
 use crate::{
     args::{DiffArgs, ListArgs, ShowArgs},
     output::{self, BOLD, CYAN, GREEN, RED},
-    view::{local, status_mark, table},
+    view::{self, local, status_mark, table},
 };
 
 const SCREENFUL: usize = 20;
 
 pub fn show(host: &Host, args: &ShowArgs, json: bool) -> Result<()> {
-    let receipt = host.receipt(host.find(&args.id)?)?;
+    let receipt = host.full_receipt(host.find(&args.id)?)?;
     print_receipt(&receipt, json)?;
     if args.checks && !json {
         for event in host.timeline.read_full(&Query::cycle(receipt.id).kinds(&[CheckCompleted::KIND]))? {
@@ -56,11 +56,7 @@ pub fn list(host: &Host, args: &ListArgs, json: bool) -> Result<()> {
 
 fn row(receipt: &Receipt) -> Vec<String> {
     let (mark, style) = status_mark(receipt.status);
-    let outcome = match receipt.reason {
-        Some(reason) => reason.as_str(),
-        None if receipt.verified => "verified",
-        None => receipt.status.as_str(),
-    };
+    let outcome = view::outcome_word(receipt.status, receipt.reason, receipt.verified);
     vec![
         receipt.id.short(),
         local(receipt.queued_at, "%b %d %H:%M"),
@@ -80,6 +76,14 @@ fn row(receipt: &Receipt) -> Vec<String> {
 
 pub fn diff(host: &Host, args: &DiffArgs, json: bool) -> Result<()> {
     let id = host.find(&args.id)?;
+    if let Some(other) = &args.other {
+        let comparison = host.compare([id, host.find(other)?])?;
+        return if json {
+            output::json(&comparison)
+        } else {
+            output::line(&view::receipt::comparison(&comparison))
+        };
+    }
     let changed = match host.changes(id)? {
         Some(changed) => changed,
         None if !host.is_dispatched(id)? => {

@@ -9,17 +9,15 @@ use std::{
 
 use serde_json::json;
 use spine_agents::{Launch, install::CODEX};
-use spine_core::{Context, Error, Reason, Receipt, Result, Sandbox, Status, text::shell_word};
+use spine_core::{Context, Error, Reason, Receipt, Result, Sandbox, Status, spec::Request, text::shell_word};
 use spine_rehearsal::{ScriptedModel, Step, codex_config};
-use spine_runner::{Home, Host, Request};
+use spine_runner::{Home, Host};
 
-use super::{
-    agents::install,
-    run::{interrupt_flag, run_here},
-};
+use super::{agents::install, run::run_here};
 use crate::{
     Verdict, config,
     output::{self, BOLD, DIM},
+    signals::interrupt_flag,
     view,
 };
 
@@ -74,8 +72,13 @@ pub fn demo(json: bool) -> Result<Verdict> {
     };
     let cycle = |steps: Vec<Step>, commit: bool| -> Result<Receipt> {
         model.script(steps.into_iter().map(|step| step.after(Duration::from_millis(300))));
-        let receipt =
-            run_here(&host, host.resolve(Request { commit, ..request.clone() })?, None, false, &interrupted)?;
+        let receipt = run_here(
+            &host,
+            host.resolve(Request { commit, ..request.clone() }, "demo")?,
+            None,
+            false,
+            &interrupted,
+        )?;
         tell(&(view::receipt::render(&receipt) + "\n"))?;
         if receipt.status == Status::Cancelled {
             Err(Error::new("the demo was interrupted"))
@@ -88,8 +91,8 @@ pub fn demo(json: bool) -> Result<Verdict> {
         "1. A setting under the wrong key. Codex would ignore it, write nothing, and report success.",
         &format!("--param '{WRONG_KEY}'"),
     )?;
-    let spec = host.resolve(Request { params: vec![WRONG_KEY.parse()?], ..request.clone() })?;
-    let refusal = host.dispatch(spec, "demo").err();
+    let task = host.resolve(Request { params: vec![WRONG_KEY.parse()?], ..request.clone() }, "demo")?;
+    let refusal = host.dispatch(task).err();
     refusal.iter().try_for_each(|error| tell(&(output::error_text(error) + "\n")))?;
 
     scene(

@@ -105,7 +105,7 @@ fn examine(host: &Host, report: &mut Report) {
 fn examine_agent(host: &Host, agent: &Agent, version: &str, report: &mut Report) {
     let name = &agent.name;
     let found = Error::new(format!("{version} at {}", agent.program.display()));
-    match Package::named(agent.driver.as_str()).filter(|package| package.version != version) {
+    match agent.tested().filter(|package| package.version != version) {
         Some(package) => {
             report.add(name, Tone::Warn, found.hint(format!("Spine is tested with {}.", package.version)))
         }

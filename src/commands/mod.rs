@@ -1,14 +1,19 @@
 //! One module per group of commands.
 
 mod agents;
+mod control;
 mod cycles;
 mod demo;
 mod doctor;
 mod events;
 mod run;
+mod tap;
 mod wire;
+mod worktrees;
 
-pub use run::{interrupt_flag, person};
+pub use run::person;
+
+pub use crate::signals::interrupt_flag;
 use spine_core::Result;
 
 use crate::{
@@ -21,6 +26,16 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
     let done = |()| Verdict::Good;
     match command {
         Command::Run(args) => run::run(&config::open()?, *args, json),
+        Command::Continue(args) => run::go_on(&config::open()?, *args, json),
+        Command::Retry(args) => run::retry(&config::open()?, *args, json),
+        Command::Wait(args) => control::wait(&config::open()?, &args, json),
+        Command::Steer { id, text } => control::steer(&config::open()?, &id, &text, json).map(done),
+        Command::Approve(args) => control::decide(&config::open()?, &args, true, json).map(done),
+        Command::Deny(args) => control::decide(&config::open()?, &args, false, json).map(done),
+        Command::Cancel { id } => control::cancel(&config::open()?, &id, json).map(done),
+        Command::Worktrees { prune } => worktrees::list(&config::open()?, prune, json).map(done),
+        Command::Mcp { home } => mcp(home.as_deref()).map(done),
+        Command::Wire(WireCommand::Tap { command }) => tap::tap(&command),
         Command::Show(args) => cycles::show(&config::open()?, &args, json).map(done),
         Command::List(args) => cycles::list(&config::open()?, &args, json).map(done),
         Command::Diff(args) => cycles::diff(&config::open()?, &args, json).map(done),
@@ -37,4 +52,17 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }
+}
+
+fn mcp(home: Option<&[std::path::PathBuf]>) -> Result<()> {
+    let host = match home {
+        // Under an agent, whatever this process started would be stopped with it, so it picks nothing up.
+        Some([config_file, data, cache]) => config::open_at(spine_runner::Home {
+            config_file: config_file.clone(),
+            data: data.clone(),
+            cache: cache.clone(),
+        })?,
+        _ => config::open()?,
+    };
+    spine_mcp::serve(host, std::env::var(spine_runner::CAPABILITY).ok().as_deref(), &run::person())
 }

@@ -1,69 +1,93 @@
-//! `spine run`.
+//! `spine run`, `continue` and `retry`.
 
 use std::{
     env,
     fs::File,
     io::{self, IsTerminal, Read},
     sync::{
-        Arc,
         atomic::AtomicBool,
         mpsc::{self, RecvTimeoutError},
     },
     thread,
 };
 
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM},
-    flag,
-};
-use spine_core::{Approvals, Context, CycleSpec, Error, Receipt, Result, Status, text::decode};
-use spine_runner::{Host, MAX_PROMPT_BYTES, Request};
+use spine_core::{Approvals, Context, Error, Receipt, Result, Status, spec::Request, text::decode};
+use spine_runner::{Host, MAX_PROMPT_BYTES, Task};
 
 use crate::{
     Verdict,
-    args::RunArgs,
+    args::{ContinueArgs, CycleOptions, RetryArgs, RunArgs},
     output,
+    signals::{ignore_suspend, interrupt_flag},
     view::{self, ask::Keyboard, live::Live},
 };
 
 pub fn run(host: &Host, args: RunArgs, json: bool) -> Result<Verdict> {
-    let (prompt, used_stdin) = prompt(&args)?;
+    let said = prompt(args.prompt.as_deref(), args.file.as_deref())?;
+    start(host, said, args.options, json, |request| host.resolve(request, &person()))
+}
+
+pub fn go_on(host: &Host, args: ContinueArgs, json: bool) -> Result<Verdict> {
+    let (id, said) = (host.find(&args.id)?, prompt(Some(&args.text), None)?);
+    start(host, said, args.options, json, |changes| host.continuation(id, changes, &person()))
+}
+
+pub fn retry(host: &Host, args: RetryArgs, json: bool) -> Result<Verdict> {
+    let id = host.find(&args.id)?;
+    start(host, (String::new(), false), args.options, json, |changes| host.retry(id, changes, &person()))
+}
+
+fn start(
+    host: &Host,
+    (prompt, used_stdin): (String, bool),
+    options: CycleOptions,
+    json: bool,
+    resolve: impl FnOnce(Request) -> Result<Task>,
+) -> Result<Verdict> {
     let keyboard = Keyboard::open(!used_stdin);
-    let spec = host.resolve(Request {
+    let task = resolve(Request {
         prompt,
-        agent: args.agent,
-        cwd: args.cwd,
-        model: args.model,
-        effort: args.effort,
-        sandbox: args.sandbox,
-        approvals: args.approvals.or(keyboard.is_attended().then_some(Approvals::Ask)),
-        network: args.network,
-        add_dirs: args.add_dirs,
-        checks: args.checks,
-        trust_checks: args.trust_checks,
-        fix: args.fix.unwrap_or(0),
-        timeout: args.timeout,
-        idle_timeout: args.idle_timeout,
-        budget_usd: args.budget,
-        params: args.params,
-        commit: args.commit,
+        agent: options.agent,
+        cwd: options.cwd,
+        model: options.model,
+        effort: options.effort,
+        sandbox: options.sandbox,
+        approvals: options.approvals,
+        attended: !options.detach && keyboard.is_attended(),
+        network: options.network.then_some(true),
+        add_dirs: Some(options.add_dirs).filter(|dirs| !dirs.is_empty()),
+        checks: options.checks,
+        trust_checks: options.trust_checks,
+        fix: options.fix,
+        timeout: options.timeout,
+        idle_timeout: options.idle_timeout,
+        budget_usd: options.budget,
+        params: options.params,
+        commit: options.commit,
+        worktree: options.worktree,
+        on_finish: options.on_finish,
     })?;
-    let receipt = run_here(host, spec, Some(keyboard), args.quiet, &*interrupt_flag()?)?;
-    print_receipt(&receipt, json)?;
-    Ok(Verdict::good_if(receipt.status == Status::Completed))
+    if options.detach {
+        let id = task.id;
+        host.dispatch(task)?.detach()?;
+        return print_receipt(&host.full_receipt(id)?, json).map(|()| Verdict::Good);
+    }
+    report(&run_here(host, task, Some(keyboard), options.quiet, &*interrupt_flag()?)?, json)
 }
 
 /// Runs a cycle in this process, and shows it live.
 pub fn run_here(
     host: &Host,
-    spec: CycleSpec,
+    task: Task,
     keyboard: Option<Keyboard>,
     quiet: bool,
     interrupted: &AtomicBool,
 ) -> Result<Receipt> {
-    let asker =
-        keyboard.filter(|_| spec.settings.approvals == Approvals::Ask).map(|keyboard| (keyboard, person()));
-    let cycle = host.dispatch(spec, &person())?;
+    let asker = keyboard
+        .filter(|_| task.queued.spec.settings.approvals == Approvals::Ask)
+        .map(|keyboard| (keyboard, person()));
+    ignore_suspend()?;
+    let cycle = host.dispatch(task)?;
     let (id, (running, ended)) = (cycle.id(), mpsc::channel::<()>());
     thread::scope(|scope| {
         scope.spawn(move || {
@@ -75,32 +99,17 @@ pub fn run_here(
         let _running = running;
         cycle.run(interrupted)
     })?;
-    host.receipt(id)
+    host.full_receipt(id)
+}
+
+/// Prints a finished cycle's receipt, and gives the verdict that goes with it.
+pub fn report(receipt: &Receipt, json: bool) -> Result<Verdict> {
+    print_receipt(receipt, json)?;
+    Ok(Verdict::good_if(!matches!(receipt.status, Status::Failed | Status::Cancelled)))
 }
 
 pub fn print_receipt(receipt: &Receipt, json: bool) -> Result<()> {
     if json { output::json(receipt) } else { output::line(&view::receipt::render(receipt)) }
-}
-
-/// Set by Ctrl-C and its kin. A second Ctrl-C exits at once, and the keeper still stops the agent.
-pub fn interrupt_flag() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::<AtomicBool>::default();
-    let register = || {
-        flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&interrupted))?;
-        let signals =
-            [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| *signal != SIGHUP || !under_nohup());
-        signals.map(|signal| flag::register(signal, Arc::clone(&interrupted))).collect::<io::Result<Vec<_>>>()
-    };
-    register().context("cannot listen for Ctrl-C")?;
-    Ok(interrupted)
-}
-
-/// Whether hang-ups were already being ignored, which a handler would undo.
-fn under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & 1 == 1)
 }
 
 /// Who is at this terminal.
@@ -111,8 +120,8 @@ pub fn person() -> String {
 }
 
 /// The task, and whether it came from standard input.
-fn prompt(args: &RunArgs) -> Result<(String, bool)> {
-    match (args.prompt.as_deref(), &args.file) {
+fn prompt(given: Option<&str>, file: Option<&std::path::Path>) -> Result<(String, bool)> {
+    match (given, file) {
         (_, Some(path)) if path.as_os_str() != "-" => {
             let name = path.display().to_string();
             Ok((read_text(File::open(path).context(format_args!("cannot read {name}"))?, &name)?, false))

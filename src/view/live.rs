@@ -151,7 +151,7 @@ fn question(request: &ApprovalRequested) -> String {
     let action: String =
         exposed(&request.action).lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect();
     format!(
-        "{YELLOW}? The agent asks to go beyond its sandbox.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
+        "{YELLOW}? The agent asks for approval.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
         reason.unwrap_or_default()
     )
 }

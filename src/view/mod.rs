@@ -27,6 +27,15 @@ pub fn status_mark(status: Status) -> (char, Style) {
     }
 }
 
+/// The one word that says most about how a cycle stands.
+pub fn outcome_word(status: Status, reason: Option<spine_core::Reason>, verified: bool) -> &'static str {
+    match reason {
+        Some(reason) => reason.as_str(),
+        None if verified && status == Status::Completed => "verified",
+        None => status.as_str(),
+    }
+}
+
 /// Status, agent, model and effort, sandbox, time, tokens and dollars.
 pub fn modeline(receipt: &Receipt, now: Time) -> String {
     let (mark, style) = status_mark(receipt.status);

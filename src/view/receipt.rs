@@ -5,13 +5,14 @@ use std::time::Duration;
 use spine_core::{
     Receipt, Status,
     kinds::CheckResult,
-    receipt::{FileChange, FileStatus},
+    receipt::{Branch, FileChange, FileStatus},
+    repeats::Difference,
     text::{counted, grouped, one_line, printable},
     time::brief,
 };
 use spine_timeline::now;
 
-use super::modeline;
+use super::{modeline, status_mark};
 use crate::output::{DIM, GREEN, RED, YELLOW};
 
 /// The rest are in `spine diff`.
@@ -59,11 +60,18 @@ pub fn render(receipt: &Receipt) -> String {
     rows.add_all("tools", tools(receipt));
     rows.add_all("sandbox", sandbox(receipt));
     rows.add_all("usage", usage(receipt));
+    rows.add_all("children", children(receipt));
+    rows.add_all("repeats", repeats(receipt));
     rows.add_all(
         "warning",
         receipt.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}", one_line(warning, 400))),
     );
-    rows.add("cycle", &receipt.id.to_string());
+    let links =
+        [("child of", receipt.parent), ("continues", receipt.continues), ("retries", receipt.retries)];
+    let links: String =
+        links.into_iter().filter_map(|(link, id)| Some(format!(", {link} {}", id?.short()))).collect();
+    rows.add("cycle", &format!("{}{links}", receipt.id));
+    rows.add_all("merge", receipt.merge.iter().map(|command| printable(command)));
     rows.add_all("next", next(receipt));
     rows.0.join("\n")
 }
@@ -127,7 +135,8 @@ fn sandbox(receipt: &Receipt) -> Option<String> {
     let mut parts = vec![format!("enforced by {}", receipt.enforced_by.as_ref()?)];
     parts.push(if requested.network { "network on" } else { "no network" }.to_owned());
     parts.extend(requested.add_dirs.iter().map(|dir| format!("may write to {}", dir.display())));
-    let approved = receipt.approvals.allowed;
+    // An ACP agent's approvals are its own affair, inside the sandbox.
+    let approved = if receipt.driver == spine_core::DriverKind::Acp { 0 } else { receipt.approvals.allowed };
     parts.extend((approved > 0).then(|| format!("{} let past it", counted(approved, "approved action"))));
     Some(one_line(&parts.join(", "), 400))
 }
@@ -152,6 +161,63 @@ fn usage(receipt: &Receipt) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn children(receipt: &Receipt) -> Vec<String> {
+    fn draw(branches: &[Branch], indent: &str, lines: &mut Vec<String>) {
+        for (index, child) in branches.iter().enumerate() {
+            let ((mark, style), last) = (status_mark(child.status), index + 1 == branches.len());
+            let (fork, stem) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let outcome = super::outcome_word(child.status, child.reason, child.verified);
+            let (id, agent, cost) =
+                (child.id.short(), one_line(&child.agent, 20), child.tree.spend.cost_text());
+            lines.push(format!(
+                "{indent}{fork}{id} {style}{mark} {outcome}{style:#} · {agent} · {cost} · {}",
+                child.task
+            ));
+            draw(&child.tree.children, &format!("{indent}{stem}"), lines);
+        }
+    }
+    let Some(tree) = &receipt.tree else { return Vec::new() };
+    let mut lines =
+        vec![format!("{} with this cycle's own {}", tree.spend.cost_text(), receipt.spend.cost_text())];
+    draw(&tree.children, "", &mut lines);
+    lines
+}
+
+fn repeats(receipt: &Receipt) -> Vec<String> {
+    let Some(repeated) = &receipt.repeated else { return Vec::new() };
+    let ids: Vec<String> = receipt.repeats.iter().rev().take(5).map(|id| id.short()).collect();
+    let head = format!(
+        "{YELLOW}it has failed this way {} times, for {}{YELLOW:#}; earlier: {}",
+        repeated.times,
+        repeated.cost_usd,
+        ids.join(", ")
+    );
+    let tried =
+        if repeated.changed.is_empty() { "nothing was changed in between" } else { "changed to no effect:" };
+    [head, tried.to_owned()]
+        .into_iter()
+        .chain(repeated.changed.iter().map(|difference| format!("  {}", difference.text())))
+        .collect()
+}
+
+/// Two cycles side by side.
+pub fn comparison(comparison: &spine_runner::Comparison) -> String {
+    let [first, second] = comparison.ids.map(|id| id.short());
+    let mut rows = Rows(vec![format!(
+        "{first} → {second}{}",
+        if comparison.same_failure { ": they failed the same way" } else { "" }
+    )]);
+    for (label, differences) in [
+        ("requested", &comparison.requested),
+        ("effective", &comparison.effective),
+        ("outcome", &comparison.outcome),
+    ] {
+        let same = differences.is_empty().then(|| format!("{DIM}the same{DIM:#}"));
+        rows.add_all(label, differences.iter().map(Difference::text).chain(same));
+    }
+    rows.0.join("\n")
 }
 
 fn next(receipt: &Receipt) -> Vec<String> {

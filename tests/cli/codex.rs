@@ -28,6 +28,14 @@ fn a_patch_is_a_tool_call_whether_applied_or_rejected() {
 }
 
 #[test]
+fn a_command_that_codex_refuses_is_denied_and_a_log_that_quotes_a_denial_is_not() {
+    let rig = Rig::new();
+    rig.write("repo/app.log", "mount: /data: Read-only file system\n");
+    rig.model.script([Step::shell("cat app.log"), Step::shell("rm -rf app.log")]);
+    like(&rig.run(&[]), json!({"reason": "blocked", "tools": {"calls": 2, "failed": 0, "denied": 1}}));
+}
+
+#[test]
 fn a_denial_inside_a_script_is_seen() {
     let rig = Rig::new();
     rig.model.script([Step::tool("exec", json!(r#"text(await tools.exec_command({cmd: "touch a.txt"}));"#))]);

@@ -107,6 +107,26 @@ fn spine_commits_what_a_sandboxed_agent_cannot() {
 }
 
 #[test]
+fn what_is_committed_is_what_passed() {
+    let rig = Rig::new();
+    rig.model.script([Step::shell("echo bad > a.txt"), Step::say("first"), Step::shell("echo ok >> lock")]);
+    let checks =
+        ["--check", "sed -i s/bad/good/ a.txt; date > report", "--check", "touch lock; grep -q ok lock"];
+    like(
+        &rig.run(&[&FULL[..], &checks, &["--commit", "--fix", "1"]].concat()),
+        json!({"verified": true, "warnings": []}),
+    );
+    assert_eq!(rig.sh("git show HEAD:a.txt HEAD:lock; git status --short"), "good\nok\n?? report\n");
+}
+
+#[test]
+fn the_agents_own_files_are_not_its_work() {
+    let rig = Rig::new();
+    rig.model.script([Step::shell("touch a.txt")]);
+    assert_eq!(changed_paths(&rig.run(&["--cwd", "../home"])), ["a.txt"]);
+}
+
+#[test]
 fn an_agents_own_commits_are_listed() {
     let rig = Rig::new();
     rig.model.script([Step::shell("echo x > a.txt; git add . && git commit -m 'Add a'")]);

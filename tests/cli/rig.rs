@@ -4,17 +4,18 @@ use std::{
     env,
     ffi::OsStr,
     fs,
+    io::{BufRead, BufReader, Lines, Write},
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
+    process::{Child, ChildStdout, Command, Output, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use spine_agents::install::{CODEX, Package};
-use spine_rehearsal::{ScriptedModel, codex_config};
+use spine_agents::install::{PACKAGES, Package};
+use spine_rehearsal::{GEMINI_SETTINGS, ScriptedModel, claude_env, codex_config, gemini_env};
 use tempfile::TempDir;
 
 pub const SPINE: &str = env!("CARGO_BIN_EXE_spine");
@@ -65,8 +66,14 @@ impl Rig {
         );
         rig.write("repo/README.md", "one\ntwo\n");
         fs::create_dir(rig.path("bin")).unwrap();
-        symlink(pinned(&CODEX), rig.path("bin/codex")).unwrap();
-        symlink(which::which("git").unwrap(), rig.path("bin/git")).unwrap();
+        rig.write("home/.gemini/settings.json", GEMINI_SETTINGS);
+        // First on PATH, so that no copy of this machine's own is ever found.
+        for package in PACKAGES {
+            symlink(pinned(package), rig.path("bin").join(package.name)).unwrap();
+        }
+        for program in ["git", "node"] {
+            symlink(which::which(program).unwrap(), rig.path("bin").join(program)).unwrap();
+        }
         rig.sh("git init -q && git add . && git commit -qm first");
         rig
     }
@@ -107,6 +114,7 @@ impl Rig {
             .env("SPINE_HOME", self.path("spine"))
             .env("USER", "tester")
             .env("TZ", "UTC");
+        command.envs(claude_env(self.model.url())).envs(gemini_env(self.model.url()));
         command.env("PATH", format!("{}:/usr/bin:/bin", self.text_path("bin")));
         command
     }
@@ -146,6 +154,24 @@ impl Rig {
 
     pub fn events(&self, kind: &str) -> Vec<Value> {
         self.spine(&["events", "--json", "--full", "--kind", kind]).exits(0).json_lines()
+    }
+
+    /// Dispatches a cycle with no terminal of its own, and returns its id.
+    pub fn detach(&self, prompt: &str, options: &[&str]) -> String {
+        self.json(&[&["run", prompt, "--detach"], options].concat())["id"].as_str().unwrap().to_owned()
+    }
+
+    pub fn wait(&self, id: &str) -> Value {
+        self.spine(&["wait", id, "--json", "--timeout", "5m"]).receipt()
+    }
+
+    pub fn await_status(&self, id: &str, status: &str) {
+        eventually(status, || self.json(&["show", id])["status"] == status);
+    }
+
+    /// Detached runners end a moment after their receipts.
+    pub fn await_no_process(&self) {
+        eventually("the last process's end", || self.processes().is_empty());
     }
 
     pub fn await_file(&self, relative: &str) {
@@ -198,6 +224,49 @@ impl Drop for Running {
         if let Some(child) = &mut self.0 {
             child.kill().and_then(|()| child.wait()).ok();
         }
+    }
+}
+
+/// Talks JSON-RPC to a child, one message a line.
+pub struct Client {
+    running: Running,
+    lines: Lines<BufReader<ChildStdout>>,
+    calls: u64,
+}
+
+impl Client {
+    pub fn start(command: &mut Command) -> Self {
+        let mut running = Running::spawn(command.stdin(Stdio::piped()));
+        let lines = BufReader::new(running.0.as_mut().unwrap().stdout.take().unwrap()).lines();
+        Self { running, lines, calls: 0 }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.running.0.as_mut().unwrap().stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    }
+
+    pub fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        self.lines.by_ref().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).find(wanted).unwrap()
+    }
+
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        let id = self.calls;
+        self.write(
+            format!(
+                "{}\n",
+                serde_json::json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+            )
+            .as_bytes(),
+        );
+        let reply = self.until(|message| message["id"] == id && message.get("method").is_none());
+        reply.get("result").unwrap_or_else(|| panic!("{reply}")).clone()
+    }
+
+    pub fn finish(mut self) -> Ran {
+        drop(self.running.0.as_mut().unwrap().stdin.take());
+        self.lines.for_each(drop);
+        self.running.finish()
     }
 }
 

@@ -67,7 +67,10 @@ fn a_killed_runner_takes_its_tree_and_is_closed_as_lost() {
         &rig.json(&["list"]),
         json!([{"status": "failed", "reason": "runner_lost", "cost_usd": 0.0094, "usage_complete": false, "changes": {"files": files}}]),
     );
-    assert_eq!((rig.events("cycle.finished").len(), rig.sh("ls -A ../spine/run")), (1, String::new()));
+    assert_eq!(
+        (rig.events("cycle.finished").len(), rig.sh("ls -A -I locks ../spine/run")),
+        (1, String::new())
+    );
 }
 
 #[test]
@@ -94,6 +97,8 @@ fn ctrl_c_cancels_and_leaves_nothing_of_the_sandbox_behind() {
     leaves_only_the_bystander(&rig, || {
         let runner = rig.start(&[]);
         rig.await_file("repo/escaped");
+        // Ctrl-Z must not suspend the runner, which would then miss this.
+        runner.signal(Signal::TSTP);
         runner.signal(Signal::INT);
         like(&runner.finish().receipt(), json!({"status": "cancelled", "reason": null}));
     });

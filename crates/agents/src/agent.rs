@@ -3,13 +3,14 @@
 use std::{
     collections::BTreeMap,
     env,
+    num::NonZeroUsize,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
-use spine_core::{DriverKind, Error, Result, Sandbox, text::last_line};
+use spine_core::{Approvals, DriverKind, Error, Result, Sandbox, Usd, text::last_line, time::Limit};
 
-use crate::{Driver, Job, Launch, Login, codex, install::Package, wire::Protocol};
+use crate::{Driver, Job, Launch, Login, acp, claude, codex, install::Package, wire::Protocol};
 
 /// One `[agents.NAME]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,6 +24,31 @@ pub struct AgentConfig {
     /// Added to the inherited environment.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Added to the agent's own system prompt.
+    pub instructions: Option<String>,
+    /// The folder that it works in, unless a task names another.
+    pub cwd: Option<PathBuf>,
+    pub approvals: Option<Approvals>,
+    #[serde(default)]
+    pub network: bool,
+    #[serde(default)]
+    pub add_dirs: Vec<PathBuf>,
+    /// Run on every cycle, before a task's own.
+    #[serde(default)]
+    pub checks: Vec<String>,
+    pub timeout: Option<Limit>,
+    pub idle_timeout: Option<Limit>,
+    pub budget: Option<Usd>,
+    /// How many of its cycles may run at once on this host.
+    pub max_running: Option<NonZeroUsize>,
+    /// The agents that it may hand tasks to.
+    #[serde(default)]
+    pub delegate: Vec<String>,
+    /// Commands and URLs that get the receipt of each of its cycles.
+    #[serde(default)]
+    pub on_finish: Vec<String>,
+    /// Where it keeps its own files. An ACP agent may write there at every sandbox level.
+    pub state_dirs: Option<Vec<PathBuf>>,
 }
 
 /// An agent whose program was found.
@@ -39,10 +65,11 @@ pub struct Agent {
 impl Agent {
     /// Finds the program: the configured `command`, or else the usual name on `PATH`, or else Spine's own copy.
     pub fn locate(name: &str, config: AgentConfig, cache: &Path) -> Result<Self> {
-        let package = Package::named(name);
+        let package = Package::named(name)
+            .filter(|package| config.driver.is_none_or(|driver| driver == package.driver));
         let driver = config.driver.or(package.map(|package| package.driver)).ok_or_else(|| {
             Error::new(format!("the agent `{name}` has no driver"))
-                .hint(format!("Add `driver = \"codex\"` under [agents.{name}] in the config."))
+                .hint(format!("Set `driver` to codex, claude or acp under [agents.{name}] in the config."))
         })?;
         let path = config.env.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
         let find = |program: &str| {
@@ -86,10 +113,43 @@ impl Agent {
 
     /// A driver for one run of the agent's process. It refuses a job that the agent would not honour.
     pub fn drive(&self, job: Job) -> Result<Box<dyn Driver>> {
-        match self.driver {
-            DriverKind::Codex => Ok(Box::new(codex::Codex::new(self.clone(), job)?)),
-            other => Err(Error::new(format!("this version has no `{other}` driver"))),
-        }
+        Ok(match self.driver {
+            DriverKind::Codex => Box::new(codex::Codex::new(self.clone(), job)?),
+            DriverKind::Claude => Box::new(claude::Claude::new(self.clone(), job)?),
+            DriverKind::Acp => Box::new(acp::Acp::new(self.clone(), job)?),
+        })
+    }
+
+    /// The package that supplies the command line, when the config gives none.
+    pub(crate) fn package(&self) -> Option<&'static Package> {
+        Package::named(&self.name).filter(|_| self.config.command.is_none())
+    }
+
+    /// The release of this agent that Spine is tested with, if it knows the agent.
+    pub fn tested(&self) -> Option<&'static Package> {
+        let words = self.config.command.iter().flatten().map(Path::new).chain([self.program.as_path()]);
+        let by_program = words
+            .filter_map(|word| Package::named(word.file_stem()?.to_str()?))
+            .find(|package| package.driver == self.driver);
+        Package::named(self.driver.as_str()).or(by_program)
+    }
+
+    fn variable(&self, name: &str) -> Option<PathBuf> {
+        self.config.env.get(name).map(PathBuf::from).or_else(|| env::var_os(name).map(PathBuf::from))
+    }
+
+    /// Where the agent keeps its own files, which are no part of its work.
+    pub fn state_dirs(&self) -> Vec<PathBuf> {
+        let in_home = |name: &str| Some(self.variable("HOME")?.join(name));
+        let usual = match self.driver {
+            DriverKind::Codex => vec![self.variable("CODEX_HOME").or(in_home(".codex"))],
+            DriverKind::Claude => {
+                vec![self.variable("CLAUDE_CONFIG_DIR").or(in_home(".claude")), in_home(".claude.json")]
+            }
+            DriverKind::Acp => vec![self.tested().and_then(|package| in_home(package.state_dir?))],
+        };
+        let folders = self.config.state_dirs.clone().unwrap_or_else(|| usual.into_iter().flatten().collect());
+        folders.into_iter().map(|folder| folder.canonicalize().unwrap_or(folder)).collect()
     }
 
     pub fn version(&self) -> Result<String> {
@@ -102,19 +162,25 @@ impl Agent {
     pub fn protocol(&self) -> Result<Protocol> {
         match self.driver {
             DriverKind::Codex => codex::protocol(self, Some(&self.version()?)),
-            other => Err(Error::new(format!("this version has no `{other}` driver"))),
+            DriverKind::Claude => {
+                Err(claude::no_schema().hint("Spine compares the settings that it reports instead."))
+            }
+            DriverKind::Acp => Ok(acp::protocol()),
         }
     }
 
     /// Whether the agent's own log-in is what opens `provider`.
     pub fn logs_in_to(&self, provider: &str) -> bool {
-        self.driver != DriverKind::Codex || provider == "openai"
+        matches!(provider, "openai" | "anthropic")
     }
 
     pub fn login(&self) -> Result<Login> {
         match self.driver {
             DriverKind::Codex => codex::login(self),
-            other => Err(Error::new(format!("this version has no `{other}` driver"))),
+            DriverKind::Claude => claude::login(self),
+            DriverKind::Acp => Ok(Login::Present(
+                "ACP reports none; an agent that needs one refuses to open a session".to_owned(),
+            )),
         }
     }
 }

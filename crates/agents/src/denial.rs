@@ -8,6 +8,12 @@ use spine_core::{Settings, kinds::ToolStatus};
 use crate::Shield;
 
 const NO_WRITE: &str = "read-only file system";
+/// As Python, Node and Rust word it.
+const NO_WRITE_WITH_CODE: &[&str] = &[
+    "[errno 30] read-only file system",
+    "erofs: read-only file system",
+    "read-only file system (os error 30)",
+];
 const NO_NETWORK: &[&str] = &[
     "could not resolve host",
     "couldn't connect to server",
@@ -46,6 +52,7 @@ impl Matcher {
         let has =
             |error: &str| if failed { line.contains(error) } else { line.ends_with(&format!(": {error}")) };
         has(NO_WRITE)
+            || NO_WRITE_WITH_CODE.iter().any(|phrase| line.contains(phrase))
             || (failed && line.contains("operation not permitted"))
             || (has("permission denied") && self.hidden.iter().any(|path| line.contains(path)))
             || (failed && self.offline && NO_NETWORK.iter().any(|phrase| line.contains(phrase)))
@@ -65,6 +72,7 @@ mod tests {
             (true, "/bin/bash: line 1: a.txt: Read-only file system", Denied),
             (false, "touch: cannot touch 'a': Read-only file system\ndone", Denied),
             (true, "OSError: [Errno 30] Read-only file system: 'a'", Denied),
+            (false, "OSError: [Errno 30] Read-only file system: 'a'", Denied),
             (true, "cat: /srv/spine/timeline.db: Permission denied", Denied),
             (true, "curl: (6) Could not resolve host: example.com", Denied),
             (true, "bash: ./build.sh: Permission denied", Failed),

@@ -1,11 +1,20 @@
 //! What the runner needs from every driver.
 
-use std::time::Instant;
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 use spine_core::{CycleId, Failure, Payload, Reason, Result, Settings, spec::Param};
 
 use crate::{Launch, Shield};
+
+/// The name under which an agent knows Spine's MCP server.
+pub const MCP_NAME: &str = "spine";
+
+/// How long a command may report in after its turn has ended. One that is still running then is stopped.
+pub const STRAGGLERS: Duration = Duration::from_secs(5);
 
 /// One run of an agent's process.
 #[derive(Clone, Debug)]
@@ -16,6 +25,13 @@ pub struct Job {
     /// The conversation to go on with.
     pub resume: Option<String>,
     pub shield: Shield,
+    /// 0, then one more for each fix.
+    pub round: u32,
+    pub instructions: Option<String>,
+    /// Spine's MCP server, for an agent that may delegate.
+    pub mcp: Option<Launch>,
+    /// A folder for the driver's own files, hidden from sandboxed commands.
+    pub scratch: PathBuf,
 }
 
 /// Something that the runner must do, in order.
@@ -27,6 +43,8 @@ pub enum Step {
     Record(Payload),
     /// The agent has confirmed its settings and its sandbox works: it may be given the prompt.
     Ready,
+    /// The agent no longer wants an answer to this approval.
+    Withdrawn(String),
     /// A model call may have gone unreported.
     Unreported,
     /// The agent and its subagents have stopped working.

@@ -23,6 +23,10 @@ pub struct Package {
     pub version: &'static str,
     /// Roughly what it takes on disk, for a progress bar.
     pub megabytes: u64,
+    /// What makes the program speak its driver's protocol, where the driver does not know.
+    pub args: &'static [&'static str],
+    /// Where it keeps its own files, under the user's home, if Spine's sandbox must let it.
+    pub state_dir: Option<&'static str>,
 }
 
 pub const CODEX: Package = Package {
@@ -32,9 +36,33 @@ pub const CODEX: Package = Package {
     npm: "@openai/codex",
     version: "0.177.3",
     megabytes: 430,
+    args: &[],
+    state_dir: None,
 };
 
-pub const PACKAGES: &[&Package] = &[&CODEX];
+pub const CLAUDE: Package = Package {
+    name: "claude",
+    title: "Claude Code",
+    driver: DriverKind::Claude,
+    npm: "@anthropic-ai/claude-code",
+    version: "2.1.358",
+    megabytes: 330,
+    args: &[],
+    state_dir: None,
+};
+
+pub const GEMINI: Package = Package {
+    name: "gemini",
+    title: "Gemini CLI",
+    driver: DriverKind::Acp,
+    npm: "@google/gemini-cli",
+    version: "0.72.0",
+    megabytes: 130,
+    args: &["--acp"],
+    state_dir: Some(".gemini"),
+};
+
+pub const PACKAGES: &[&Package] = &[&CODEX, &CLAUDE, &GEMINI];
 
 impl Package {
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -54,13 +82,16 @@ impl Package {
         self.program_in(&self.folder(cache))
     }
 
-    /// The native program in the package that npm chose for this platform, which needs no Node to run.
+    /// The native program in the package that npm chose for this platform, or else the script that needs Node.
     fn program_in(&self, folder: &Path) -> Option<PathBuf> {
         let children =
             |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let scope = folder.join("node_modules").join(self.npm).parent()?.to_owned();
-        let targets = children(scope).flat_map(|package| children(package.join("vendor")));
-        targets.map(|target| target.join("bin").join(self.name)).find(|program| program.is_file())
+        let places = children(scope).flat_map(|package| {
+            children(package.join("vendor")).map(|target| target.join("bin")).chain([package])
+        });
+        let scripts = Some(folder.join("node_modules/.bin")).filter(|_| self.driver == DriverKind::Acp);
+        places.chain(scripts).map(|place| place.join(self.name)).find(|program| program.is_file())
     }
 
     /// Returns the program, installing it first if need be. Several processes may call this at once.
@@ -85,7 +116,7 @@ impl Package {
         let flags =
             ["--ignore-scripts", "--include=optional", "--no-audit", "--no-fund", "--no-update-notifier"];
         let args = ["install", "--prefix", &prefix, &wanted].into_iter().chain(flags);
-        let ran = Launch::new(npm, args).in_folder(&staging).run_within(PATIENCE)?;
+        let ran = Launch::new(npm, args).in_folder(&staging).run_within(PATIENCE, &[])?;
         ran.success()
             .map_err(|error| error.hint("Check that npm can reach its registry, then try again."))?;
         fs::rename(&staging, &folder).context(&cannot_write)?;

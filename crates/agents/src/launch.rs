@@ -3,10 +3,10 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, Read, Seek},
+    io::{self, Read, Seek, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Child, Command, ExitStatus},
     thread,
     time::{Duration, Instant},
 };
@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use spine_core::{Context, Error, Result, text::one_line};
 
 /// Variables that must reach no agent and no check.
-pub const SPINE_SECRETS: &[&str] = &["SPINE_TOKEN", "SPINE_DATABASE_URL"];
+pub const SPINE_SECRETS: &[&str] = &["SPINE_TOKEN", "SPINE_DATABASE_URL", "SPINE_CAPABILITY"];
 
 /// How long a question such as `--version` may take.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -72,20 +72,18 @@ impl Launch {
 
     /// Runs a short command to its end.
     pub fn run(&self) -> Result<Ran> {
-        self.run_within(PATIENCE)
+        self.run_within(PATIENCE, &[])
     }
 
-    pub fn run_within(&self, patience: Duration) -> Result<Ran> {
+    pub fn run_within(&self, patience: Duration, input: &[u8]) -> Result<Ran> {
         let line = one_line(&format!("{} {}", self.program.display(), self.args.join(" ")), 200);
         // Files, not pipes: a stray grandchild that holds a pipe open would hang the read.
         let run = || {
             let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+            let mut stdin = tempfile::tempfile()?;
+            stdin.write_all(input).and_then(|()| stdin.rewind())?;
             let mut command = self.command();
-            command
-                .stdin(Stdio::null())
-                .stdout(stdout.try_clone()?)
-                .stderr(stderr.try_clone()?)
-                .process_group(0);
+            command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
             Ok((wait(command.spawn()?, patience)?, contents(stdout)?, contents(stderr)?))
         };
         match io::Result::context(run(), format_args!("cannot run `{line}`"))? {

@@ -76,7 +76,10 @@ impl Record {
                 work.effective = Some(configured.effective.clone());
             }
             Payload::SandboxProbed(probe) => work.enforced_by.clone_from(&probe.enforced_by),
-            Payload::MessageSent(message) if message.purpose == Purpose::Fix => work.fixes += 1,
+            Payload::MessageSent(message) => {
+                work.turns += 1;
+                work.fixes += u32::from(message.purpose == Purpose::Fix);
+            }
             Payload::MessageReceived(message) if !message.reasoning && message.subagent.is_none() => {
                 work.answer = Some(message.text.clone());
             }
@@ -130,7 +133,10 @@ impl Record {
             model: reported_model.or_else(|| spec.settings.model.clone()),
             host: self.queued.host.clone(),
             requested_by: self.queued.requested_by.clone(),
-            parent: None,
+            parent: self.queued.links.parent,
+            continues: self.queued.links.continues,
+            retries: self.queued.links.retries,
+            project: self.queued.links.project.clone(),
             trace_id: self.id.trace(),
             root_span_id: self.id.root_span(),
             session_id: work.session_id,
@@ -142,6 +148,8 @@ impl Record {
             enforced_by: work.enforced_by,
             answer: work.answer,
             changes: work.changes,
+            worktree: spec.worktree.clone(),
+            merge: work.merge,
             checks: work.checks,
             fixes: work.fixes,
             tools: work.tools,
@@ -149,7 +157,10 @@ impl Record {
             spend,
             usage_complete: finished.is_some_and(|finished| finished.usage_complete),
             warnings: work.warnings,
-            repeats: Vec::new(),
+            fingerprint: work.fingerprint,
+            repeats: work.repeats,
+            repeated: None,
+            tree: None,
         }
     }
 }

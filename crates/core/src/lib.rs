@@ -9,6 +9,7 @@ pub mod kinds;
 pub mod money;
 pub mod reading;
 pub mod receipt;
+pub mod repeats;
 pub mod spec;
 pub mod text;
 pub mod time;

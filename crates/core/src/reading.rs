@@ -98,6 +98,18 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
             (Plain, if answer.allow { "approved" } else { "refused" }, format!("by {}", answer.by))
         }
         Payload::CancelRequested(cancel) => (Plain, "cancel", format!("asked by {}", cancel.by)),
+        Payload::SteerRequested(steer) => (Quiet, "steer", format!("asked by {}: {}", steer.by, steer.text)),
+        Payload::DelegationRequested(asked) => (Quiet, "delegate", asked.request.prompt),
+        Payload::ChildDispatched(link) => match link.refused {
+            Some(why) => (Warn, "child", why),
+            None => (Plain, "child", link.child.short()),
+        },
+        Payload::FailureSeen(seen) => (Quiet, "failure", format!("number {} of its kind", seen.occurrence)),
+        Payload::HookAttempted(hook) => match hook.error {
+            None => (Plain, "receipt", format!("delivered to {}", hook.target)),
+            Some(error) if hook.given_up => (Bad, "receipt", format!("given up on {}: {error}", hook.target)),
+            Some(error) => (Warn, "receipt", format!("attempt {} on {}: {error}", hook.attempt, hook.target)),
+        },
         Payload::LlmReported(call) => {
             let model = call.model.as_deref().unwrap_or("unknown model");
             (

@@ -1,13 +1,14 @@
 //! The answers about one cycle: has it finished, what did it produce, did it work, what did it cost?
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CycleId, DriverKind, Error, Settings, SpanId, Spend, Time, TraceId,
     kinds::{ApprovalRequested, CheckResult},
-    spec::Effective,
+    repeats::Repeated,
+    spec::{Effective, Worktree},
     words,
 };
 
@@ -88,7 +89,7 @@ pub struct Commit {
 pub struct Changes {
     pub files: Vec<FileChange>,
     pub commits: Vec<Commit>,
-    /// New files and folders that git ignores. They are named, and neither compared nor committed.
+    /// Ignored files that were written, and new ignored folders. They are named, and neither compared nor committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
 }
@@ -96,6 +97,11 @@ pub struct Changes {
 impl Changes {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.commits.is_empty()
+    }
+
+    /// An ignored folder does not count, since merely running code makes caches.
+    pub fn touches_anything(&self) -> bool {
+        !self.is_empty() || self.ignored.iter().any(|path| !path.ends_with('/'))
     }
 
     /// `14 files, +1,770 −212, commit 0abf1bb`.
@@ -153,6 +159,31 @@ pub struct Work {
     pub tools: ToolCounts,
     pub approvals: ApprovalCounts,
     pub warnings: Vec<String>,
+    /// How many messages the agent was given.
+    pub turns: u32,
+    pub merge: Option<String>,
+    pub fingerprint: Option<String>,
+    pub repeats: Vec<CycleId>,
+}
+
+/// A cycle's descendants, and what it and they have spent together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tree {
+    #[serde(flatten)]
+    pub spend: Spend,
+    pub children: Vec<Branch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Branch {
+    pub id: CycleId,
+    pub agent: String,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub verified: bool,
+    pub task: String,
+    #[serde(flatten)]
+    pub tree: Tree,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +209,9 @@ pub struct Receipt {
     pub host: String,
     pub requested_by: String,
     pub parent: Option<CycleId>,
+    pub continues: Option<CycleId>,
+    pub retries: Option<CycleId>,
+    pub project: Option<PathBuf>,
     pub trace_id: TraceId,
     pub root_span_id: SpanId,
     pub session_id: Option<String>,
@@ -189,6 +223,9 @@ pub struct Receipt {
     pub enforced_by: Option<String>,
     pub answer: Option<String>,
     pub changes: Changes,
+    pub worktree: Option<Worktree>,
+    /// The command that merges its worktree, if that holds work.
+    pub merge: Option<String>,
     pub checks: Vec<CheckResult>,
     pub fixes: u32,
     pub tools: ToolCounts,
@@ -198,11 +235,34 @@ pub struct Receipt {
     /// False when a call may have gone unreported, as after a kill or while the cycle runs.
     pub usage_complete: bool,
     pub warnings: Vec<String>,
+    /// Equal for cycles in one project that failed the same way.
+    pub fingerprint: Option<String>,
     /// Earlier cycles that failed the same way.
     pub repeats: Vec<CycleId>,
+    pub repeated: Option<Repeated>,
+    pub tree: Option<Tree>,
 }
 
 impl Receipt {
+    /// The receipt for a model to read, which pays for every token and wrote the prompt itself.
+    pub fn brief_json(&self) -> String {
+        let mut receipt = serde_json::json!(self);
+        let dull = [
+            "prompt",
+            "host",
+            "trace_id",
+            "root_span_id",
+            "session_id",
+            "queued_at",
+            "started_at",
+            "fingerprint",
+        ];
+        if let Some(fields) = receipt.as_object_mut() {
+            fields.retain(|key, value| !value.is_null() && !dull.contains(&key.as_str()));
+        }
+        receipt.to_string()
+    }
+
     /// How long it ran, or has run by `now`.
     pub fn elapsed(&self, now: Time) -> Duration {
         self.finished_at.unwrap_or(now).since(self.started_at.unwrap_or(self.queued_at))

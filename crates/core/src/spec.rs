@@ -5,7 +5,7 @@ use std::{path::PathBuf, str::FromStr};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Usd, time::Limit};
+use crate::{CycleId, Error, Usd, time::Limit};
 
 /// An enum with one spelling per variant, shared by flags, config, JSON and messages.
 #[macro_export]
@@ -128,6 +128,72 @@ impl FromStr for Param {
     }
 }
 
+/// A branch and checkout of the cycle's own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    /// The checkout that it branches from, and is merged back into.
+    pub repository: PathBuf,
+    pub path: PathBuf,
+    pub branch: String,
+}
+
+impl Worktree {
+    pub fn merge_command(&self) -> String {
+        format!(
+            "git -C {} merge {}",
+            crate::text::shell_word(&self.repository.to_string_lossy()),
+            self.branch
+        )
+    }
+}
+
+/// How a cycle stands to others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Links {
+    /// The repository that it works on, or its folder outside one.
+    pub project: Option<PathBuf>,
+    /// The cycle whose agent dispatched it.
+    pub parent: Option<CycleId>,
+    /// The cycle whose conversation it goes on with.
+    pub continues: Option<CycleId>,
+    pub retries: Option<CycleId>,
+    /// It continues a parent with its child's receipt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub woken: bool,
+    /// Another client runs it, and `spine wire tap` only listens.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tapped: bool,
+}
+
+/// A task as asked for. What is left out comes from the agent's config, then from the defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    pub prompt: String,
+    pub agent: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub sandbox: Option<Sandbox>,
+    pub approvals: Option<Approvals>,
+    /// Whether a person is there to answer approvals.
+    pub attended: bool,
+    pub network: Option<bool>,
+    pub add_dirs: Option<Vec<PathBuf>>,
+    pub checks: Vec<String>,
+    pub trust_checks: bool,
+    pub fix: Option<u32>,
+    pub timeout: Option<Limit>,
+    pub idle_timeout: Option<Limit>,
+    pub budget_usd: Option<Usd>,
+    pub params: Vec<Param>,
+    pub commit: bool,
+    pub worktree: bool,
+    /// Commands and URLs that get the receipt, beside those in the config.
+    pub on_finish: Vec<String>,
+}
+
 /// A task with every default filled in. It holds no secrets: an agent's environment stays in the config.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CycleSpec {
@@ -149,6 +215,7 @@ pub struct CycleSpec {
     pub budget_usd: Option<Usd>,
     #[serde(default)]
     pub commit: bool,
+    pub worktree: Option<Worktree>,
 }
 
 #[cfg(test)]

@@ -2,10 +2,14 @@
 //!
 //! Every call reports the same usage, so totals can be checked by multiplication.
 
+mod anthropic;
+mod google;
 mod openai;
 mod script;
 mod server;
 
+pub use anthropic::claude_env;
+pub use google::{GEMINI_SETTINGS, gemini_env};
 pub use openai::codex_config;
 pub use script::Step;
 pub use server::ScriptedModel;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::script::Action;
 
-pub(crate) fn stream(action: &Action, key: &str) -> Vec<Value> {
+pub(crate) fn stream(action: &Action, key: &str, _request: &[u8]) -> Vec<Value> {
     let mut item = match action {
         Action::Shell(command) => call("exec_command", &json!({"cmd": command}), key),
         Action::Tool { name, input } => call(name, input, key),

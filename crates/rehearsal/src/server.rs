@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::{
-    Step, openai,
+    Step, anthropic, google, openai,
     script::{Action, Scripts},
 };
 
@@ -90,6 +90,8 @@ impl ScriptedModel {
 async fn answer(State(stage): State<Shared>, uri: Uri, body: Bytes) -> Response {
     let stream = match uri.path() {
         path if path.ends_with("/responses") && !body.is_empty() => openai::stream,
+        path if path.ends_with("/messages") => anthropic::stream,
+        path if path.ends_with(":streamGenerateContent") => google::stream,
         _ => return refusal(404),
     };
     let (step, number) = {
@@ -110,7 +112,7 @@ async fn answer(State(stage): State<Shared>, uri: Uri, body: Bytes) -> Response 
         Some(name) => format!("event: {name}\ndata: {event}\n\n"),
         None => format!("data: {event}\n\n"),
     };
-    let body: String = stream(&step.action, &key).iter().map(frame).collect();
+    let body: String = stream(&step.action, &key, &body).iter().map(frame).collect();
     ([(CONTENT_TYPE.as_str(), "text/event-stream"), ("request-id", &format!("req_{key}"))], body)
         .into_response()
 }

@@ -16,8 +16,15 @@ pub fn compare(requested: &Settings, effective: &Effective) -> Result<(), Failur
     };
     let path = |path: &PathBuf| path.display().to_string();
     compare("sandbox", Some(requested.sandbox.to_string()), effective.sandbox.clone());
-    compare("folder", Some(path(&requested.cwd)), effective.cwd.as_ref().map(path));
-    compare("model", requested.model.clone(), effective.model.clone());
+    // An agent that names no folder is in the one that it was started in.
+    compare("folder", effective.cwd.as_ref().map(|_| path(&requested.cwd)), effective.cwd.as_ref().map(path));
+    // A name with no version, such as `sonnet`, stands for whichever model the agent gives it to.
+    let is_alias = |name: &String| {
+        let family = name.split('[').next().unwrap_or_default();
+        !family.contains(|c: char| c.is_ascii_digit())
+            && effective.model.as_ref().is_some_and(|model| model.contains(family))
+    };
+    compare("model", requested.model.clone().filter(|name| !is_alias(name)), effective.model.clone());
     compare("effort", requested.effort.clone(), effective.effort.clone());
     if effective.sandbox.as_deref() == Some(requested.sandbox.as_str()) && requested.sandbox.confines() {
         compare("network", Some(requested.network.to_string()), effective.network.map(|on| on.to_string()));

@@ -1,68 +1,42 @@
-//! One cycle, from its request to its outcome.
+//! One cycle, from its turn in the queue to its outcome.
 
 use std::sync::atomic::AtomicBool;
 
-use spine_agents::{Agent, Driver, Job};
+use spine_agents::Job;
 use spine_core::{
-    CycleId, CycleSpec, Error, Fact, Reason, Result, Sandbox,
+    CycleId, CycleSpec, DriverKind, Error, Payload, Result, Sandbox,
     fold::Record,
-    kinds::{CycleQueued, CycleStarted, MessageSent, Purpose, WorkspaceChanged},
-    text::{counted, one_line},
+    kinds::{CycleStarted, MessageSent, Purpose, WorkspaceChanged},
+    text::one_line,
 };
-use spine_timeline::now;
 
 use crate::{
-    Host, checks,
-    recorder::Recorder,
-    run_folder::RunFolder,
-    session::Session,
-    stop::Stop,
-    watch::Watch,
-    workspace::{self, Workspace},
+    Host, checks, dispatch::Crew, locks::Lock, outcome::blocked, recorder::Recorder, run_folder::RunFolder,
+    session::Session, stop::Stop, watch::Watch, workspace::Workspace,
 };
 
 pub(crate) fn new_id() -> CycleId {
     ulid::Ulid::generate().into()
 }
 
-/// A recorded cycle that this process is to run.
+/// A recorded cycle that this process holds.
 pub struct Cycle<'a> {
-    host: &'a Host,
-    record: Record,
-    agent: Agent,
-    job: Job,
-    driver: Box<dyn Driver>,
-    folder: RunFolder,
+    pub(crate) host: &'a Host,
+    pub(crate) record: Record,
+    /// Present if this process also dispatched it.
+    pub(crate) crew: Option<Crew>,
+    pub(crate) folder: RunFolder,
 }
 
-impl Host {
-    /// Checks the request against the installed agent and records it. A request that is refused leaves no trace.
-    pub fn dispatch(&self, spec: CycleSpec, requested_by: &str) -> Result<Cycle<'_>> {
-        let (id, agent) = (new_id(), self.agent(&spec.agent)?);
-        workspace::check_possible(&spec.settings.cwd, spec.commit)?;
-        self.ledger.admit(&self.timeline, &spec.agent, requested_by)?;
-        let folder = RunFolder::create(&self.home, id)?;
-        let queued = CycleQueued { spec, host: self.name.clone(), requested_by: requested_by.to_owned() };
-        let record = Record::new(id, now(), queued);
-        let prepare = || {
-            let job = self.job(id, &record.queued.spec, &agent)?;
-            let driver = agent.drive(job.clone())?;
-            self.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
-            Ok((job, driver))
-        };
-        match prepare() {
-            Ok((job, driver)) => Ok(Cycle { host: self, record, agent, job, driver, folder }),
-            Err(error) => {
-                folder.remove();
-                Err(error)
-            }
-        }
-    }
-
-    pub(crate) fn job(&self, cycle: CycleId, spec: &CycleSpec, agent: &Agent) -> Result<Job> {
-        let shield = self.home.shield(&spec.settings, &agent.program)?;
-        Ok(Job { cycle, settings: spec.settings.clone(), params: spec.params.clone(), resume: None, shield })
-    }
+/// A cycle at work.
+struct Run<'a> {
+    host: &'a Host,
+    spec: &'a CycleSpec,
+    folder: &'a RunFolder,
+    recorder: Recorder<'a>,
+    watch: Watch<'a>,
+    /// Its place in the queue, which it keeps until its outcome is recorded.
+    place: Vec<Lock>,
 }
 
 impl Cycle<'_> {
@@ -72,95 +46,141 @@ impl Cycle<'_> {
 
     /// Runs the cycle to its outcome. Setting `interrupted` cancels it. An error means that the outcome could
     /// not be recorded; the next command then closes the cycle as lost.
-    pub fn run(mut self, interrupted: &AtomicBool) -> Result<()> {
-        let (host, spec) = (self.host, self.record.queued.spec.clone());
-        let mut recorder = Recorder::new(&host.timeline, self.record.clone());
-        let mut watch = Watch::new(host, self.id(), &spec, interrupted);
-        recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id() });
-        let outcome =
-            recorder.flush().map_err(Stop::from).and_then(|()| self.work(&spec, &mut recorder, &mut watch));
-        recorder.finish(outcome).map_err(|error| {
+    pub fn run(self, interrupted: &AtomicBool) -> Result<()> {
+        let Self { host, record, crew, folder } = self;
+        let (id, spec) = (record.id, record.queued.spec.clone());
+        let (recorder, watch) =
+            (Recorder::new(&host.timeline, record), Watch::new(host, id, &spec, interrupted));
+        let mut run = Run { host, spec: &spec, folder: &folder, recorder, watch, place: Vec::new() };
+        let outcome = run.work(crew);
+        run.tidy();
+        let Run { recorder, place: _place, .. } = run;
+        // The folder goes only once the outcome is safe.
+        host.conclude(recorder, outcome).map_err(|error| {
             let message = format!(
                 "cycle {} was stopped, and its outcome could not be recorded: {}",
-                self.id().short(),
+                id.short(),
                 error.message
             );
             Error { message, ..error }
         })?;
-        self.folder.remove();
-        Ok(())
-    }
-
-    fn work(
-        &mut self,
-        spec: &CycleSpec,
-        recorder: &mut Recorder<'_>,
-        watch: &mut Watch<'_>,
-    ) -> Result<(), Stop> {
-        let (host, lock) = (self.host, self.folder.keeper_lock());
-        let mut workspace =
-            Workspace::snapshot(&self.folder.path, &spec.settings, &host.home, self.driver.placeholders())?;
-        workspace.warnings.drain(..).for_each(|warning| recorder.warn(warning));
-        let mut opening = MessageSent { purpose: Purpose::Prompt, text: spec.prompt.clone() };
-        let mut round = 0;
-        let changed = loop {
-            let worked =
-                Session::run(host, &spec.settings, self.driver.as_mut(), recorder, watch, &lock, opening);
-            let changed = workspace.changes().inspect(|changed| recorder.record(changed.clone()));
-            let changed = worked.and(changed.map_err(Stop::from))?;
-            let failed = checks::run(spec, round, self.driver.as_ref(), recorder, watch, &lock);
-            workspace.remove_placeholders();
-            let failed = failed?;
-            let Some(first) = failed.first() else { break changed };
-            if round == spec.fix {
-                return Err(
-                    checks::failure(first, &self.job, &host.timeline.redactor().text(&first.output)).into()
-                );
-            }
-            round += 1;
-            workspace.overlook_recent()?;
-            opening = MessageSent { purpose: Purpose::Fix, text: checks::feedback(&failed) };
-            self.driver = self
-                .agent
-                .drive(Job { resume: recorder.record.work.session_id.clone(), ..self.job.clone() })?;
-        };
-        let denied = recorder.record.work.tools.denied;
-        if spec.checks.is_empty() && denied > 0 && changed.changes.is_empty() {
-            return Err(blocked(spec, denied));
-        }
-        if spec.commit {
-            self.commit(&mut workspace, changed, recorder)?;
-        }
-        Ok(())
-    }
-
-    fn commit(
-        &self,
-        workspace: &mut Workspace,
-        mut changed: WorkspaceChanged,
-        recorder: &mut Recorder<'_>,
-    ) -> Result<()> {
-        let prompt = self.host.timeline.redactor().text(&self.record.queued.spec.prompt);
-        let subject =
-            one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
-        let commit = workspace.commit(&format!("{subject}\n\nSpine-Cycle: {}\n", self.id()));
-        workspace.warnings.drain(..).for_each(|warning| recorder.warn(warning));
-        if let Some(commit) = commit? {
-            changed.changes.commits.push(commit);
-            recorder.record(changed);
-        }
+        host.let_go(folder);
         Ok(())
     }
 }
 
-fn blocked(spec: &CycleSpec, denied: u64) -> Stop {
-    let next_step = match spec.settings.sandbox {
-        Sandbox::ReadOnly => "If it should write, use --sandbox workspace-write.",
-        _ => {
-            "`spine follow --errors` shows what was denied. --network, --add-dir and --approvals allow more."
+impl Run<'_> {
+    fn work(&mut self, crew: Option<Crew>) -> Result<(), Stop> {
+        let (host, spec) = (self.host, self.spec);
+        self.place = host.await_turn(self.folder, &mut self.recorder, &mut self.watch)?;
+        self.watch.start(&mut self.recorder)?;
+        self.recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id() });
+        self.recorder.flush()?;
+        let mut crew = crew.map_or_else(|| host.crew(&self.recorder.record, self.folder), Ok)?;
+        let mut workspace = Workspace::snapshot(
+            &self.folder.path,
+            &spec.settings,
+            &host.not_work(&crew.agent),
+            crew.driver.placeholders(),
+        )?;
+        let outcome = self.rounds(&mut crew, &mut workspace).and_then(|()| blocked(&mut self.recorder));
+        // A worktree's branch is the cycle's own, so even unfinished work belongs on it.
+        let committed = if spec.worktree.is_some() || (spec.commit && outcome.is_ok()) {
+            self.commit(&mut workspace)
+        } else {
+            Ok(())
+        };
+        workspace.warnings.drain(..).for_each(|warning| self.recorder.warn(warning));
+        outcome.and(committed.map_err(Stop::from))
+    }
+
+    /// The agent's turn and the checks, again for each fix.
+    fn rounds(&mut self, crew: &mut Crew, workspace: &mut Workspace) -> Result<(), Stop> {
+        let (host, spec, lock) = (self.host, self.spec, self.folder.keeper_lock());
+        let mut opening = MessageSent { purpose: Purpose::Prompt, text: spec.prompt.clone() };
+        loop {
+            let worked = Session::run(
+                host,
+                &spec.settings,
+                crew.driver.as_mut(),
+                &mut self.recorder,
+                &mut self.watch,
+                &lock,
+                opening,
+            );
+            let listed = self.changes(workspace).map(|changed| self.recorder.record(changed));
+            worked.and(listed.map_err(Stop::from))?;
+            let failed = checks::run(
+                spec,
+                crew.job.round,
+                crew.driver.as_ref(),
+                &mut self.recorder,
+                &mut self.watch,
+                &lock,
+            );
+            workspace.remove_placeholders();
+            let failed = failed?;
+            let Some(first) = failed.first() else { return Ok(()) };
+            if crew.job.round == spec.fix {
+                self.recorder.evidence = Some(format!("{}\n{}", first.output, first.result.command));
+                return Err(
+                    checks::failure(first, &crew.job, &host.timeline.redactor().text(&first.output)).into()
+                );
+            }
+            workspace.overlook_recent()?;
+            opening = MessageSent { purpose: Purpose::Fix, text: checks::feedback(&failed) };
+            crew.job = Job {
+                resume: self.recorder.record.work.session_id.clone(),
+                round: crew.job.round + 1,
+                ..crew.job.clone()
+            };
+            crew.driver = crew.agent.drive(crew.job.clone())?;
         }
-    };
-    let message =
-        format!("the agent ended its turn with {} denied and nothing changed", counted(denied, "tool call"));
-    Reason::Blocked.because(message, next_step).into()
+    }
+
+    fn changes(&self, workspace: &mut Workspace) -> Result<WorkspaceChanged> {
+        let let_past = self.recorder.record.work.approvals.allowed > 0 && self.spec.driver != DriverKind::Acp;
+        if self.spec.settings.sandbox == Sandbox::ReadOnly && !let_past {
+            // It could not write, and it did not wait for those who can: what differs is theirs.
+            workspace.remove_placeholders();
+            return Ok(WorkspaceChanged::default());
+        }
+        workspace.changes()
+    }
+
+    fn commit(&mut self, workspace: &mut Workspace) -> Result<()> {
+        if !self.recorder.record.work.checks.is_empty() {
+            // A check may have rewritten the agent's files, as a formatter does, and that is what passed.
+            workspace.overlook_recent()?;
+        }
+        let mut changed = self.changes(workspace)?;
+        if changed.changes.files.is_empty() {
+            return Ok(());
+        }
+        let prompt = self.host.timeline.redactor().text(&self.spec.prompt);
+        let subject =
+            one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
+        changed
+            .changes
+            .commits
+            .extend(workspace.commit(&format!("{subject}\n\nSpine-Cycle: {}\n", self.recorder.record.id))?);
+        self.recorder.record(changed);
+        Ok(())
+    }
+
+    /// Accounts for what the cycle leaves over: words that came too late, and its worktree.
+    fn tidy(&mut self) {
+        self.watch.read_control(&mut self.recorder, false).ok();
+        for late in self.watch.inbox.drain(..) {
+            if let Payload::SteerRequested(steer) = late {
+                self.recorder
+                    .warn(format!("this came too late to reach the agent: {}", one_line(&steer.text, 100)));
+            }
+        }
+        let (record, Some(worktree)) = (&mut self.recorder.record, &self.spec.worktree) else { return };
+        let made_ignored_files = !record.work.changes.ignored.is_empty();
+        if made_ignored_files || !matches!(self.host.release_worktree(worktree, Some(record.id)), Ok(None)) {
+            record.work.merge = Some(worktree.merge_command());
+        }
+    }
 }

@@ -22,6 +22,7 @@ const PRIVATE: &[&str] = &[
     "derived.db-shm",
     "prices.json",
     "blobs",
+    "outbox",
     "run",
 ];
 
@@ -53,11 +54,20 @@ impl Home {
         };
         let config_folder = create(self.config_file.parent().unwrap_or(&self.data))?;
         let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
+        create(&self.outbox())?;
         Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })
     }
 
     pub(crate) fn runs(&self) -> PathBuf {
         self.data.join("run")
+    }
+
+    pub(crate) fn outbox(&self) -> PathBuf {
+        self.data.join("outbox")
+    }
+
+    pub(crate) fn worktrees(&self) -> PathBuf {
+        self.data.join("worktrees")
     }
 
     pub(crate) fn folders(&self) -> Vec<&Path> {

@@ -1,6 +1,6 @@
 //! This machine's Spine: what every command and runner works with.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{collections::BTreeMap, env, num::NonZeroUsize, path::PathBuf};
 
 use spine_agents::{Agent, AgentConfig, install::PACKAGES};
 use spine_core::{Error, Result, text::not_one_of};
@@ -9,11 +9,30 @@ use spine_timeline::{Redactor, Timeline};
 
 use crate::Home;
 
+/// The `[cycles]` table.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Policy {
+    /// How many cycles may run at once on this host.
+    pub max_running: NonZeroUsize,
+    /// How many levels of children there may be.
+    pub max_depth: usize,
+    /// Commands and URLs that get every receipt.
+    pub on_finish: Vec<String>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { max_running: NonZeroUsize::MIN.saturating_add(15), max_depth: 2, on_finish: Vec::new() }
+    }
+}
+
 pub struct Host {
     pub name: String,
     pub home: Home,
     pub timeline: Timeline,
     pub ledger: Ledger,
+    pub policy: Policy,
     /// The configured agents, and those that exist without configuration.
     pub agents: BTreeMap<String, AgentConfig>,
 }
@@ -30,7 +49,18 @@ impl Host {
         let timeline = Timeline::open(&home.data, Redactor::for_variables(inherited.chain(configured)))?;
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let ledger = Ledger::new(&home.data, terms);
-        Ok(Self { name, home, timeline, ledger, agents })
+        Ok(Self { name, home, timeline, ledger, policy: Policy::default(), agents })
+    }
+
+    /// Folders that change while an agent runs, and are no part of its work.
+    pub(crate) fn not_work(&self, agent: &Agent) -> Vec<PathBuf> {
+        self.home
+            .folders()
+            .into_iter()
+            .map(Into::into)
+            .chain([self.home.cache.clone()])
+            .chain(agent.state_dirs())
+            .collect()
     }
 
     pub fn agent(&self, name: &str) -> Result<Agent> {

@@ -6,12 +6,12 @@ use std::{
 };
 
 use spine_agents::{Driver, Job, Step, Steps};
-use spine_core::{Error, Payload, Result, Sandbox, text::last_line};
+use spine_core::{Error, Payload, Result, Sandbox, fold::Record, spec::Request, text::last_line};
 
 use crate::{
-    Host, Request,
+    Host,
     compare::compare,
-    cycle::new_id,
+    dispatch::Crew,
     process::{Heard, Kept},
     run_folder::RunFolder,
     session::TICK,
@@ -31,26 +31,28 @@ impl Host {
     /// Takes an agent through a cycle's opening steps in `cwd`, up to the point where it would get the prompt.
     pub fn probe(&self, agent: &str, sandbox: Sandbox, cwd: &Path) -> Result<Probe> {
         let (name, cwd) = (Some(agent.to_owned()), Some(cwd.to_owned()));
-        let spec = self.resolve(Request {
+        // Only a driver that confines the whole process needs the network, and a probe uses none.
+        let network = Some(self.agent(agent)?.driver == spine_core::DriverKind::Acp);
+        let request = Request {
             prompt: "probe".into(),
             agent: name,
             sandbox: Some(sandbox),
+            network,
             cwd,
             ..Request::default()
-        })?;
-        let (id, agent) = (new_id(), self.agent(agent)?);
-        let folder = RunFolder::create(&self.home, id)?;
-        let job = self.job(id, &spec, &agent)?;
-        let mut driver = agent.drive(job.clone())?;
-        let mut process = Kept::agent(driver.launch(), &folder.keeper_lock())?;
-        let probe = open(driver.as_mut(), &mut process, &job);
-        process.stop();
+        };
+        let task = self.resolve(request, "probe")?;
+        let folder = RunFolder::create(&self.home, task.id)?;
+        let probe = self
+            .crew(&Record::new(task.id, spine_timeline::now(), task.queued), &folder)
+            .and_then(|Crew { job, mut driver, .. }| open(driver.as_mut(), &folder, &job));
         folder.remove();
         probe
     }
 }
 
-fn open(driver: &mut dyn Driver, process: &mut Kept, job: &Job) -> Result<Probe> {
+fn open(driver: &mut dyn Driver, folder: &RunFolder, job: &Job) -> Result<Probe> {
+    let mut process = Kept::agent(driver.launch(), &folder.keeper_lock())?;
     let (mut probe, mut steps, started) = (Probe::default(), Steps::default(), Instant::now());
     driver.open(&mut steps).map_err(|failure| failure.error)?;
     while started.elapsed() < PATIENCE {

@@ -29,6 +29,9 @@ pub struct Recorder<'a> {
     pub usage_complete: bool,
     /// How many usage reports have been recorded.
     pub reports: u64,
+    /// What identifies the cycle's failure better than its message does, such as a check's output.
+    pub evidence: Option<String>,
+    pub last_denial: Option<String>,
     /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
     order: Option<u64>,
     batch: Vec<Fact>,
@@ -49,6 +52,8 @@ impl<'a> Recorder<'a> {
             record,
             usage_complete: true,
             reports: 0,
+            evidence: None,
+            last_denial: None,
             order: None,
             batch,
             due: None,
@@ -76,7 +81,8 @@ impl<'a> Recorder<'a> {
         let (id, at) = (self.record.id, now());
         let which = match (payload, self.order) {
             (Payload::CycleStarted(_) | Payload::CycleFinished(_), _) => String::new(),
-            (_, Some(order)) => order.to_string(),
+            // A queued cycle can have had an earlier runner, which counted from 0 too.
+            (_, Some(order)) => format!("{} {order}", std::process::id()),
             (_, None) => format!("closing {}", self.batch.len()),
         };
         let mut fact = Fact::once(id, &which, at, payload);
@@ -93,6 +99,9 @@ impl<'a> Recorder<'a> {
             Payload::ToolCompleted(tool) => {
                 self.output.remove(&tool.tool_use_id);
                 self.tool_parents.remove(&tool.tool_use_id);
+                if tool.status == ToolStatus::Denied {
+                    self.last_denial = Some(spine_core::text::last_line(&tool.output).to_owned());
+                }
             }
             _ => {}
         }
@@ -167,9 +176,8 @@ impl<'a> Recorder<'a> {
                 (Status::Failed, Some(failure.reason), Some(failure.error.message), hint)
             }
         };
-        let verified = status == Status::Completed
-            && !work.checks.is_empty()
-            && work.checks.iter().all(|check| check.passed);
+        let all_ran = !work.checks.is_empty() && work.checks.len() == self.record.queued.spec.checks.len();
+        let verified = all_ran && work.checks.iter().all(|check| check.passed);
         self.record(CycleFinished {
             status,
             reason,

@@ -1,9 +1,10 @@
 //! Closes cycles whose runner died. Nothing is run again, since agents have side effects.
 
-use spine_core::{CycleId, Reason, Result, fold::Record};
+use spine_core::{CycleId, Reason, Result, Status, fold::Record};
 
 use crate::{
-    Host,
+    Host, detached,
+    dispatch::TASK_FILE,
     process::STOP_TIME,
     recorder::Recorder,
     run_folder::{RunFolder, Taken, await_keepers},
@@ -12,17 +13,26 @@ use crate::{
 };
 
 impl Host {
-    /// Closes every cycle on this host that has lost its runner.
+    /// Picks up what has outlasted its process on this host: cycles, the queue, and receipts to deliver.
     pub fn recover(&self) -> Result<()> {
         for id in RunFolder::all(&self.home) {
             if let Taken::Free(folder) = RunFolder::take(&self.home, id)? {
-                // A runner can die before its first event, and then there is nothing to close.
-                if self.find(&id.to_string()).is_ok() {
-                    self.close_lost(id, Some(&folder))?;
-                }
-                folder.remove();
+                self.take_over(id, folder)?;
             }
         }
+        self.send_couriers()
+    }
+
+    fn take_over(&self, id: CycleId, folder: RunFolder) -> Result<()> {
+        // A runner can die before its first event, and then there is nothing to close.
+        if self.is_dispatched(id)? {
+            // Its agent was never started, so nothing is done twice.
+            if folder.path.join(TASK_FILE).exists() && self.record(id)?.status() == Status::Queued {
+                return detached::spawn(&self.home, detached::RUNNER, &id.to_string(), folder.into_lock());
+            }
+            self.close_lost(id, Some(&folder))?;
+        }
+        self.let_go(folder);
         Ok(())
     }
 
@@ -45,7 +55,7 @@ impl Host {
 
     pub fn close_if_lost(&self, id: CycleId) -> Result<()> {
         match RunFolder::take(&self.home, id)? {
-            Taken::Free(folder) => self.close_lost(id, Some(&folder)).map(|()| folder.remove()),
+            Taken::Free(folder) => self.take_over(id, folder),
             // Only its own host can know.
             Taken::Missing if self.record(id)?.queued.host == self.name => self.close_lost(id, None),
             Taken::Held | Taken::Missing => Ok(()),
@@ -73,6 +83,8 @@ impl Host {
             "the runner ended without recording an outcome: it was killed, or its machine stopped or ran out of disk",
             format!("What it changed is still in place: see `spine diff {}`. Nothing was run again.", id.short()),
         );
-        recorder.finish(Err(Stop::Failed(lost)))
+        recorder.record.work.merge =
+            recorder.record.queued.spec.worktree.as_ref().map(|worktree| worktree.merge_command());
+        self.conclude(recorder, Err(Stop::Failed(lost)))
     }
 }

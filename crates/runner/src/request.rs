@@ -1,72 +1,119 @@
-//! From what someone asked for to a whole, valid specification. Every front door goes through here.
+//! From what someone asked for to a whole, valid task. Every front door goes through here.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
-use spine_core::{Approvals, CycleSpec, Error, Result, Sandbox, Settings, Usd, spec::Param, time::Limit};
+use rustix::fs::{Access, access};
+use spine_core::{
+    Approvals, CycleId, CycleSpec, DriverKind, Error, Result, Sandbox, Settings, Usd,
+    kinds::CycleQueued,
+    spec::{Links, Request},
+    time::Limit,
+};
 
-use crate::Host;
+use crate::{
+    Host,
+    cycle::new_id,
+    outbox::Delivery,
+    workspace::{self, Repository},
+};
 
 pub const MAX_PROMPT_BYTES: usize = 1 << 20;
 
-/// A task as asked for. What is left out comes from the agent's config, then from the defaults.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub prompt: String,
-    pub agent: Option<String>,
-    pub cwd: Option<PathBuf>,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub sandbox: Option<Sandbox>,
-    pub approvals: Option<Approvals>,
-    pub network: bool,
-    pub add_dirs: Vec<PathBuf>,
-    pub checks: Vec<String>,
-    pub trust_checks: bool,
-    pub fix: u32,
-    pub timeout: Option<Limit>,
-    pub idle_timeout: Option<Limit>,
-    pub budget_usd: Option<Usd>,
-    pub params: Vec<Param>,
-    pub commit: bool,
+/// A cycle that is ready to be dispatched.
+pub struct Task {
+    pub id: CycleId,
+    pub queued: CycleQueued,
+    pub(crate) deliveries: Vec<Delivery>,
 }
 
 impl Host {
-    pub fn resolve(&self, request: Request) -> Result<CycleSpec> {
+    pub fn resolve(&self, request: Request, by: &str) -> Result<Task> {
+        self.resolve_as(new_id(), request, Links::default(), by)
+    }
+
+    pub(crate) fn resolve_as(
+        &self,
+        id: CycleId,
+        request: Request,
+        mut links: Links,
+        by: &str,
+    ) -> Result<Task> {
         let agent = self.agent(request.agent.as_deref().unwrap_or("codex"))?;
         let config = agent.config;
         let sandbox = request.sandbox.or(config.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
-        let cwd = folder(request.cwd.as_deref().unwrap_or(Path::new(".")), "--cwd")?;
-        let mut add_dirs =
-            request.add_dirs.iter().map(|dir| folder(dir, "--add-dir")).collect::<Result<Vec<_>>>()?;
+        let mut cwd = folder(&request.cwd.or(config.cwd).unwrap_or_else(|| ".".into()), "--cwd")?;
+        if sandbox == Sandbox::WorkspaceWrite && !request.worktree && access(&cwd, Access::WRITE_OK).is_err()
+        {
+            return Err(Error::new(format!("you cannot write to {}", cwd.display()))
+                .hint("Change its permissions, or use --sandbox read-only."));
+        }
+        let add_dirs = request.add_dirs.unwrap_or(if sandbox == Sandbox::ReadOnly {
+            Vec::new()
+        } else {
+            config.add_dirs
+        });
+        let mut add_dirs = add_dirs.iter().map(|dir| folder(dir, "--add-dir")).collect::<Result<Vec<_>>>()?;
         add_dirs.retain(|dir| *dir != cwd);
         add_dirs.sort();
         add_dirs.dedup();
+        if request.commit {
+            Repository::required(&cwd, "--commit")?;
+        }
+        links.project = links.project.map_or_else(|| workspace::root_of(&cwd), Ok).map(Some)?;
+        let mut worktree = None;
+        if request.worktree {
+            (worktree, cwd) = self.plan_worktree(id, &cwd).map(|(worktree, cwd)| (Some(worktree), cwd))?;
+        }
+        let usual_approvals = match agent.driver {
+            // It asks about every command, and no answer can widen the sandbox around it.
+            DriverKind::Acp => Approvals::Allow,
+            _ if request.attended => Approvals::Ask,
+            _ => Approvals::Deny,
+        };
+        let mut checks = config.checks;
+        checks.retain(|check| !request.checks.contains(check));
+        checks.extend(request.checks);
         let spec = CycleSpec {
             agent: agent.name,
             driver: agent.driver,
             prompt: request.prompt,
             settings: Settings {
                 sandbox,
-                network: request.network || !sandbox.confines(),
+                network: request.network.unwrap_or(config.network) || !sandbox.confines(),
                 add_dirs,
                 cwd,
                 model: request.model.or(config.model),
                 effort: request.effort.or(config.effort),
-                approvals: request.approvals.unwrap_or(Approvals::Deny),
+                approvals: request.approvals.or(config.approvals).unwrap_or(usual_approvals),
             },
             params: request.params,
-            checks: request.checks,
+            checks,
             trust_checks: request.trust_checks,
-            fix: request.fix,
-            timeout: request.timeout.unwrap_or(Limit::minutes(30)),
-            idle_timeout: request.idle_timeout.unwrap_or(Limit::minutes(10)),
-            budget_usd: request.budget_usd,
+            fix: request.fix.unwrap_or(0),
+            timeout: request.timeout.or(config.timeout).unwrap_or(Limit::minutes(30)),
+            idle_timeout: request.idle_timeout.or(config.idle_timeout).unwrap_or(Limit::minutes(10)),
+            budget_usd: request.budget_usd.or(config.budget),
             commit: request.commit,
+            worktree,
         };
-        validate(&spec).map(|()| spec)
+        validate(&spec)?;
+        // A configured command runs beside the config, where no sandboxed agent can have replaced it.
+        let beside_config = self.home.config_file.parent().unwrap_or(&self.home.data);
+        let configured = self
+            .policy
+            .on_finish
+            .iter()
+            .chain(&config.on_finish)
+            .map(|target| Delivery::to(target, beside_config.to_owned()));
+        let own = request
+            .on_finish
+            .iter()
+            .map(|target| Delivery::to(target, env::current_dir().unwrap_or_default()));
+        let queued = CycleQueued { spec, links, host: self.name.clone(), requested_by: by.to_owned() };
+        Ok(Task { id, queued, deliveries: configured.chain(own).collect::<Result<_>>()? })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io,
+    os::{fd::AsFd, unix::fs::DirBuilderExt},
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -15,7 +16,7 @@ use crate::Home;
 /// Held for as long as the value lives.
 pub struct RunFolder {
     pub path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 pub enum Taken {
@@ -29,13 +30,23 @@ impl RunFolder {
         let (draft, path) = (home.runs().join(format!(".{id}")), home.runs().join(id.to_string()));
         // Locked before it has its name, so that nobody takes it for abandoned.
         let create = || {
-            fs::create_dir_all(&draft)?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft)?;
             let lock = File::create(draft.join("runner.lock"))?;
             lock.lock()?;
             fs::rename(&draft, &path).map(|()| lock)
         };
         let lock = create().context(format_args!("cannot create {}", path.display()))?;
-        Ok(Self { path, _lock: lock })
+        Ok(Self { path, lock })
+    }
+
+    /// The folder whose lock this process was given as its standard input.
+    pub fn inherit(home: &Home, id: CycleId) -> Result<Self> {
+        let lock = io::stdin().as_fd().try_clone_to_owned().context("cannot keep the cycle's lock")?.into();
+        Ok(Self { path: home.runs().join(id.to_string()), lock })
+    }
+
+    pub fn into_lock(self) -> File {
+        self.lock
     }
 
     /// Takes over the folder if its runner is gone.
@@ -46,7 +57,7 @@ impl RunFolder {
             opened => opened.context(format_args!("cannot open {}", path.display()))?,
         };
         match lock.try_lock() {
-            Ok(()) => Ok(Taken::Free(Self { path, _lock: lock })),
+            Ok(()) => Ok(Taken::Free(Self { path, lock })),
             Err(TryLockError::WouldBlock) => Ok(Taken::Held),
             Err(TryLockError::Error(cause)) => {
                 Err(cause).context(format_args!("cannot lock {}", path.display()))

@@ -8,7 +8,7 @@ use std::{
 use spine_agents::{Driver, Step, Steps};
 use spine_core::{
     Approvals, Failure, Payload, Reason, Settings,
-    kinds::{Level, MessageSent, Notice},
+    kinds::{Level, MessageSent, Notice, Purpose},
     text::one_line,
 };
 
@@ -77,6 +77,11 @@ impl<'a, 'r> Session<'a, 'r> {
         self.drive(|driver, steps| driver.open(steps))?;
         loop {
             self.listen()?;
+            if self.done == Some(Ok(())) && !self.closed {
+                // Words that were sent while it worked still get their turn.
+                watch.read_control(self.recorder, true)?;
+                self.pass_on(watch)?;
+            }
             if let Some(done) = self.done.clone() {
                 return Ok(done?);
             }
@@ -84,15 +89,30 @@ impl<'a, 'r> Session<'a, 'r> {
                 return Err(self.exited().into());
             }
             watch.check(self.recorder)?;
-            while let Some(Payload::ApprovalAnswered(answer)) = watch.inbox.pop_front() {
+            self.pass_on(watch)?;
+            if watch.excuses_silence(&self.recorder.record) {
                 self.last_heard = Instant::now();
-                self.drive(|driver, steps| driver.answer(&answer.approval_id, answer.allow, steps))?;
             }
-            // An agent that waits for a person is not stalled.
-            if self.recorder.record.work.approvals.pending.is_empty() {
-                watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
+            watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
+        }
+    }
+
+    /// Gives the agent what people have sent it, once it has its task.
+    fn pass_on(&mut self, watch: &mut Watch<'_>) -> Result<(), Stop> {
+        while let Some(control) = watch.inbox.pop_front_if(|_| self.opening.is_none()) {
+            match control {
+                Payload::ApprovalAnswered(answer) => {
+                    self.drive(|driver, steps| driver.answer(&answer.approval_id, answer.allow, steps))?;
+                }
+                Payload::SteerRequested(steer) => {
+                    self.done = None;
+                    self.recorder.record(MessageSent { purpose: Purpose::Steer, text: steer.text.clone() });
+                    self.drive(|driver, steps| driver.say(&steer.text, steps))?;
+                }
+                _ => {}
             }
         }
+        Ok(())
     }
 
     /// Takes the agent's next line, if one comes soon.
@@ -154,6 +174,14 @@ impl<'a, 'r> Session<'a, 'r> {
             Step::Send(message) => self.process.send(&message),
             Step::Unreported => self.recorder.usage_complete = false,
             Step::Done(done) => self.done = Some(done),
+            Step::Withdrawn(approval_id) => {
+                self.host.answer(
+                    self.recorder.record.id,
+                    &approval_id,
+                    false,
+                    "the agent, which withdrew it",
+                )?;
+            }
             Step::Ready => {
                 let Some(opening) = self.opening.take() else { return Ok(()) };
                 let text = opening.text.clone();

@@ -10,7 +10,7 @@ use std::{
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use spine_core::{Approvals, Sandbox, Settings};
-use spine_runner::{Home, workspace::Workspace};
+use spine_runner::workspace::Workspace;
 use tempfile::TempDir;
 
 const REPOSITORY: &str =
@@ -55,7 +55,7 @@ impl Scene {
         };
         let scratch = self.root.path().join("scratch");
         fs::create_dir(&scratch).unwrap();
-        Workspace::snapshot(&scratch, &settings, &Home::at(&self.root.path().join("home")), &[]).unwrap()
+        Workspace::snapshot(&scratch, &settings, &[self.folder.join("own")], &[]).unwrap()
     }
 }
 
@@ -100,6 +100,13 @@ fn only_the_agents_changes_are_listed() {
             "echo x >> lib/a",
             &["modified lib/a"],
         ),
+        (
+            "git update-index --assume-unchanged a; git update-index --skip-worktree b",
+            ".",
+            "echo x | tee -a a b",
+            &["modified a", "modified b"],
+        ),
+        ("true", ".", "mkdir own; touch own/log", &[]),
         ("rm -rf .git; git init -q", ".", "rm a", &["deleted a"]),
         ("rm -rf .git", ".", "git init -q; echo x >> a", &["modified a"]),
     ];
@@ -141,6 +148,30 @@ fn a_commit_holds_the_agents_lines_and_none_of_the_users() {
     );
     assert_eq!(scene.sh("git fsck --no-dangling; git status --short"), " M a\nA  s\n?? mine\n");
     assert!(workspace.warnings[0].ends_with("`mine`"), "{:?}", workspace.warnings);
+}
+
+#[test]
+fn what_is_only_in_the_index_survives_a_commit() {
+    let scene = Scene::new(&format!("{REPOSITORY}; echo staged >> b; git add b; git show HEAD:b > b"));
+    let mut workspace = scene.snapshot_in(".");
+    scene.sh("echo agent >> b");
+    workspace.changes().unwrap();
+    assert_eq!(
+        (workspace.commit("Subject\n").unwrap(), scene.sh("git show :b")),
+        (None, "b\nstaged\n".into())
+    );
+}
+
+#[test]
+fn an_edited_ignored_file_is_named_and_an_old_commit_is_not_new() {
+    let old = "GIT_COMMITTER_DATE=2020-01-01T00:00Z git commit -q --allow-empty -m old";
+    let scene = Scene::new(&format!(
+        "{REPOSITORY}; git checkout -qb other; {old}; git checkout -q main; echo '.env*' > .gitignore; touch .env .env2"
+    ));
+    let mut workspace = scene.snapshot_in(".");
+    scene.sh("git checkout -q other; echo x >> .env");
+    let changes = workspace.changes().unwrap().changes;
+    assert_eq!((changes.ignored, changes.commits), (vec![".env".into()], vec![]));
 }
 
 #[test]

@@ -8,8 +8,8 @@ use spine_core::{
     kinds::{Level, LlmReported, MessageReceived, ToolOutput, TurnCompleted, TurnStarted, TurnStatus},
 };
 
-use super::{text, tools::Tools};
-use crate::{Step, Steps};
+use super::Tools;
+use crate::{Step, Steps, field};
 
 /// The conversation itself, or one of its subagents, which share its pipe and have their own totals.
 #[derive(Default)]
@@ -40,9 +40,9 @@ impl Decoder {
     /// Takes the settings that Codex echoed for the conversation.
     pub fn configure(&mut self, root: &str, echo: &Value) {
         self.root = root.to_owned();
-        self.provider = text(&echo["modelProvider"]);
-        self.tier = text(&echo["serviceTier"]);
-        self.thread(root).model = text(&echo["model"]);
+        self.provider = field(&echo["modelProvider"]);
+        self.tier = field(&echo["serviceTier"]);
+        self.thread(root).model = field(&echo["model"]);
     }
 
     /// Each thread that is working, with its turn.
@@ -60,7 +60,7 @@ impl Decoder {
 
     pub fn notification(&mut self, method: &str, params: &Value, steps: &mut Steps) {
         let id = params["threadId"].as_str().unwrap_or_default();
-        let turn_id = text(params.get("turnId").unwrap_or(&params["turn"]["id"]));
+        let turn_id = field(params.get("turnId").unwrap_or(&params["turn"]["id"]));
         match method {
             "turn/started" => self.turn_started(id, turn_id.unwrap_or_default(), steps),
             "turn/completed" => self.turn_completed(id, &params["turn"], steps),
@@ -68,21 +68,21 @@ impl Decoder {
             "item/completed" => self.item(id, &params["item"], true, turn_id, steps),
             "rawResponseItem/completed" => self.tools.raw(&params["item"], turn_id, steps),
             "item/commandExecution/outputDelta" => steps.record(ToolOutput {
-                tool_use_id: text(&params["itemId"]).unwrap_or_default(),
-                text: text(&params["delta"]).unwrap_or_default(),
+                tool_use_id: field(&params["itemId"]).unwrap_or_default(),
+                text: field(&params["delta"]).unwrap_or_default(),
             }),
             "rawResponse/completed" if params["usage"].is_object() => {
                 let usage = tokens(&params["usage"]);
                 self.thread(id).ahead += usage;
                 steps.record(LlmReported {
-                    response_id: text(&params["responseId"]),
+                    response_id: field(&params["responseId"]),
                     ..self.report(id, turn_id, usage)
                 });
             }
             "rawResponse/completed" => steps.push(Step::Unreported),
             "thread/tokenUsage/updated" => self.total(id, turn_id, &params["tokenUsage"], steps),
             "model/rerouted" => {
-                self.thread(id).model = text(&params["toModel"]);
+                self.thread(id).model = field(&params["toModel"]);
                 let message = format!("Codex switched from {} to {}", params["fromModel"], params["toModel"]);
                 steps.record(Level::Warning.notice(message));
             }
@@ -129,7 +129,7 @@ impl Decoder {
             steps.push(Step::Unreported);
         }
         steps.record(TurnCompleted {
-            turn_id: text(&turn["id"]).unwrap_or_default(),
+            turn_id: field(&turn["id"]).unwrap_or_default(),
             status,
             error: turn["error"].is_object().then(|| error_text(&turn["error"])),
             subagent: self.subagent(id),
@@ -138,7 +138,7 @@ impl Decoder {
 
     fn item(&mut self, id: &str, item: &Value, completed: bool, turn_id: Option<String>, steps: &mut Steps) {
         let (said, reasoning) = match item["type"].as_str() {
-            Some("agentMessage" | "plan") if completed => (text(&item["text"]).unwrap_or_default(), false),
+            Some("agentMessage" | "plan") if completed => (field(&item["text"]).unwrap_or_default(), false),
             Some("reasoning") if completed => {
                 let parts = item["summary"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 (parts.collect::<Vec<_>>().join("\n\n"), true)
@@ -146,7 +146,7 @@ impl Decoder {
             Some("subAgentActivity") if !completed && item["kind"] == "started" => {
                 let child = self.thread(item["agentThreadId"].as_str().unwrap_or_default());
                 child.starting = child.turn.is_none() && child.total.is_none();
-                (child.name, child.model) = (text(&item["agentPath"]), text(&item["model"]));
+                (child.name, child.model) = (field(&item["agentPath"]), field(&item["model"]));
                 return;
             }
             _ => return self.tools.item(item, completed, turn_id, steps),

@@ -1,9 +1,6 @@
 //! The conversation with one `codex app-server` process.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Instant};
 
 use serde_json::{Value, json};
 use spine_core::{
@@ -16,17 +13,15 @@ use super::{
     decoder::{Decoder, error_text, http_status},
     echo, messages, profile,
     rollout::Rollout,
-    schema, text,
+    schema,
 };
 use crate::{
     Agent, Confined, Driver, Job, Launch, Shield, Step, Steps,
     denial::Matcher,
-    driver::model_failure,
-    wire::{self, Finding, Protocol},
+    driver::{STRAGGLERS, model_failure},
+    field,
+    wire::{Protocol, accept},
 };
-
-/// How long a command may report in after its turn has ended. One that is still running then is stopped.
-const STRAGGLERS: Duration = Duration::from_secs(5);
 
 pub struct Codex {
     agent: Agent,
@@ -99,10 +94,10 @@ impl Codex {
         match (method, error) {
             ("initialize", None) => self.initialized(result, steps),
             ("thread/start" | "thread/resume", None) => {
-                self.thread = text(&result["thread"]["id"]);
+                self.thread = field(&result["thread"]["id"]);
                 if method == "thread/resume" {
                     self.rollout =
-                        result["thread"]["path"].as_str().and_then(|path| Rollout::follow(path).ok());
+                        result["thread"]["path"].as_str().map(Rollout::follow).filter(Rollout::is_readable);
                     if self.rollout.is_none() {
                         steps
                             .record(Level::Warning.notice(
@@ -119,7 +114,7 @@ impl Codex {
                 self.opened(steps)
             }
             ("command/exec", error) => {
-                let stderr = error.or_else(|| text(&result["stderr"])).unwrap_or_default();
+                let stderr = error.or_else(|| field(&result["stderr"])).unwrap_or_default();
                 let stdout = result["stdout"].as_str().unwrap_or_default();
                 Shield::judge(self.job.settings.sandbox, stdout, &stderr, profile::enforcer(), steps)?;
                 self.probed = true;
@@ -168,7 +163,7 @@ impl Codex {
         let mut effective = echo::effective(echo);
         effective.add_dirs.iter_mut().for_each(|dirs| dirs.retain(|dir| !job.shield.pinned.contains(dir)));
         if self.echo.is_null() || echo::effective(&self.echo) != echo::effective(echo) {
-            let (provider, version) = (text(&echo["modelProvider"]), Some(self.protocol.version.clone()));
+            let (provider, version) = (field(&echo["modelProvider"]), Some(self.protocol.version.clone()));
             steps.record(AgentConfigured { session_id, provider, version, effective });
         }
         self.echo = echo.clone();
@@ -228,15 +223,7 @@ impl Codex {
             }
             "turn/started" if ours => (self.ended, self.quiet_since) = (None, None),
             "turn/completed" if ours => {
-                let turn = &params["turn"];
-                self.quiet_since = None;
-                self.ended = Some(match turn["status"].as_str() {
-                    Some("completed") => Ok(()),
-                    _ if turn["error"].is_object() => {
-                        Err(model_failure(http_status(&turn["error"]), &error_text(&turn["error"])))
-                    }
-                    _ => Err(model_failure(None, &format!("Codex ended its turn as {}", turn["status"]))),
-                });
+                (self.ended, self.quiet_since) = (Some(turn_outcome(&params["turn"])), None);
             }
             _ => {}
         }
@@ -349,15 +336,23 @@ impl Driver for Codex {
     }
 
     fn placeholders(&self) -> &'static [&'static str] {
-        &[".agents", ".aws", ".codex", ".git"]
+        if self.job.settings.sandbox == Sandbox::WorkspaceWrite {
+            &[".agents", ".aws", ".codex", ".git"]
+        } else {
+            &[]
+        }
     }
 }
 
-fn accept(findings: Vec<Finding>) -> Result<(), Failure> {
-    wire::refuse(findings).map_err(|error| Failure { reason: Reason::ConfigMismatch, error })
+pub(super) fn turn_outcome(turn: &Value) -> Result<(), Failure> {
+    match &turn["error"] {
+        _ if turn["status"] == "completed" => Ok(()),
+        error @ Value::Object(_) => Err(model_failure(http_status(error), &error_text(error))),
+        _ => Err(model_failure(None, &format!("Codex ended its turn as {}", turn["status"]))),
+    }
 }
 
-fn refused(method: &str, error: &str) -> Failure {
+pub(super) fn refused(method: &str, error: &str) -> Failure {
     let next_step = match method {
         "thread/resume" => {
             "A conversation can go on only after its first turn, and in one process at a time."

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use spine_core::{Sandbox, spec::Effective};
 
-use super::text;
+use crate::field;
 
 /// Reads the reply to `thread/start` or `thread/resume`, or the body of `thread/settings/updated`.
 pub fn effective(echo: &Value) -> Effective {
@@ -24,11 +24,11 @@ pub fn effective(echo: &Value) -> Effective {
             .or((sandbox == Some(Sandbox::FullAccess.as_str())).then_some(true)),
         add_dirs: Some(roots.map(PathBuf::from).collect()),
         cwd: echo["cwd"].as_str().map(PathBuf::from),
-        model: text(&echo["model"]),
-        effort: text(echo.get("reasoningEffort").unwrap_or(&echo["effort"])),
+        model: field(&echo["model"]),
+        effort: field(echo.get("reasoningEffort").unwrap_or(&echo["effort"])),
         approval_policy: echo
             .get("approvalPolicy")
-            .map(|policy| text(policy).unwrap_or_else(|| policy.to_string())),
+            .map(|policy| field(policy).unwrap_or_else(|| policy.to_string())),
     }
 }
 
@@ -53,4 +53,10 @@ pub fn after_turn(echo: &Value, turn: &Value) -> Value {
         echo["activePermissionProfile"] = serde_json::json!({"id": turn["permissions"]});
     }
     echo
+}
+
+/// Without the thread's history, which can be large.
+pub fn settings_only(echo: &Value) -> Value {
+    let fields = echo.as_object().into_iter().flatten().filter(|(key, _)| *key != "thread");
+    fields.map(|(key, value)| (key.clone(), value.clone())).collect()
 }

@@ -1,13 +1,10 @@
 //! The parameters of the requests that Spine sends to Codex.
 
 use serde_json::{Value, json};
-use spine_core::{Approvals, Error, Result, text::listed};
+use spine_core::{Approvals, Result};
 
 use super::profile;
-use crate::{Job, wire};
-
-/// The methods that `--param` can add to.
-const OPEN_METHODS: &[&str] = &["initialize", "thread/start", "thread/resume", "turn/start"];
+use crate::{Job, MCP_NAME, wire};
 
 pub fn approval_policy(job: &Job) -> &'static str {
     if job.settings.approvals == Approvals::Deny { "never" } else { "on-request" }
@@ -33,6 +30,16 @@ pub fn open_thread(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
     }
     if let Some(effort) = &settings.effort {
         params["config"]["model_reasoning_effort"] = json!(effort);
+    }
+    if let Some(instructions) = &job.instructions {
+        params["developerInstructions"] = json!(instructions);
+    }
+    if let Some(mcp) = &job.mcp {
+        // Codex gives an MCP server almost none of its own environment, and by default a minute per call.
+        params["config"][format!("mcp_servers.{MCP_NAME}")] = json!({
+            "command": mcp.program, "args": mcp.args, "env": mcp.env,
+            "required": true, "default_tools_approval_mode": "approve", "tool_timeout_sec": 3600,
+        });
     }
     let method = match resume {
         Some(thread) => {
@@ -70,35 +77,20 @@ pub fn probe(job: &Job) -> Value {
 }
 
 fn with_params(job: &Job, method: &str, mut message: Value) -> Value {
-    for param in job.params.iter().filter(|param| param.method == method) {
-        if let (Some(fields), "sandbox") = (message.as_object_mut(), param.key.as_str()) {
-            fields.remove("permissions");
-        }
-        let place = param.key.split('.').fold(&mut message, |parent, key| {
-            if !parent.is_object() {
-                *parent = json!({});
-            }
-            &mut parent[key]
-        });
-        *place = param.value.clone();
+    let sets_sandbox = job.params.iter().any(|param| param.method == method && param.key == "sandbox");
+    if let Some(fields) = message.as_object_mut().filter(|_| sets_sandbox) {
+        fields.remove("permissions");
     }
-    message
+    wire::with_params(&job.params, method, message)
 }
 
 /// Refuses a job whose messages Codex would not take whole, before anything is started.
 pub fn check(job: &Job, protocol: &wire::Protocol) -> Result<()> {
-    if let Some(param) = job.params.iter().find(|param| !OPEN_METHODS.contains(&param.method.as_str())) {
-        return Err(Error::new(format!(
-            "--param would have no effect: Spine adds nothing to `{}`",
-            param.method
-        ))
-        .hint(format!("It takes parameters for {}.", listed(OPEN_METHODS.iter().copied()))));
-    }
     let messages = [
         ("initialize", initialize(job)),
         open_thread(job, None),
         open_thread(job, Some("thread")),
         ("turn/start", turn(job, "thread", "prompt")),
     ];
-    wire::refuse(messages.iter().flat_map(|(method, params)| protocol.check(method, params)).collect())
+    protocol.check_job(&job.params, &messages)
 }

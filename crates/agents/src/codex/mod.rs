@@ -8,18 +8,15 @@ mod messages;
 mod profile;
 mod rollout;
 mod schema;
+pub mod tap;
 mod tools;
 
 pub use driver::Codex;
 pub use schema::protocol;
-use serde_json::Value;
 use spine_core::{Result, text::last_line};
+pub(crate) use tools::Tools;
 
 use crate::{Agent, Login};
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
-}
 
 pub(crate) fn login(agent: &Agent) -> Result<Login> {
     let ran = agent.launch(["login", "status"]).run()?;

@@ -11,12 +11,10 @@ use spine_core::{
     text::one_line,
 };
 
-use super::text;
-use crate::{Steps, denial::Matcher};
+use crate::{Steps, denial::Matcher, field};
 
 /// How Codex itself words a call that it refused to make.
-const REFUSALS: &[&str] =
-    &["patch rejected", "rejected by user", "reject command", "rejected: blocked by policy"];
+const REFUSALS: &[&str] = &["patch rejected", "rejected by user", "reject command", "Rejected("];
 /// How it words a call that it could not make.
 const FAILURES: &[&str] = &[
     "unsupported call",
@@ -41,12 +39,12 @@ impl Tools {
 
     /// Takes an item from `item/started` or `item/completed`.
     pub fn item(&mut self, item: &Value, completed: bool, turn: Option<String>, steps: &mut Steps) {
-        let field = |key: &str| item[key].as_str().unwrap_or_default();
-        let (name, summary, input) = match field("type") {
+        let word = |key: &str| item[key].as_str().unwrap_or_default();
+        let (name, summary, input) = match word("type") {
             "commandExecution" => {
                 let typed = item["commandActions"].as_array().filter(|actions| actions.len() == 1);
                 let command =
-                    typed.and_then(|actions| actions[0]["command"].as_str()).unwrap_or(field("command"));
+                    typed.and_then(|actions| actions[0]["command"].as_str()).unwrap_or(word("command"));
                 (
                     "shell".to_owned(),
                     command.to_owned(),
@@ -62,25 +60,27 @@ impl Tools {
                 ("edit".to_owned(), paths.collect::<Vec<_>>().join(", "), item["changes"].clone())
             }
             "mcpToolCall" => (
-                format!("{}.{}", field("server"), field("tool")),
+                format!("{}.{}", word("server"), word("tool")),
                 item["arguments"].to_string(),
                 item["arguments"].clone(),
             ),
-            "webSearch" => ("web_search".to_owned(), field("query").to_owned(), item["action"].clone()),
+            "webSearch" => ("web_search".to_owned(), word("query").to_owned(), item["action"].clone()),
             _ => return,
         };
-        self.start(field("id"), name, &summary, input, turn, steps);
+        self.start(word("id"), name, &summary, input, turn, steps);
         if completed {
             let output = [&item["aggregatedOutput"], &item["error"]["message"], &item["result"]["content"]];
             let output =
                 output.into_iter().find(|output| !output.is_null()).map(output_text).unwrap_or_default();
-            let status = match (field("status"), field("type")) {
+            let status = match (word("status"), word("type")) {
                 ("declined", _) => ToolStatus::Denied,
+                // What a successful read prints is a file's content, whatever it says.
+                ("completed", "commandExecution") if only_reads(item) => ToolStatus::Ok,
                 (status, "commandExecution") => self.denials.status(status == "failed", &output),
                 ("failed", _) => ToolStatus::Failed,
                 _ => ToolStatus::Ok,
             };
-            self.end(field("id"), status, item["exitCode"].as_i64(), output, steps);
+            self.end(word("id"), status, item["exitCode"].as_i64(), output, steps);
         }
     }
 
@@ -159,6 +159,11 @@ impl Tools {
     }
 }
 
+fn only_reads(item: &Value) -> bool {
+    let actions = item["commandActions"].as_array().filter(|actions| !actions.is_empty());
+    actions.is_some_and(|actions| actions.iter().all(|action| action["type"] != "unknown"))
+}
+
 /// A raw call's name in Spine's words, its summary and its input.
 fn describe(call: &Value) -> (String, String, Value) {
     let written = call.get("arguments").unwrap_or(&call["input"]).as_str().unwrap_or_default();
@@ -170,7 +175,7 @@ fn describe(call: &Value) -> (String, String, Value) {
             let words = command
                 .as_array()
                 .map(|words| words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "));
-            ("shell".to_owned(), words.or_else(|| text(command)))
+            ("shell".to_owned(), words.or_else(|| field(command)))
         }
         "apply_patch" => {
             let paths =

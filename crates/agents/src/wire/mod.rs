@@ -5,11 +5,14 @@
 
 mod explain;
 mod faults;
+mod params;
 mod shape;
+
+pub use params::with_params;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use spine_core::{Error, text::nearest};
+use spine_core::{Error, Failure, Reason, text::nearest};
 
 /// The messages that one installed agent accepts, as JSON Schema draft 7.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -66,7 +69,7 @@ impl Protocol {
 }
 
 /// All the findings as one error, or `Ok` if there are none.
-pub fn refuse(findings: Vec<Finding>) -> Result<(), Error> {
+fn refuse(findings: Vec<Finding>) -> Result<(), Error> {
     let mut findings = findings.into_iter();
     let Some(first) = findings.next() else { return Ok(()) };
     let mut error = Error::from(first);
@@ -75,4 +78,9 @@ pub fn refuse(findings: Vec<Finding>) -> Result<(), Error> {
         error.hints.extend(finding.hints);
     }
     Err(error)
+}
+
+/// For a message in mid-cycle: a finding means that the agent would not do as asked.
+pub fn accept(findings: Vec<Finding>) -> Result<(), Failure> {
+    refuse(findings).map_err(|error| Failure { reason: Reason::ConfigMismatch, error })
 }

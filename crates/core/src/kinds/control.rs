@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{CycleId, spec::Request};
+
 /// Its id derives from the approval's, so two answers have one winner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalAnswered {
@@ -13,4 +15,18 @@ pub struct ApprovalAnswered {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CancelRequested {
     pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SteerRequested {
+    pub text: String,
+    pub by: String,
+}
+
+/// The cycle's agent asks for a child.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DelegationRequested {
+    pub child: CycleId,
+    pub request: Request,
+    pub continue_parent: bool,
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CycleSpec, Reason, Status,
+    CycleId, CycleSpec, Reason, Status,
     receipt::{Changes, Work},
+    spec::Links,
     words,
 };
 
@@ -12,6 +13,8 @@ use crate::{
 pub struct CycleQueued {
     #[serde(flatten)]
     pub spec: CycleSpec,
+    #[serde(flatten)]
+    pub links: Links,
     pub host: String,
     pub requested_by: String,
 }
@@ -94,4 +97,31 @@ pub struct CheckCompleted {
     pub round: u32,
     pub index: usize,
     pub output: String,
+}
+
+/// On the parent's trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChildDispatched {
+    pub child: CycleId,
+    /// Why there is no such cycle.
+    pub refused: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailureSeen {
+    pub fingerprint: String,
+    /// 1 the first time.
+    pub occurrence: usize,
+}
+
+/// One try at handing over the receipt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookAttempted {
+    pub delivery: String,
+    /// A program or a host. The rest of a command or URL may be secret.
+    pub target: String,
+    pub attempt: usize,
+    pub delivered: bool,
+    pub given_up: bool,
+    pub error: Option<String>,
 }

@@ -6,7 +6,7 @@ use spine_core::{Context, Error, Result, receipt::Commit, receipt::FileStatus};
 
 use super::{
     diff::{Blob, Entry, entries, index_info, tree_with, unread_changes},
-    git::{Git, records},
+    git::Git,
     root::{Repository, Root},
 };
 
@@ -31,7 +31,7 @@ impl Root {
         let empty = scratch.text(&["mktree"])?;
         let head = repository.current_head()?;
         let base = head.as_ref().unwrap_or(&empty);
-        let mut files = self.own_files(repository.head.as_ref().unwrap_or(&empty), base, &real, left_out)?;
+        let mut files = self.own_files(repository.head.as_ref().unwrap_or(&empty), base, left_out)?;
         let ids: String = files.values().flatten().map(|blob| format!("{}\n", blob.id)).collect();
         if !ids.is_empty() {
             real.feed(
@@ -71,25 +71,17 @@ impl Root {
     }
 
     /// The agent's version of each file that is not yet committed.
-    fn own_files(
-        &self,
-        first_head: &str,
-        head: &str,
-        real: &Git,
-        left_out: &mut Vec<String>,
-    ) -> Result<Files> {
+    fn own_files(&self, first_head: &str, head: &str, left_out: &mut Vec<String>) -> Result<Files> {
         let git = self.git();
-        let users = entries(&git, first_head, &self.before.tree)?;
+        let users = entries(&git, first_head, &self.first_tree)?;
         let uncommitted = entries(&git, head, &self.latest.tree)?;
-        let staged = real.feed(&["diff-index", "--cached", "--name-only", "-z", head], &[])?;
         let mut files = Files::new();
         for (path, own) in entries(&git, &self.before.tree, &self.latest.tree)? {
             let Some(against_head) = uncommitted.get(&path) else { continue };
-            if !users.contains_key(&path) {
+            let is_staged = self.before.staged.contains(String::from_utf8_lossy(&path).as_ref());
+            if !users.contains_key(&path) && !is_staged {
                 files.insert(path, own.after);
-            } else if !records(&staged).any(|staged| staged == path)
-                && let Some(merged) = self.replay(&own, against_head.before.as_ref())?
-            {
+            } else if !is_staged && let Some(merged) = self.replay(&own, against_head.before.as_ref())? {
                 files.insert(path, Some(merged));
             } else {
                 left_out.push(String::from_utf8_lossy(&path).into_owned());
@@ -139,6 +131,6 @@ impl Root {
 
 /// The user's identity, or Spine's on a machine where git has none.
 fn with_identity(git: &Git) -> Result<Git> {
-    let known = git.attempt(&["var", "GIT_COMMITTER_IDENT"], &[], u64::MAX)?.success;
+    let known = git.succeeds(&["var", "GIT_COMMITTER_IDENT"])?;
     Ok(git.clone().config(if known { &[] } else { &["user.name=Spine", "user.email=spine@localhost"] }))
 }

@@ -131,7 +131,7 @@ impl Root {
         Ok(files)
     }
 
-    pub fn patch(&self) -> Result<String> {
+    pub fn patch(&self, warnings: &mut Vec<String>) -> Result<String> {
         if self.before.tree == self.latest.tree {
             return Ok(String::new());
         }
@@ -140,6 +140,11 @@ impl Root {
         let args =
             ["diff-tree", "-r", "-p", "--no-renames", &from, &to, &self.before.tree, &self.latest.tree];
         let patch = self.git().attempt(&args, &[], MAX_PATCH_BYTES)?.stdout;
+        if str::from_utf8(&patch).is_err() {
+            warnings.push(
+                "some changed text is not UTF-8, so the stored patch shows it but will not apply".to_owned(),
+            );
+        }
         let cut = if patch.len() as u64 == MAX_PATCH_BYTES { "\n[the patch was cut at 8 MiB]\n" } else { "" };
         Ok(String::from_utf8_lossy(&patch).into_owned() + cut)
     }
@@ -162,7 +167,8 @@ impl Root {
                 self.before.unread.extend(now.unread.get(path).map(|stamp| (path.clone(), *stamp)));
             }
         }
-        self.before.ignored.extend(now.ignored.difference(&self.latest.ignored).cloned());
+        let by_checks = now.ignored.iter().filter(|(path, stamp)| self.latest.is_news(path, stamp));
+        self.before.ignored.extend(by_checks.map(|(path, stamp)| (path.clone(), *stamp)));
         self.latest = now;
         Ok(())
     }

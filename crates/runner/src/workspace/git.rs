@@ -6,9 +6,12 @@ use std::{
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
+    time::Duration,
 };
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use spine_core::{Error, Result, error::DISK_FULL, text::one_line};
 
 /// Hooks and monitors are programs that the agent may have edited, and this runs outside its sandbox.
@@ -25,6 +28,9 @@ const INHERITED: &[&str] = &[
     "GIT_PREFIX",
     "GIT_DIFF_OPTS",
 ];
+
+/// A filter or a file system that hangs must not hold a cycle for ever.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Git {
@@ -59,6 +65,10 @@ impl Git {
     /// Standard output without its last newline.
     pub fn text(&self, args: &[&str]) -> Result<String> {
         self.feed_text(args, &[])
+    }
+
+    pub fn succeeds(&self, args: &[&str]) -> Result<bool> {
+        Ok(self.attempt(args, &[], u64::MAX)?.success)
     }
 
     pub fn feed_text(&self, args: &[&str], input: &[u8]) -> Result<String> {
@@ -113,7 +123,14 @@ fn exchange(mut command: Command, input: &[u8], limit: u64) -> io::Result<Output
         } else {
             scope.spawn(move || stdin.write_all(input));
         }
-        scope.spawn(|| stderr.read_to_end(&mut errors));
+        let (reading, done) = mpsc::channel::<()>();
+        scope.spawn(|| (stderr.read_to_end(&mut errors), drop(reading)));
+        // Git is not reaped until the scope ends, so its id is still its own.
+        let group = Pid::from_child(&child);
+        scope.spawn(move || {
+            (done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout))
+                .then(|| kill_process_group(group, Signal::KILL))
+        });
         // Dropping the pipe at the limit ends git with SIGPIPE.
         stdout.take(limit).read_to_end(&mut out)
     })?;

@@ -16,17 +16,14 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use spine_core::{
-    Context, Error, Result, Settings,
+    Context, Result, Settings,
     kinds::WorkspaceChanged,
     receipt::Commit,
     text::{listed, one_line},
 };
 
-use self::{
-    root::{Repository, Root},
-    state::State,
-};
-use crate::Home;
+pub(crate) use self::{git::Git, root::Repository};
+use self::{root::Root, state::State};
 
 const SAVED: &str = "snapshot.json";
 const MAX_IGNORED: usize = 50;
@@ -34,6 +31,8 @@ const MAX_IGNORED: usize = 50;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Workspace {
     scratch: PathBuf,
+    /// In seconds since the epoch.
+    began: i64,
     /// The cycle's own folder first, then submodules and added folders.
     roots: Vec<Root>,
     /// What the agent's sandbox may leave behind, and was not there before.
@@ -42,31 +41,34 @@ pub struct Workspace {
     pub warnings: Vec<String>,
 }
 
-/// Refuses `--commit` where there is nothing to commit to.
-pub(crate) fn check_possible(cwd: &Path, commit: bool) -> Result<()> {
-    if commit && Repository::around(cwd)?.is_none() {
-        return Err(Error::new(format!(
-            "--commit needs a git repository, and {} is not in one",
-            cwd.display()
-        ))
-        .hint("Run `git init` there, or leave --commit out: changes are listed either way."));
-    }
-    Ok(())
+/// The folder whose changes a cycle in `cwd` answers for.
+pub(crate) fn root_of(cwd: &Path) -> Result<PathBuf> {
+    Ok(Repository::around(cwd)?.map_or_else(|| cwd.to_owned(), |repository| repository.top))
 }
 
 impl Workspace {
     /// Records the folders as they are now, in `scratch`, where another process can pick them up.
-    pub fn snapshot(scratch: &Path, settings: &Settings, home: &Home, placeholders: &[&str]) -> Result<Self> {
+    /// Changes in the `own` folders are left out.
+    pub fn snapshot(
+        scratch: &Path,
+        settings: &Settings,
+        own: &[PathBuf],
+        placeholders: &[&str],
+    ) -> Result<Self> {
         let writable =
             [&settings.cwd].into_iter().chain(&settings.add_dirs).filter(|_| settings.sandbox.confines());
         let placeholders = writable.flat_map(|folder| placeholders.iter().map(|name| folder.join(name)));
         let placeholders = placeholders.filter(|path| path.symlink_metadata().is_err()).collect();
-        let mut workspace =
-            Self { scratch: scratch.to_owned(), roots: Vec::new(), placeholders, warnings: Vec::new() };
-        let own: Vec<&Path> = home.folders().into_iter().chain([home.cache.as_path()]).collect();
-        workspace.follow(&settings.cwd, Some(String::new()), &own)?;
+        let mut workspace = Self {
+            scratch: scratch.to_owned(),
+            began: spine_timeline::now().timestamp().as_second(),
+            roots: Vec::new(),
+            placeholders,
+            warnings: Vec::new(),
+        };
+        workspace.follow(&settings.cwd, Some(String::new()), own)?;
         for folder in &settings.add_dirs {
-            if let Err(error) = workspace.follow(folder, None, &own) {
+            if let Err(error) = workspace.follow(folder, None, own) {
                 workspace
                     .warnings
                     .push(format!("changes in an added folder are not listed: {}", error.message));
@@ -87,7 +89,7 @@ impl Workspace {
     }
 
     /// Without a `prefix`, the folder's paths are shown whole.
-    fn follow(&mut self, folder: &Path, prefix: Option<String>, own: &[&Path]) -> Result<()> {
+    fn follow(&mut self, folder: &Path, prefix: Option<String>, own: &[PathBuf]) -> Result<()> {
         let repository = Repository::around(folder)?;
         let top = repository.as_ref().map_or(folder, |repository| &repository.top).to_owned();
         let covers =
@@ -122,15 +124,20 @@ impl Workspace {
         for root in &mut self.roots {
             root.latest = State::current(root)?;
             changed.changes.files.extend(root.files()?);
-            changed.patch += &root.patch()?;
+            changed.patch += &root.patch(&mut self.warnings)?;
             let own = |path: &str| root.excluded.iter().any(|folder| root.top.join(path).starts_with(folder));
-            let ignored = root.latest.ignored.iter().filter(|path| !root.before.ignores(path) && !own(path));
+            let ignored = root
+                .latest
+                .ignored
+                .iter()
+                .filter(|(path, stamp)| root.before.is_news(path, stamp) && !own(path))
+                .map(|(path, _)| path);
             changed
                 .changes
                 .ignored
                 .extend(ignored.take(MAX_IGNORED).map(|path| format!("{}{path}", root.prefix)));
             if let Some(repository) = &root.repository {
-                changed.changes.commits.extend(new_commits(repository)?);
+                changed.changes.commits.extend(new_commits(repository, self.began)?);
             }
         }
         Ok(changed)
@@ -175,14 +182,20 @@ impl Workspace {
     }
 }
 
-/// Oldest first.
-fn new_commits(repository: &Repository) -> Result<Vec<Commit>> {
+/// Oldest first. Older commits that a checkout or a pull has brought in are not the agent's.
+fn new_commits(repository: &Repository, began: i64) -> Result<Vec<Commit>> {
     let Some(head) = repository.current_head()?.filter(|head| Some(head) != repository.head.as_ref()) else {
         return Ok(Vec::new());
     };
     let range = repository.head.as_ref().map_or(head.clone(), |first| format!("{first}..{head}"));
-    let log =
-        repository.git().text(&["rev-list", "--reverse", "--max-count=1000", "--pretty=oneline", &range])?;
+    let log = repository.git().text(&[
+        "rev-list",
+        "--reverse",
+        "--max-count=1000",
+        "--pretty=oneline",
+        &format!("--max-age={began}"),
+        &range,
+    ])?;
     let commit = |line: &str| {
         line.split_once(' ').map(|(id, subject)| Commit { id: id.to_owned(), subject: subject.to_owned() })
     };

@@ -8,10 +8,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use spine_core::{Context, Result};
+use spine_core::{Context, Error, Result};
 
 use super::{
-    git::{Git, records},
+    git::{Git, records, terminated},
     state::State,
 };
 
@@ -44,7 +44,7 @@ impl Repository {
         let [top, git_dir, index, objects, ref head @ ..] = output.lines().collect::<Vec<_>>()[..] else {
             return Ok(None);
         };
-        if Path::new(top) != folder && git.attempt(&["check-ignore", "-q", "."], &[], 0)?.success {
+        if Path::new(top) != folder && git.succeeds(&["check-ignore", "-q", "."])? {
             return Ok(None);
         }
         let head = head.first().map(|head| (*head).to_owned());
@@ -55,6 +55,26 @@ impl Repository {
             objects: objects.into(),
             head,
         }))
+    }
+
+    /// For an `option` that cannot work without one.
+    pub fn required(folder: &Path, option: &str) -> Result<Self> {
+        Self::around(folder)?.ok_or_else(|| {
+            let said = Git::in_folder(folder)
+                .attempt(&["rev-parse", "--git-dir"], &[], 0)
+                .map(|output| output.stderr)
+                .unwrap_or_default();
+            let error = Error::new(format!(
+                "{option} needs a git repository, and git tracks no files in {}",
+                folder.display()
+            ));
+            match said.lines().next().filter(|line| !line.contains("not a git repository")) {
+                Some(line) => error.hint(line),
+                None => error.hint(format!(
+                    "Run `git init` there, or leave {option} out: changes are listed either way."
+                )),
+            }
+        })
     }
 
     /// The repository as it was found, whatever has since been put in its folder.
@@ -91,6 +111,8 @@ pub struct Root {
     /// Spine's own folders, which are nobody's work.
     pub excluded: Vec<PathBuf>,
     pub before: State,
+    /// The tree at the very start. `before` also takes in what the checks write.
+    pub first_tree: String,
     /// As of the last look.
     #[serde(skip)]
     pub latest: State,
@@ -102,14 +124,15 @@ impl Root {
         prefix: String,
         repository: Option<Repository>,
         scratch: PathBuf,
-        own: &[&Path],
+        own: &[PathBuf],
     ) -> Result<Self> {
-        let excluded =
-            own.iter().filter(|folder| folder.starts_with(&top)).map(|folder| folder.to_path_buf()).collect();
-        let (before, latest) = Default::default();
-        let mut root = Self { top, prefix, repository, scratch, excluded, before, latest };
+        let excluded = own.iter().filter(|folder| folder.starts_with(&top)).cloned().collect();
+        let (before, latest, first_tree) = Default::default();
+        let mut root = Self { top, prefix, repository, scratch, excluded, before, first_tree, latest };
         root.prepare().context(format_args!("cannot write a snapshot to {}", root.scratch.display()))?;
+        root.watch_every_file()?;
         root.before = State::first(&root)?;
+        root.first_tree = root.before.tree.clone();
         root.latest = root.before.clone();
         Ok(root)
     }
@@ -129,6 +152,19 @@ impl Root {
             copy.set_modified(index.metadata()?.modified()?)?;
         }
         Ok(())
+    }
+
+    /// Git does not look at a file that is marked assume-unchanged or skip-worktree.
+    fn watch_every_file(&self) -> Result<()> {
+        let (git, present) =
+            (self.git(), |path: &&[u8]| self.top.join(OsStr::from_bytes(path)).symlink_metadata().is_ok());
+        let listed = git.feed(&["ls-files", "-v", "-z"], &[])?;
+        let marked = records(&listed).filter(|record| matches!(record[0], b'h' | b's' | b'S'));
+        let paths = terminated(marked.filter_map(|record| record.get(2..)).filter(present));
+        let flags = ["--no-assume-unchanged", "--no-skip-worktree"].into_iter().filter(|_| !paths.is_empty());
+        flags
+            .into_iter()
+            .try_for_each(|flag| git.feed(&["update-index", flag, "-z", "--stdin"], &paths).map(drop))
     }
 
     /// Git that reads the user's repository and writes only to the scratch folder.

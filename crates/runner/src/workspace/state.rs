@@ -31,8 +31,10 @@ pub struct State {
     /// A git tree of every file whose content was kept.
     pub tree: String,
     pub unread: BTreeMap<String, Stamp>,
-    /// Files, and folders with a final slash.
-    pub ignored: BTreeSet<String>,
+    /// Files with their stamps, and folders with a final slash.
+    pub ignored: BTreeMap<String, Option<Stamp>>,
+    /// In the first state, what the user had staged.
+    pub staged: BTreeSet<String>,
 }
 
 /// What `git status` found, against Spine's own index.
@@ -41,7 +43,8 @@ struct Status {
     gone: Vec<Vec<u8>>,
     changed: Vec<Vec<u8>>,
     untracked: Vec<Vec<u8>>,
-    ignored: BTreeSet<String>,
+    staged: BTreeSet<String>,
+    ignored: BTreeMap<String, Option<Stamp>>,
 }
 
 impl State {
@@ -54,7 +57,7 @@ impl State {
     }
 
     fn read(root: &Root, last: &Self) -> Result<Self> {
-        let Status { mut gone, changed, untracked, ignored } = status(root)?;
+        let Status { mut gone, changed, untracked, staged, ignored } = status(root)?;
         if untracked.len() > MAX_UNTRACKED_FILES {
             let (folder, limit) = (root.top.display(), grouped(MAX_UNTRACKED_FILES as u64));
             return Err(Error::new(format!("{folder} has over {limit} files that git does not track"))
@@ -102,12 +105,19 @@ impl State {
             )?;
         }
         let tree = if unchanged { last.tree.clone() } else { git.text(&["write-tree", "--missing-ok"])? };
-        Ok(Self { tree, unread, ignored })
+        Ok(Self { tree, unread, ignored, staged })
+    }
+
+    /// Whether an ignored path has appeared or changed since this state.
+    pub fn is_news(&self, path: &str, stamp: &Option<Stamp>) -> bool {
+        self.ignored
+            .get(path)
+            .map_or(!self.ignores(path) && !self.unread.contains_key(path), |old| old != stamp)
     }
 
     pub fn ignores(&self, path: &str) -> bool {
-        self.ignored.contains(path)
-            || path.match_indices('/').any(|(end, _)| self.ignored.contains(&path[..=end]))
+        self.ignored.contains_key(path)
+            || path.match_indices('/').any(|(end, _)| self.ignored.contains_key(&path[..=end]))
     }
 }
 
@@ -125,8 +135,16 @@ fn status(root: &Root) -> Result<Status> {
     let mut status = Status::default();
     for record in records(&output) {
         let [staged, worktree, _, path @ ..] = record else { continue };
+        if !b" ?!".contains(staged) {
+            status.staged.insert(String::from_utf8_lossy(path).into_owned());
+        }
         match (staged, worktree) {
-            (b'!', _) => drop(status.ignored.insert(String::from_utf8_lossy(path).into_owned())),
+            (b'!', _) => {
+                let file = fs::symlink_metadata(root.top.join(OsStr::from_bytes(path)))
+                    .ok()
+                    .filter(|file| !file.is_dir());
+                status.ignored.insert(String::from_utf8_lossy(path).into_owned(), file.as_ref().map(stamp));
+            }
             (b'?', _) if path.ends_with(b"/") => status.untracked.extend(nested_files(&root.top, path)),
             (b'?', _) => status.untracked.push(path.to_vec()),
             (_, b' ') => {}

@@ -1,0 +1,382 @@
+//! The conversation with one ACP agent's process.
+//!
+//! The protocol reports no sandbox, so Spine puts the whole process in its own.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::PathBuf,
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+use spine_core::{
+    Context, Error, Failure, Reason, Result,
+    kinds::{AgentConfigured, ApprovalRequested, LlmReported, TurnCompleted, TurnStarted, TurnStatus},
+    spec::Effective,
+};
+
+use super::{
+    decoder::{Decoder, content},
+    messages, usage,
+};
+use crate::{
+    Agent, Confined, Driver, Job, Launch, Shield, Step, Steps,
+    bubblewrap::{self, Walls},
+    denial::Matcher,
+    driver::model_failure,
+    field,
+    wire::{Protocol, accept},
+};
+
+pub struct Acp {
+    job: Job,
+    /// The agent and the probe, each inside the sandbox if there is one.
+    launch: Launch,
+    probe: Launch,
+    enforcer: String,
+    protocol: Protocol,
+    decoder: Decoder,
+    sent: BTreeMap<u64, (&'static str, Value)>,
+    next_id: u64,
+    version: Option<String>,
+    session: String,
+    /// The reply that opened the session, with later changes to its settings.
+    state: Value,
+    /// The categories of setting that Spine has already tried to change.
+    adjusted: Vec<&'static str>,
+    /// The id and parameters of each permission request that awaits a decision.
+    permissions: HashMap<String, (Value, Value)>,
+    turn: Option<String>,
+    /// The protocol has no way to add to a turn, so these start the next one.
+    queued: Vec<String>,
+    interrupted: bool,
+}
+
+impl Acp {
+    pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
+        let (protocol, settings) = (messages::protocol(), &job.settings);
+        messages::check(&job, &protocol)?;
+        let words = job.shield.probe();
+        let mut launch = agent
+            .launch(agent.package().map_or(&[][..], |package| package.args).iter().copied())
+            .in_folder(&settings.cwd);
+        let mut probe = Launch::new(&words[0], &words[1..]).in_folder(&settings.cwd);
+        let mut enforcer = format!("{} around the whole agent", bubblewrap::ENFORCER);
+        if settings.sandbox.confines() {
+            refuse_the_impossible(&agent, &job)?;
+            let state = agent.state_dirs();
+            for folder in &state {
+                fs::create_dir_all(folder).context(format_args!("cannot create {}", folder.display()))?;
+                enforcer += &format!(", which may also write to {}", folder.display());
+            }
+            // Settings name programs, which a later run might start with no sandbox.
+            let read_only: Vec<PathBuf> = state.iter().map(|folder| folder.join("settings.json")).collect();
+            let walls =
+                Walls { sandbox: settings.sandbox, network: true, state: &state, read_only: &read_only };
+            (launch, probe) =
+                (bubblewrap::wrap(launch, &job, &walls)?, bubblewrap::wrap(probe, &job, &walls)?);
+        }
+        let mut decoder = Decoder::default();
+        decoder.denials = Matcher::new(settings, &job.shield);
+        Ok(Self {
+            session: job.resume.clone().unwrap_or_default(),
+            job,
+            launch,
+            probe,
+            enforcer,
+            protocol,
+            decoder,
+            sent: BTreeMap::new(),
+            next_id: 0,
+            version: None,
+            state: Value::Null,
+            adjusted: Vec::new(),
+            permissions: HashMap::new(),
+            turn: None,
+            queued: Vec::new(),
+            interrupted: false,
+        })
+    }
+
+    fn request(&mut self, (method, params): (&'static str, Value), steps: &mut Steps) -> Result<(), Failure> {
+        accept(self.protocol.check(method, &params))?;
+        self.next_id += 1;
+        steps.push(Step::Send(
+            json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}),
+        ));
+        self.sent.insert(self.next_id, (method, params));
+        Ok(())
+    }
+
+    fn on_reply(&mut self, message: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        let Some((method, params)) = message["id"].as_u64().and_then(|id| self.sent.remove(&id)) else {
+            return Ok(());
+        };
+        let result = &message["result"];
+        match (method, message.get("error")) {
+            ("session/prompt", error) => return self.end_turn(result, error, steps),
+            // The comparison then reports the setting that did not take.
+            ("session/set_model" | "session/set_config_option", Some(_)) => {}
+            (_, Some(error)) => {
+                let next_step = if error["code"] == -32000 {
+                    "Run the agent by hand once to log in."
+                } else {
+                    "Run `spine doctor`."
+                };
+                return Err(Reason::AgentError
+                    .because(format!("the agent refused `{method}`: {}", error_text(error)), next_step));
+            }
+            ("initialize", None) => {
+                self.version = field(&result["agentInfo"]["version"]);
+                if self.job.resume.is_some() && result["agentCapabilities"]["loadSession"] != true {
+                    return Err(Reason::AgentError.because(
+                        "this agent cannot go on with a conversation",
+                        "Start a new cycle, without --fix.",
+                    ));
+                }
+                return self.request(messages::open_session(&self.job, self.job.resume.as_deref()), steps);
+            }
+            ("session/set_model", None) => {
+                self.state["models"] = json!({"currentModelId": params["modelId"]})
+            }
+            ("session/set_config_option", None) => {
+                self.state["configOptions"] = result["configOptions"].clone()
+            }
+            (_, None) => {
+                self.session = field(&result["sessionId"]).unwrap_or_else(|| self.session.clone());
+                self.state = json!({"models": result["models"], "modes": result["modes"], "configOptions": result["configOptions"]});
+            }
+        }
+        self.adjust(steps)
+    }
+
+    fn option(&self, category: &str) -> Option<&Value> {
+        self.state["configOptions"].as_array()?.iter().find(|option| option["category"] == category)
+    }
+
+    fn current(&self, category: &str) -> Option<String> {
+        let fallback = &self.state["models"]["currentModelId"];
+        field(
+            self.option(category)
+                .map(|option| &option["currentValue"])
+                .or((category == "model").then_some(fallback))?,
+        )
+    }
+
+    /// Asks for the next setting that differs, or else reports them all.
+    fn adjust(&mut self, steps: &mut Steps) -> Result<(), Failure> {
+        let settings = self.job.settings.clone();
+        for (category, wanted) in [("model", &settings.model), ("thought_level", &settings.effort)] {
+            if wanted.is_none() || *wanted == self.current(category) || self.adjusted.contains(&category) {
+                continue;
+            }
+            self.adjusted.push(category);
+            let request = match self.option(category) {
+                Some(option) => (
+                    "session/set_config_option",
+                    json!({"sessionId": self.session, "configId": option["id"], "value": wanted}),
+                ),
+                None if category == "model" => {
+                    ("session/set_model", json!({"sessionId": self.session, "modelId": wanted}))
+                }
+                None => continue,
+            };
+            return self.request(request, steps);
+        }
+        let effective = Effective {
+            sandbox: Some(settings.sandbox.to_string()),
+            network: Some(true),
+            add_dirs: Some(settings.add_dirs),
+            cwd: None,
+            model: self.current("model"),
+            effort: self.current("thought_level"),
+            approval_policy: field(&self.state["modes"]["currentModeId"]),
+        };
+        steps.record(AgentConfigured {
+            session_id: self.session.clone(),
+            provider: None,
+            version: self.version.clone(),
+            effective,
+        });
+        steps.push(Step::Ready);
+        Ok(())
+    }
+
+    fn end_turn(
+        &mut self,
+        response: &Value,
+        error: Option<&Value>,
+        steps: &mut Steps,
+    ) -> Result<(), Failure> {
+        self.decoder.end_message(steps);
+        let turn_id = self.turn.take().unwrap_or_default();
+        match usage::of_turn(response) {
+            Some(usage) => steps.record(LlmReported {
+                source: LlmReported::WIRE.to_owned(),
+                model: usage::model(response).map(str::to_owned).or_else(|| self.current("model")),
+                usage,
+                session_id: Some(self.session.clone()),
+                turn_id: Some(turn_id.clone()),
+                ..LlmReported::default()
+            }),
+            None => steps.push(Step::Unreported),
+        }
+        let (status, message) = match (error, response["stopReason"].as_str()) {
+            (None, Some("end_turn")) => (TurnStatus::Completed, None),
+            (None, Some("cancelled")) => {
+                (TurnStatus::Interrupted, Some("the agent cancelled its turn".to_owned()))
+            }
+            (None, _) => (
+                TurnStatus::Failed,
+                Some(format!("the agent ended its turn with {}", response["stopReason"])),
+            ),
+            (Some(error), _) => (TurnStatus::Failed, Some(error_text(error))),
+        };
+        let failure = message
+            .as_ref()
+            .map(|message| model_failure(error.and_then(|error| error["code"].as_u64()), message));
+        steps.record(TurnCompleted { turn_id, status, error: message, subagent: None });
+        if failure.is_none() && !self.interrupted && !self.queued.is_empty() {
+            let text = std::mem::take(&mut self.queued).join("\n\n");
+            return self.say(&text, steps);
+        }
+        steps.push(Step::Done(failure.map_or(Ok(()), Err)));
+        Ok(())
+    }
+
+    fn on_permission(&mut self, id: &Value, params: &Value, steps: &mut Steps) {
+        let (call, turn) = (&params["toolCall"], self.turn.clone().unwrap_or_default());
+        self.decoder.tool(call, &turn, steps);
+        let approval_id = format!("{turn}/{id}");
+        self.permissions.insert(approval_id.clone(), (id.clone(), params.clone()));
+        let parts = [
+            field(&call["title"]),
+            call.get("rawInput").map(|input| format!("{input:#}")),
+            Some(content(call)),
+        ];
+        let action = parts.into_iter().flatten().collect::<Vec<_>>().join("\n");
+        steps.record(ApprovalRequested {
+            approval_id,
+            tool_use_id: field(&call["toolCallId"]),
+            action,
+            reason: None,
+        });
+    }
+}
+
+impl Driver for Acp {
+    fn launch(&self) -> Launch {
+        self.launch.clone()
+    }
+
+    fn open(&mut self, steps: &mut Steps) -> Result<(), Failure> {
+        let (stdout, stderr) = self
+            .probe
+            .run()
+            .map_or_else(|error| (String::new(), error.message), |ran| (ran.stdout, ran.stderr));
+        Shield::judge(self.job.settings.sandbox, &stdout, &stderr, self.enforcer.clone(), steps)?;
+        self.request(messages::initialize(&self.job), steps)
+    }
+
+    fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure> {
+        match (message["method"].as_str(), message.get("id"), &self.turn) {
+            (None, ..) => return self.on_reply(&message, steps),
+            (Some("session/request_permission"), Some(id), _) => {
+                self.on_permission(id, &message["params"], steps)
+            }
+            (Some(_), Some(id), _) => {
+                steps.push(Step::Send(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not supported by Spine"}})));
+            }
+            // Outside a turn, updates are the replay of a loaded session.
+            (Some("session/update"), None, Some(turn)) => {
+                self.decoder.update(&message["params"]["update"], turn, steps)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, _now: Instant, _steps: &mut Steps) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn say(&mut self, text: &str, steps: &mut Steps) -> Result<(), Failure> {
+        if self.turn.is_some() {
+            self.queued.push(text.to_owned());
+            return Ok(());
+        }
+        // The protocol has no place for instructions but the first prompt.
+        let instructions = self.job.instructions.take().filter(|_| self.job.resume.is_none());
+        let text =
+            instructions.map_or_else(|| text.to_owned(), |instructions| format!("{instructions}\n\n{text}"));
+        let turn_id = format!("{}.{}.{}", self.job.cycle, self.job.round, self.next_id);
+        self.turn = Some(turn_id.clone());
+        steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
+        self.request(messages::prompt(&self.job, &self.session, &text), steps)
+    }
+
+    fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure> {
+        let Some((id, params)) = self.permissions.remove(approval_id) else { return Ok(()) };
+        self.decoder.refused.extend(field(&params["toolCall"]["toolCallId"]).filter(|_| !allow));
+        let result =
+            messages::permission(if self.interrupted { &Value::Null } else { &params["options"] }, allow);
+        accept(self.protocol.check_reply("session/request_permission", &result))?;
+        steps.push(Step::Send(json!({"jsonrpc": "2.0", "id": id, "result": result})));
+        Ok(())
+    }
+
+    fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure> {
+        self.interrupted = true;
+        steps.push(Step::Send(
+            json!({"jsonrpc": "2.0", "method": "session/cancel", "params": messages::cancel(&self.session)}),
+        ));
+        self.permissions
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .try_for_each(|id| self.answer(id, false, steps))
+    }
+
+    fn close(&mut self, steps: &mut Steps) {
+        self.decoder.end_message(steps);
+        if self.turn.is_some() {
+            steps.push(Step::Unreported);
+        }
+    }
+
+    fn awaiting(&self) -> Option<&str> {
+        self.sent.values().map(|(method, _)| *method).find(|method| *method != "session/prompt")
+    }
+
+    fn confine(&self, command: &str) -> Result<Confined> {
+        bubblewrap::confine(command, &self.job)
+    }
+
+    fn placeholders(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+fn refuse_the_impossible(agent: &Agent, job: &Job) -> Result<()> {
+    let (name, sandbox) = (&agent.name, job.settings.sandbox);
+    if !job.settings.network {
+        return Err(Error::new(format!("`{name}` cannot be kept off the network, which {sandbox} promises"))
+            .hint("ACP has no sandbox, so Spine confines the agent's whole process, and that must reach its model.")
+            .hint(format!("Accept that with --network, or `network = true` under [agents.{name}]. Its writes stay confined.")));
+    }
+    if job.mcp.is_some() {
+        return Err(Error::new(format!("`{name}` cannot delegate from inside a sandbox, which hides the timeline from its MCP servers too"))
+            .hint("Remove its `delegate`, or use --sandbox danger-full-access."));
+    }
+    Ok(())
+}
+
+fn error_text(error: &Value) -> String {
+    [&error["message"], &error["data"]["details"]]
+        .into_iter()
+        .filter_map(Value::as_str)
+        .collect::<Vec<_>>()
+        .join(": ")
+}

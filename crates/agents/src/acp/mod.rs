@@ -1,0 +1,9 @@
+//! The driver for any agent that speaks the Agent Client Protocol, version 1.
+
+mod decoder;
+mod driver;
+mod messages;
+mod usage;
+
+pub use driver::Acp;
+pub use messages::protocol;

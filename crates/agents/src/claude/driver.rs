@@ -1,0 +1,408 @@
+//! The conversation with one `claude -p` process.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::PathBuf,
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+use spine_core::{
+    Context, Error, Failure, Reason, Result,
+    kinds::{
+        AgentConfigured, ApprovalRequested, Level, LlmReported, SandboxProbed, TurnCompleted, TurnStarted,
+        TurnStatus,
+    },
+    spec::Effective,
+};
+
+use super::{
+    decoder::Decoder,
+    permissions::{self, Ruling},
+    settings,
+    usage::Meter,
+};
+use crate::{
+    Agent, Confined, Driver, Job, Launch, MCP_NAME, Step, Steps, bubblewrap,
+    denial::Matcher,
+    driver::{STRAGGLERS, model_failure},
+    field,
+    shield::BROKEN_SANDBOX,
+};
+
+const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
+    --replay-user-messages --forward-subagent-text --permission-prompt-tool stdio --permission-mode manual \
+    --disallowedTools AskUserQuestion";
+
+pub struct Claude {
+    agent: Agent,
+    job: Job,
+    session: String,
+    decoder: Decoder,
+    meter: Meter,
+    /// Spine's control requests that have no reply yet. Each is sent once, so its name is its id.
+    sent: Vec<&'static str>,
+    /// The reply to `initialize`.
+    opened: Value,
+    effective: Effective,
+    /// The tool input of each prompt that awaits a decision.
+    prompts: HashMap<String, Value>,
+    turn: Option<String>,
+    /// Messages that Claude Code has not yet taken up.
+    unheard: usize,
+    /// Background tasks, each with whether it is a subagent.
+    tasks: BTreeMap<String, bool>,
+    /// A finished task is about to start a turn that nobody asked for.
+    waking: bool,
+    ended: Option<(Instant, Result<(), Failure>)>,
+    interrupted: bool,
+}
+
+impl Claude {
+    pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
+        if !job.params.is_empty() {
+            return Err(no_schema().hint("Put its flags in the agent's `command` instead."));
+        }
+        if job.settings.sandbox.confines() {
+            bubblewrap::require("bwrap", "bubblewrap", "Claude Code")?;
+            bubblewrap::require("socat", "socat", "Claude Code")?;
+        }
+        if let Some(mcp) = &job.mcp {
+            // A file, since any process can read another's arguments.
+            let config = json!({"mcpServers": {MCP_NAME: {"command": mcp.program, "args": mcp.args, "env": mcp.env, "alwaysLoad": true}}});
+            fs::write(job.scratch.join("mcp.json"), config.to_string())
+                .context("cannot write the agent's MCP config")?;
+        }
+        // A version 4 UUID, chosen here so that it is known before the first turn.
+        let hex = job.cycle.trace().to_string();
+        let fresh =
+            format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]);
+        let mut decoder = Decoder::default();
+        decoder.denials = Matcher::new(&job.settings, &job.shield);
+        Ok(Self {
+            session: job.resume.clone().unwrap_or(fresh),
+            agent,
+            job,
+            decoder,
+            meter: Meter::default(),
+            sent: Vec::new(),
+            opened: Value::Null,
+            effective: Effective::default(),
+            prompts: HashMap::new(),
+            turn: None,
+            unheard: 0,
+            tasks: BTreeMap::new(),
+            waking: false,
+            ended: None,
+            interrupted: false,
+        })
+    }
+
+    fn request(&mut self, name: &'static str, steps: &mut Steps) {
+        self.sent.push(name);
+        steps.push(Step::Send(
+            json!({"type": "control_request", "request_id": name, "request": {"subtype": name}}),
+        ));
+    }
+
+    fn on_reply(&mut self, reply: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        let Some(name) = self.sent.extract_if(.., |name| reply["request_id"] == *name).next() else {
+            return Ok(());
+        };
+        match name {
+            "interrupt" => {}
+            _ if reply["subtype"] == "error" => {
+                let message = format!("Claude Code refused `{name}`: {}", reply["error"]);
+                return Err(Reason::AgentError.because(
+                    message,
+                    "It may be too old. `spine doctor` shows the release that is tested.",
+                ));
+            }
+            "initialize" => {
+                self.opened = reply["response"].clone();
+                self.request("get_settings", steps);
+            }
+            _ => {
+                self.configured(settings::effective(&self.job, &self.opened, &reply["response"]), steps);
+                settings::verify(&self.job, &self.effective, &reply["response"])?;
+                // It has tried its sandbox by now, and would have refused to start.
+                let enforced_by =
+                    (self.opened["sandbox_enabled"] == true).then(|| settings::ENFORCER.to_owned());
+                steps.record(SandboxProbed { passed: true, enforced_by, detail: None });
+                steps.push(Step::Ready);
+            }
+        }
+        Ok(())
+    }
+
+    fn configured(&mut self, effective: Effective, steps: &mut Steps) {
+        if effective != self.effective {
+            self.effective = effective.clone();
+            let version = field(&self.opened["claude_code_version"]);
+            steps.record(AgentConfigured {
+                session_id: self.session.clone(),
+                provider: self.report().provider,
+                version,
+                effective,
+            });
+        }
+    }
+
+    /// What every usage report of this process shares.
+    fn report(&self) -> LlmReported {
+        let provider = match self.opened["account"]["apiProvider"].as_str() {
+            None | Some("firstParty") => "anthropic",
+            Some(other) => other,
+        };
+        LlmReported {
+            source: LlmReported::WIRE.to_owned(),
+            provider: Some(provider.to_owned()),
+            session_id: Some(self.session.clone()),
+            turn_id: self.turn.clone(),
+            ..LlmReported::default()
+        }
+    }
+
+    /// A request that gets no answer hangs Claude Code for good.
+    fn on_request(&mut self, id: String, request: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        if request["subtype"] != "can_use_tool" {
+            steps.record(Level::Warning.notice(format!(
+                "Claude Code sent the request {}, which Spine does not serve",
+                request["subtype"]
+            )));
+            steps.push(respond(
+                json!({"subtype": "error", "request_id": id, "error": "not supported by Spine"}),
+            ));
+            return Ok(());
+        }
+        self.prompts.insert(id.clone(), request["input"].clone());
+        match permissions::rule(&self.job, request) {
+            Ruling::Within => return self.answer(&id, true, steps),
+            Ruling::Forbidden => return self.answer(&id, false, steps),
+            Ruling::Beyond => steps.record(ApprovalRequested {
+                approval_id: id,
+                tool_use_id: field(&request["tool_use_id"])
+                    .filter(|_| request["tool_name"] != "SandboxNetworkAccess"),
+                action: permissions::action(request),
+                reason: field(&request["decision_reason"]),
+            }),
+        }
+        Ok(())
+    }
+
+    fn on_system(&mut self, message: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        match message["subtype"].as_str() {
+            // Each turn starts with one.
+            Some("init") => {
+                (self.ended, self.waking) = (None, false);
+                let mut effective = self.effective.clone();
+                effective.approval_policy = field(&message["permissionMode"]);
+                if message["sandbox_enabled"] != true {
+                    effective.sandbox = Some(spine_core::Sandbox::FullAccess.to_string());
+                }
+                let changed = effective.approval_policy != self.effective.approval_policy;
+                self.configured(effective, steps);
+                if changed {
+                    settings::verify(&self.job, &self.effective, &Value::Null)?;
+                }
+                let turn_id = field(&message["uuid"]).unwrap_or_default();
+                self.turn = Some(turn_id.clone());
+                steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
+            }
+            Some("background_tasks_changed") => {
+                let tasks = message["tasks"].as_array().into_iter().flatten();
+                let tasks: BTreeMap<_, _> = tasks
+                    .filter_map(|task| Some((field(&task["task_id"])?, task["task_type"] != "local_bash")))
+                    .collect();
+                if self.turn.is_none() && self.tasks.keys().any(|id| !tasks.contains_key(id)) {
+                    self.waking = true;
+                    self.ended.iter_mut().for_each(|(since, _)| *since = Instant::now());
+                }
+                self.tasks = tasks;
+            }
+            Some("api_retry") => {
+                if !message["error_status"].is_number() {
+                    steps.push(Step::Unreported);
+                }
+                steps.record(Level::Trouble.notice(format!(
+                    "retrying a model call: {} {}",
+                    message["error_status"], message["error"]
+                )));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// `subtype` says "success" after a 401, so only `is_error` is read.
+    fn on_result(&mut self, result: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        self.meter.result(result);
+        let errors = result["errors"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join("; ");
+        let error = (result["is_error"] == true).then(|| field(&result["result"]).unwrap_or(errors));
+        let Some(turn_id) = self.turn.take() else {
+            let Some(error) = error.filter(|_| !self.interrupted) else { return Ok(()) };
+            if result["startup_failure_reason"] != "sandbox_required_unavailable" {
+                return Err(Reason::AgentError
+                    .because(format!("Claude Code did not start: {error}"), "Run `spine doctor`."));
+            }
+            steps.record(SandboxProbed { passed: false, enforced_by: None, detail: Some(error.clone()) });
+            return Err(Reason::SandboxBroken.because(error, BROKEN_SANDBOX));
+        };
+        let status = match error {
+            _ if self.interrupted => TurnStatus::Interrupted,
+            Some(_) => TurnStatus::Failed,
+            None => TurnStatus::Completed,
+        };
+        if self.interrupted || (error.is_some() && !result["api_error_status"].is_number()) {
+            steps.push(Step::Unreported);
+        }
+        let outcome = error
+            .as_ref()
+            .map_or(Ok(()), |error| Err(model_failure(result["api_error_status"].as_u64(), error)));
+        steps.record(TurnCompleted { turn_id, status, error, subagent: None });
+        self.waking |= result["queued_turn_count"].as_u64().is_some_and(|queued| queued > 0);
+        self.ended = Some((Instant::now(), outcome));
+        Ok(())
+    }
+
+    /// The folders that may hold this session's subagents' transcripts.
+    fn subagent_folders(&self) -> Vec<PathBuf> {
+        let config = field(&self.opened["user_output_styles_dir"]).map(PathBuf::from).unwrap_or_default();
+        let projects = fs::read_dir(config.with_file_name("projects")).into_iter().flatten().flatten();
+        projects
+            .map(|project| project.path().join(&self.session).join("subagents"))
+            .filter(|folder| folder.is_dir())
+            .collect()
+    }
+}
+
+impl Driver for Claude {
+    fn launch(&self) -> Launch {
+        let (job, mut launch) = (&self.job, self.agent.launch(FLAGS.split(' ')));
+        let options = [
+            (if job.resume.is_some() { "--resume" } else { "--session-id" }, Some(self.session.clone())),
+            ("--settings", Some(settings::settings(job).to_string())),
+            ("--model", job.settings.model.clone()),
+            ("--effort", job.settings.effort.clone()),
+            ("--append-system-prompt", job.instructions.clone()),
+            ("--mcp-config", job.mcp.as_ref().map(|_| job.scratch.join("mcp.json").display().to_string())),
+        ];
+        launch
+            .args
+            .extend(options.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value?))));
+        if job.settings.sandbox.confines() {
+            // A repository's settings can name hooks and widen the sandbox. Its CLAUDE.md is still read.
+            launch.args.extend(["--setting-sources=user", "--add-dir=."].map(str::to_owned));
+            launch.env.insert("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD".to_owned(), "1".to_owned());
+        }
+        launch.in_folder(&job.settings.cwd)
+    }
+
+    fn open(&mut self, steps: &mut Steps) -> Result<(), Failure> {
+        self.request("initialize", steps);
+        Ok(())
+    }
+
+    fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure> {
+        match message["type"].as_str().unwrap_or_default() {
+            "control_response" => self.on_reply(&message["response"], steps)?,
+            "control_request" => self.on_request(
+                field(&message["request_id"]).unwrap_or_default(),
+                &message["request"],
+                steps,
+            )?,
+            "control_cancel_request" => {
+                let withdrawn = message["request_id"].as_str().and_then(|id| self.prompts.remove_entry(id));
+                steps.0.extend(withdrawn.map(|(id, _)| Step::Withdrawn(id)));
+            }
+            "system" => self.on_system(&message, steps)?,
+            "result" => self.on_result(&message, steps)?,
+            "stream_event" => self.meter.stream(&message["event"], &self.report(), steps),
+            "assistant" => {
+                self.meter.assistant(&message, &self.report(), steps);
+                self.decoder.assistant(&message, self.turn.as_ref(), steps);
+            }
+            "user" if message["isReplay"] == true => self.unheard = self.unheard.saturating_sub(1),
+            "user" => self.decoder.user(&message, self.interrupted, steps),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, now: Instant, steps: &mut Steps) -> Result<(), Failure> {
+        let Some((since, outcome)) = &self.ended else { return Ok(()) };
+        let expecting = self.unheard > 0 || self.waking || !self.tasks.is_empty();
+        let waiting = self.tasks.values().any(|subagent| *subagent)
+            || (expecting && now.duration_since(*since) < STRAGGLERS);
+        if !waiting || self.interrupted || outcome.is_err() {
+            steps.0.extend(self.ended.take().map(|(_, outcome)| Step::Done(outcome)));
+        }
+        Ok(())
+    }
+
+    fn say(&mut self, text: &str, steps: &mut Steps) -> Result<(), Failure> {
+        self.unheard += 1;
+        self.ended = None;
+        steps.push(Step::Send(json!({"type": "user", "message": {"role": "user", "content": text}})));
+        Ok(())
+    }
+
+    fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure> {
+        if let Some(input) = self.prompts.remove(approval_id) {
+            let decision = if allow {
+                json!({"behavior": "allow", "updatedInput": input})
+            } else {
+                json!({"behavior": "deny", "message": "Refused: this goes beyond the sandbox."})
+            };
+            steps.push(respond(
+                json!({"subtype": "success", "request_id": approval_id, "response": decision}),
+            ));
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure> {
+        self.interrupted = true;
+        self.request("interrupt", steps);
+        Ok(())
+    }
+
+    fn close(&mut self, steps: &mut Steps) {
+        self.meter.settle(&self.subagent_folders(), &self.report(), steps);
+        if self.turn.is_some() || self.tasks.values().any(|subagent| *subagent) {
+            steps.push(Step::Unreported);
+        }
+    }
+
+    fn awaiting(&self) -> Option<&str> {
+        self.sent.first().copied()
+    }
+
+    fn confine(&self, command: &str) -> Result<Confined> {
+        bubblewrap::confine(command, &self.job)
+    }
+
+    fn placeholders(&self) -> &'static [&'static str] {
+        // Any others in the folder would be those of a cycle that is writing there.
+        if self.job.settings.sandbox == spine_core::Sandbox::ReadOnly {
+            &[".claude/.cc-writes", ".claude"]
+        } else {
+            settings::PLACEHOLDERS
+        }
+    }
+}
+
+fn respond(response: Value) -> Step {
+    Step::Send(json!({"type": "control_response", "response": response}))
+}
+
+pub(crate) fn no_schema() -> Error {
+    Error::new("Claude Code publishes no schema, so raw messages to it cannot be checked")
+}

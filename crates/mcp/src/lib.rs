@@ -1,0 +1,201 @@
+//! `spine mcp`: Spine's cycles as tools, over standard input and output.
+
+mod arguments;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rmcp::{
+    ServerHandler, ServiceExt,
+    handler::server::wrapper::Parameters,
+    model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig},
+    tool, tool_handler, tool_router,
+};
+use serde_json::json;
+use spine_core::{Context, CycleId, Error, Result, text::listed};
+use spine_runner::{Capability, Host};
+
+/// A model reads a diff, so it is cut well short of what Spine keeps.
+const MAX_DIFF_BYTES: usize = 60_000;
+const MAX_WAIT: Duration = Duration::from_secs(1800);
+
+struct Access {
+    host: Host,
+    /// Set for an agent that Spine runs. Without one, the caller is the user.
+    capability: Option<Capability>,
+    by: String,
+}
+
+impl Access {
+    fn find(&self, text: &str) -> Result<CycleId> {
+        let id = self.host.find(text)?;
+        self.capability.iter().try_for_each(|capability| self.host.check_reach(capability, id)).map(|()| id)
+    }
+
+    fn receipt(&self, id: CycleId) -> Result<String> {
+        Ok(self.host.full_receipt(id)?.brief_json())
+    }
+
+    fn wait(&self, id: CycleId, seconds: Option<u64>) -> Result<String> {
+        // The runner gives its agents an hour per call. Other clients often give up after a minute.
+        let usual = if self.capability.is_some() { MAX_WAIT } else { Duration::from_secs(50) };
+        let deadline = Instant::now() + seconds.map_or(usual, Duration::from_secs).min(MAX_WAIT);
+        self.host.await_outcome(id, deadline)?;
+        self.receipt(id)
+    }
+}
+
+#[derive(Clone)]
+struct Server(Arc<Access>);
+
+#[tool_router]
+impl Server {
+    /// An error is an answer for the model, not a fault of the protocol.
+    async fn answer(&self, work: impl FnOnce(&Access) -> Result<String> + Send + 'static) -> CallToolResult {
+        let access = Arc::clone(&self.0);
+        match tokio::task::spawn_blocking(move || work(&access))
+            .await
+            .unwrap_or_else(|_| Err(Error::new("the tool crashed")))
+        {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        }
+    }
+
+    #[tool(description = "Give a task to another coding agent. Returns the cycle's receipt as it stands.")]
+    async fn dispatch(&self, Parameters(task): Parameters<arguments::Dispatch>) -> CallToolResult {
+        self.answer(move |access| {
+            let (host, wait, continue_me, request) =
+                (&access.host, task.wait, task.continue_me, task.request()?);
+            let id = match &access.capability {
+                Some(capability) => host.delegate(capability, request, continue_me)?,
+                None if continue_me => {
+                    return Err(
+                        Error::new("only an agent that Spine runs can be continued").hint("Use `wait`.")
+                    );
+                }
+                None => {
+                    let cycle = host.dispatch(host.resolve(request, &access.by)?)?;
+                    let id = cycle.id();
+                    cycle.detach().map(|()| id)?
+                }
+            };
+            if wait { access.wait(id, None) } else { access.receipt(id) }
+        })
+        .await
+    }
+
+    #[tool(
+        description = "Wait for a cycle to finish, and return its receipt. If its status is still queued, running or waiting, call again.",
+        annotations(read_only_hint = true)
+    )]
+    async fn wait(&self, Parameters(wait): Parameters<arguments::Wait>) -> CallToolResult {
+        self.answer(move |access| access.wait(access.find(&wait.id)?, wait.timeout_seconds)).await
+    }
+
+    #[tool(
+        description = "A cycle's receipt: status, checks, changed files and cost. Trust `verified`, not `answer`.",
+        annotations(read_only_hint = true)
+    )]
+    async fn receipt(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
+        self.answer(move |access| access.receipt(access.find(&cycle.id)?)).await
+    }
+
+    #[tool(description = "What a cycle changed, as a patch.", annotations(read_only_hint = true))]
+    async fn diff(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
+        self.answer(move |access| {
+            let changed = access
+                .host
+                .changes(access.find(&cycle.id)?)?
+                .ok_or_else(|| Error::new("its changes are listed once its agent has stopped"))?;
+            let shown = &changed.patch[..changed.patch.floor_char_boundary(MAX_DIFF_BYTES)];
+            let cut =
+                if shown.len() < changed.patch.len() { "\n[cut; read the files for the rest]" } else { "" };
+            Ok(format!("{}\n{shown}{cut}", changed.changes.summary()))
+        })
+        .await
+    }
+
+    #[tool(description = "Say something to the agent of a running cycle.")]
+    async fn steer(&self, Parameters(steer): Parameters<arguments::Steer>) -> CallToolResult {
+        self.answer(move |access| {
+            access.host.steer(access.find(&steer.id)?, &steer.text, &access.by).map(|()| "sent".to_owned())
+        })
+        .await
+    }
+
+    #[tool(description = "Stop a cycle and its children. What they changed stays.")]
+    async fn cancel(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
+        self.answer(move |access| {
+            let id = access.find(&cycle.id)?;
+            access.host.cancel(id, &access.by)?;
+            access.wait(id, Some(20))
+        })
+        .await
+    }
+
+    #[tool(
+        description = "Tokens and list-price dollars of a cycle and its children, and what is left of its budget.",
+        annotations(read_only_hint = true)
+    )]
+    async fn cost(&self, Parameters(cost): Parameters<arguments::Cost>) -> CallToolResult {
+        self.answer(move |access| {
+            let (host, own) = (&access.host, access.capability.as_ref().map(|capability| capability.cycle));
+            let Some(id) = cost.id.map(|id| access.find(&id)).transpose()?.or(own) else {
+                let mut total = spine_core::Spend::default();
+                host.list(None)?.into_iter().for_each(|receipt| total += receipt.spend);
+                return Ok(json!(total).to_string());
+            };
+            let mut answer = json!(host.tree_spend(id)?);
+            answer["budget_left_usd"] = json!(host.budget_left(&host.record(id)?)?);
+            Ok(answer.to_string())
+        })
+        .await
+    }
+}
+
+#[tool_handler]
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let host = &self.0.host;
+        let holder =
+            self.0.capability.as_ref().and_then(|capability| {
+                host.agents.get(&host.record(capability.cycle).ok()?.queued.spec.agent)
+            });
+        let agents: Vec<&String> =
+            holder.map_or_else(|| host.agents.keys().collect(), |holder| holder.delegate.iter().collect());
+        let agents = listed(agents.into_iter().map(String::as_str));
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("spine", env!("CARGO_PKG_VERSION")))
+            .with_instructions(format!(
+                "Dispatch tasks to other coding agents, and get a receipt for each. The agents are {agents}."
+            ))
+    }
+}
+
+/// Serves until the client closes the connection.
+pub fn serve(host: Host, capability: Option<&str>, user: &str) -> Result<()> {
+    let capability = capability.map(|token| host.capability(token)).transpose()?;
+    let by = capability
+        .as_ref()
+        .map_or_else(|| user.to_owned(), |capability| format!("the agent of {}", capability.cycle.short()));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start the MCP server")?;
+    let served = runtime.block_on(async {
+        let service = Server(Arc::new(Access { host, capability, by })).serve(rmcp::transport::stdio()).await;
+        let hint = "`spine mcp` is for an agent to start, as a stdio server in its MCP settings.";
+        service
+            .map_err(|cause| Error::new(format!("no MCP client spoke: {cause}")).hint(hint))?
+            .waiting()
+            .await
+            .ok();
+        Ok(())
+    });
+    // A `wait` that nobody is listening to must not keep the process.
+    runtime.shutdown_background();
+    served
+}

@@ -1,0 +1,98 @@
+//! Finds the earlier cycles that failed the same way.
+
+use serde::Serialize;
+use serde_json::json;
+use spine_core::{
+    CycleId, EventId, Fact, Failure, Receipt, Result, Time,
+    fold::Record,
+    kinds::FailureSeen,
+    repeats::{Difference, Repeated, differences, fingerprint, requested},
+};
+use spine_timeline::{Query, now};
+
+use crate::Host;
+
+/// A receipt names this many, the latest.
+const MAX_REPEATS: usize = 50;
+
+/// Two cycles side by side.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub ids: [CycleId; 2],
+    pub requested: Vec<Difference>,
+    pub effective: Vec<Difference>,
+    pub outcome: Vec<Difference>,
+    pub same_failure: bool,
+}
+
+impl Host {
+    /// Notes a failure, and returns its fingerprint with the earlier cycles that share it.
+    ///
+    /// The nth occurrence of a fingerprint has an id derived from both, so finding them needs no search.
+    pub(crate) fn note_failure(
+        &self,
+        record: &Record,
+        failure: &Failure,
+        evidence: Option<&str>,
+    ) -> Result<(String, Vec<CycleId>)> {
+        let project = record.queued.links.project.as_ref().unwrap_or(&record.queued.spec.settings.cwd);
+        let text = self.timeline.redactor().text(evidence.unwrap_or(&failure.error.message));
+        let fingerprint = fingerprint(&project.to_string_lossy(), failure.reason, &text);
+        let mut earlier = Vec::new();
+        loop {
+            let id = EventId::derive(
+                Time::from_micros(0),
+                &[b"failure", fingerprint.as_bytes(), earlier.len().to_string().as_bytes()],
+            );
+            match self
+                .timeline
+                .read(&Query { id: Some(id), ..Query::default() })?
+                .first()
+                .map(|event| event.cycle())
+            {
+                Some(Some(cycle)) if cycle != record.id => earlier.push(cycle),
+                Some(_) => break,
+                None => {
+                    let seen =
+                        FailureSeen { fingerprint: fingerprint.clone(), occurrence: earlier.len() + 1 };
+                    self.timeline.claim(Fact { id, ..Fact::once(record.id, "", now(), &seen.into()) })?;
+                }
+            }
+        }
+        Ok((fingerprint, earlier.split_off(earlier.len().saturating_sub(MAX_REPEATS))))
+    }
+
+    pub(crate) fn repeated(&self, receipt: &Receipt) -> Result<Option<Repeated>> {
+        if receipt.repeats.is_empty() {
+            return Ok(None);
+        }
+        let (mut specs, mut cost_usd) = (Vec::new(), Default::default());
+        for id in receipt.repeats.iter().chain([&receipt.id]) {
+            specs.push(requested(&self.record(*id)?.queued.spec));
+            cost_usd = self.tree_spend(*id)?.priced() + cost_usd;
+        }
+        Ok(Some(Repeated { times: specs.len(), changed: differences(&specs), cost_usd }))
+    }
+
+    pub fn compare(&self, ids: [CycleId; 2]) -> Result<Comparison> {
+        let receipts = [self.receipt(ids[0])?, self.receipt(ids[1])?];
+        let outcome = |receipt: &Receipt| {
+            let checks: Vec<bool> = receipt.checks.iter().map(|check| check.passed).collect();
+            json!({
+                "status": receipt.verdict(), "error": receipt.error, "checks_passed": checks, "changes": receipt.changes.summary(),
+                "tools": receipt.tools, "tokens": receipt.spend.usage.tokens.total(), "cost_usd": receipt.spend.cost_usd,
+            })
+        };
+        Ok(Comparison {
+            ids,
+            requested: differences(&[
+                requested(&self.record(ids[0])?.queued.spec),
+                requested(&self.record(ids[1])?.queued.spec),
+            ]),
+            effective: differences(&receipts.each_ref().map(|receipt| json!(receipt.config.effective))),
+            outcome: differences(&receipts.each_ref().map(outcome)),
+            same_failure: receipts[0].fingerprint.is_some()
+                && receipts[0].fingerprint == receipts[1].fingerprint,
+        })
+    }
+}
