@@ -1,15 +1,51 @@
 //! The commands that bring records in and report on them.
 
-use clap::Subcommand;
-use spine_core::Result;
+mod args;
+mod chart;
+mod cost;
+mod csv;
+mod emit;
+mod import;
+mod prices;
+mod search;
+mod serve;
+mod sql;
+mod token;
+
+use std::io::Read;
+
+pub use args::Command;
+use spine_core::{Context, Error, Result, text::decode};
+use spine_ingest::Origin;
 use spine_runner::Host;
 
-use crate::Verdict;
+use crate::{Verdict, commands::person};
 
-#[derive(Subcommand)]
-pub enum Command {}
+pub fn run(host: Host, command: Command, json: bool) -> Result<Verdict> {
+    match command {
+        Command::Import(args) => return import::import(&host, &args, json),
+        Command::Cost(args) => cost::cost(&host, &args, json),
+        Command::Prices(args) => prices::prices(&host, args, json),
+        Command::Search(args) => search::search(&host, &args, json),
+        Command::Sql(args) => sql::sql(&host, args, json),
+        Command::Emit(args) => emit::emit(&host, args, json),
+        Command::Serve(args) => serve::serve(host, &args, json),
+        Command::Token(args) => token::token(&host, args, json),
+    }
+    .map(|()| Verdict::Good)
+}
 
-pub fn run(_host: Host, command: Command, _json: bool) -> Result<Verdict> {
-    let _ = (crate::commands::interrupt_flag, crate::commands::person);
-    match command {}
+fn origin(host: &Host) -> Origin {
+    Origin { host: host.name.clone(), requested_by: person() }
+}
+
+/// Reads text, and refuses more than `limit` bytes of it.
+fn read_text(source: impl Read, what: &str, limit: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    if source.take(limit as u64 + 1).read_to_end(&mut bytes).context(format_args!("cannot read {what}"))?
+        > limit
+    {
+        return Err(Error::new(format!("{what} is over the limit of {} MiB", limit >> 20)));
+    }
+    decode(&bytes).map_err(|error| Error { message: format!("{what}: {}", error.message), ..error })
 }

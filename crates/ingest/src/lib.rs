@@ -1,1 +1,13 @@
-//! Turns outside records into events.
+//! Turns outside records into events: agents' logs, OTLP, Spine's own exports, and what scripts emit.
+
+pub mod emit;
+pub mod import;
+pub mod json;
+pub mod otlp;
+
+/// Who brought a record in, and where.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub host: String,
+    pub requested_by: String,
+}

@@ -1,62 +1,176 @@
-//! Counting each model call once.
+//! Counting each model call once. The result depends only on the set of reports, never on their order.
 
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+};
 
-use spine_core::{Time, kinds::LlmReported};
+use spine_core::{CycleId, Time, kinds::LlmReported};
+use spine_timeline::derived::Claim;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use crate::{keys::Report, sums};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub at: Time,
+    /// The fullest report, with its gaps filled from the others.
     pub report: LlmReported,
+    pub cycle: Option<CycleId>,
+    /// Every source that saw it, with commas between.
+    pub sources: String,
 }
 
-/// One driver's reports as calls, in any order: those that share a key are one call, and the fullest wins.
-pub fn count_once(reports: Vec<Call>) -> Vec<Call> {
-    let mut keyless = Vec::new();
-    let mut keyed: BTreeMap<String, Call> = BTreeMap::new();
-    for call in reports {
-        let report = &call.report;
-        let Some(key) =
-            [&report.response_id, &report.message_id, &report.request_id].into_iter().flatten().next()
-        else {
-            keyless.push(call);
-            continue;
-        };
-        let best = keyed.entry(key.clone()).or_insert_with(|| call.clone());
-        if (call.report.usage.total(), &call) > (best.report.usage.total(), best) {
-            *best = call;
+pub fn count_once(mut reports: Vec<Report>, mut claims: Vec<Claim>) -> Vec<Call> {
+    reports.sort();
+    claims.sort();
+    let reports = sums::resolve(reports);
+    // A resumed copy repeats a session's lines with their old times, and then goes on for longer.
+    let last_seen: HashMap<_, _> =
+        reports.iter().map(|report| (&report.body.session_id, report.at)).collect();
+    let mut groups = by_keys(&reports);
+    let fullest_first = |group: &mut Vec<&Report>| {
+        group.sort_by_key(|report| {
+            (Reverse(report.body.usage.total()), report.at, last_seen.get(&report.body.session_id))
+        });
+    };
+    groups.iter_mut().for_each(fullest_first);
+    let mut groups = by_counts(groups);
+    groups.iter_mut().for_each(fullest_first);
+    groups.iter().filter_map(|group| merged(group, &claims)).collect()
+}
+
+/// Groups the reports that share a key, directly or through a third, and those that a fork replays.
+fn by_keys(reports: &[Report]) -> Vec<Vec<&Report>> {
+    fn root(roots: &mut [usize], mut index: usize) -> usize {
+        while roots[index] != index {
+            roots[index] = roots[roots[index]];
+            index = roots[index];
+        }
+        index
+    }
+    let mut roots: Vec<usize> = (0..reports.len()).collect();
+    let mut join = |a: usize, b: usize| {
+        let (a, b) = (root(&mut roots, a), root(&mut roots, b));
+        roots[a.max(b)] = a.min(b);
+    };
+    let (mut first_with, mut totals) = (HashMap::new(), HashMap::new());
+    for (index, report) in reports.iter().enumerate() {
+        for key in report.keys() {
+            join(index, *first_with.entry(key).or_insert(index));
+        }
+        if let Some(total) = report.body.session_id.as_ref().zip(report.body.running_total) {
+            totals.entry(total).or_insert(index);
         }
     }
-    let mut calls: Vec<Call> = keyed.into_values().chain(keyless).collect();
-    calls.sort();
+    for (index, report) in reports.iter().enumerate() {
+        let Some((fork, total)) = report.body.forked_from.as_ref().zip(report.body.running_total) else {
+            continue;
+        };
+        let Some(&original) = totals.get(&(&fork.session_id, total)) else { continue };
+        let ids = report.body.response_id.as_ref().zip(reports[original].body.response_id.as_ref());
+        // What the parent did after the fork is its own, even with equal counts.
+        if ids.map_or(reports[original].at <= fork.at, |(ours, theirs)| ours == theirs) {
+            join(index, original);
+        }
+    }
+    let mut groups: BTreeMap<usize, Vec<&Report>> = BTreeMap::new();
+    for (index, report) in reports.iter().enumerate() {
+        groups.entry(root(&mut roots, index)).or_default().push(report);
+    }
+    groups.into_values().collect()
+}
+
+/// Pairs each group that has no id with an identical call in its session that its source has not yet seen. So
+/// identical calls count as many times as the one source that saw most of them.
+fn by_counts(groups: Vec<Vec<&Report>>) -> Vec<Vec<&Report>> {
+    if groups.iter().all(|group| group.iter().any(|report| report.has_id())) {
+        return groups;
+    }
+    let mut alike: BTreeMap<_, Vec<Vec<&Report>>> = BTreeMap::new();
+    for group in groups {
+        // Sources differ in whether they give reasoning and cache writes apart.
+        let usage = group[0].body.usage;
+        alike
+            .entry((group[0].scope(), usage.prompt(), usage.cache_read, usage.output))
+            .or_default()
+            .push(group);
+    }
+    alike.into_values().flat_map(pair).collect()
+}
+
+fn pair(alike: Vec<Vec<&Report>>) -> Vec<Vec<&Report>> {
+    let (mut calls, keyless): (Vec<_>, Vec<_>) =
+        alike.into_iter().partition(|group| group.iter().any(|report| report.has_id()));
+    let turn = |group: &[&Report]| group.iter().find_map(|report| report.body.turn_id.clone());
+    // Those that name their turns go first, since they have fewer possible partners.
+    let mut by_source: BTreeMap<_, Vec<Vec<&Report>>> = BTreeMap::new();
+    for group in keyless {
+        by_source.entry((turn(&group).is_none(), &group[0].body.source)).or_default().push(group);
+    }
+    for ((_, source), groups) in by_source {
+        let unseen = calls
+            .iter()
+            .enumerate()
+            .filter(|(_, call)| call.iter().all(|report| report.body.source != *source));
+        let mut unseen: BTreeSet<(Time, usize)> = unseen.map(|(index, call)| (call[0].at, index)).collect();
+        for group in groups {
+            let (at, ours) = (group[0].at, turn(&group));
+            let fits = |(_, index): &&(Time, usize)| {
+                ours.is_none() || turn(&calls[*index]).is_none_or(|theirs| Some(theirs) == ours)
+            };
+            let around = [unseen.range(..(at, 0)).rev().find(fits), unseen.range((at, 0)..).find(fits)];
+            match around
+                .into_iter()
+                .flatten()
+                .min_by_key(|(then, _)| then.micros().abs_diff(at.micros()))
+                .copied()
+            {
+                Some(nearest) => {
+                    unseen.remove(&nearest);
+                    calls[nearest.1].extend(group);
+                }
+                None => calls.push(group),
+            }
+        }
+    }
     calls
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-    use spine_core::Tokens;
-
-    use super::*;
-
-    fn call(key: Option<&str>, output: u64) -> Call {
-        let usage = Tokens { output, ..Tokens::default() };
-        Call {
-            at: Time::from_micros(0),
-            report: LlmReported { message_id: key.map(Into::into), usage, ..Default::default() },
-        }
+fn merged(group: &[&Report], claims: &[Claim]) -> Option<Call> {
+    let (fullest, others) = group.split_first()?;
+    let mut report = fullest.body.clone();
+    for other in others.iter().map(|other| &other.body) {
+        let gaps = [
+            (&mut report.model, &other.model),
+            (&mut report.provider, &other.provider),
+            (&mut report.tier, &other.tier),
+            (&mut report.session_id, &other.session_id),
+            (&mut report.turn_id, &other.turn_id),
+            (&mut report.agent, &other.agent),
+            (&mut report.project, &other.project),
+            (&mut report.host, &other.host),
+            (&mut report.requested_by, &other.requested_by),
+        ];
+        gaps.into_iter().filter(|(gap, _)| gap.is_none()).for_each(|(gap, known)| gap.clone_from(known));
+        report.cache_write_1h = report.cache_write_1h.max(other.cache_write_1h);
+        report.usage.reasoning = report.usage.reasoning.max(other.usage.reasoning);
     }
+    let seen_by =
+        |source: &str| group.iter().find(|report| report.body.source == source)?.trace.map(CycleId::from);
+    let cycle = (seen_by(LlmReported::WIRE))
+        .or_else(|| claimant(&report, fullest.at, claims))
+        .or_else(|| seen_by(LlmReported::LOG))
+        .or_else(|| report.session_id.as_deref().map(CycleId::of_session));
+    let sources: BTreeSet<&str> = group.iter().map(|report| report.body.source.as_str()).collect();
+    Some(Call { at: fullest.at, report, cycle, sources: Vec::from_iter(sources).join(",") })
+}
 
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn the_fullest_report_wins_in_any_order(
-            reports in Just(vec![call(Some("a"), 9), call(Some("a"), 159), call(Some("b"), 9), call(None, 1), call(None, 1)]).prop_shuffle()
-        ) {
-            let mut outputs: Vec<u64> = count_once(reports).iter().map(|call| call.report.usage.output).collect();
-            outputs.sort_unstable();
-            prop_assert_eq!(outputs, [1, 1, 9, 159]);
-        }
-    }
+/// The cycle that ran the call's turn, or else the one that held its session at the time.
+fn claimant(report: &LlmReported, at: Time, claims: &[Claim]) -> Option<CycleId> {
+    let claims = || claims.iter().filter(|claim| Some(&claim.session) == report.session_id.as_ref());
+    let by_turn = claims().find(|claim| claim.turn.is_some() && claim.turn == report.turn_id);
+    let held = |claim: &&Claim| {
+        claim.from.is_some_and(|from| from <= at) && claim.until.is_none_or(|until| at <= until)
+    };
+    by_turn.or_else(|| claims().find(held)).map(|claim| claim.cycle)
 }

@@ -1,15 +1,30 @@
 //! The ledger: from what each source reported to what was spent.
 
+mod books;
+mod budgets;
 mod calls;
+mod keys;
 mod list;
 mod meter;
+mod overrides;
+pub mod period;
 mod prices;
+pub mod report;
+mod sums;
 
-pub use calls::{Call, count_once};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+pub use budgets::{Budgets, Standing};
 pub use meter::{Meter, Metered};
-pub use prices::Prices;
-use spine_core::{CycleId, Payload, Result, Spend, kinds::LlmReported};
-use spine_timeline::{Query, Timeline};
+pub use overrides::Overrides;
+pub use prices::{PRICE_LIST_URL, Quote};
+use spine_core::{CycleId, Result, Spend, Time};
+use spine_timeline::{Timeline, now};
+
+use crate::prices::Prices;
 
 /// What the configuration says about money.
 #[derive(Clone, Debug, Default)]
@@ -19,37 +34,37 @@ pub struct Terms {
 }
 
 pub struct Ledger {
-    prices: Prices,
+    /// Where a refreshed price list is kept.
+    list_file: PathBuf,
+    /// With the time at which they were read. A process that runs for long adopts newer ones.
+    prices: Mutex<(Time, Arc<Prices>)>,
+    budgets: Budgets,
 }
 
 impl Ledger {
-    pub fn new(_folder: &std::path::Path, _terms: Terms) -> Self {
-        Self { prices: Prices::default() }
+    pub fn new(folder: &Path, terms: Terms) -> Self {
+        let list_file = folder.join("prices.json");
+        let prices = Mutex::new((now(), Arc::new(Prices::current(&list_file, terms.prices))));
+        Self { list_file, prices, budgets: terms.budgets }
     }
 
-    pub fn admit(&self, _timeline: &Timeline, _agent: &str, _requested_by: &str) -> Result<()> {
-        Ok(())
+    /// Counts whatever is new on the timeline. Every question does this first, so it only saves later time.
+    pub fn catch_up(&self, timeline: &Timeline) -> Result<()> {
+        self.ask(timeline, |_| Ok(()))
     }
 
     /// What a cycle has spent so far, its agent's own subagents included.
     pub fn cycle_spend(&self, timeline: &Timeline, cycle: CycleId) -> Result<Spend> {
-        let events = timeline.read(&Query::cycle(cycle).kinds(&[LlmReported::KIND]))?;
-        let reports = events.iter().filter_map(|event| match event.payload() {
-            Some(Payload::LlmReported(report)) => Some(Call { at: event.at, report }),
-            _ => None,
-        });
-        let mut spend = Spend::default();
-        for call in count_once(reports.collect()) {
-            spend += Spend::of_call(call.report.usage, self.prices.of(&call));
-        }
-        Ok(spend)
+        self.ask(timeline, |books| books.spent_by(cycle))
+    }
+
+    /// Cycles and imported sessions, newest first. A session that Spine ran appears only as its cycles.
+    pub fn listed(&self, timeline: &Timeline, limit: Option<usize>) -> Result<Vec<CycleId>> {
+        self.ask(timeline, |books| books.listed(limit))
+    }
+
+    /// Every imported session.
+    pub fn sessions(&self, timeline: &Timeline) -> Result<Vec<CycleId>> {
+        self.ask(timeline, |books| books.sessions())
     }
 }
-
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Overrides {}
-
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Budgets {}

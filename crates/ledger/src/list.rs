@@ -9,8 +9,14 @@ use genai_prices::{Calculator, PriceCalculation, PriceRequest};
 
 const MAKERS: &[&str] = &["anthropic", "google", "openai"];
 
-static EXCERPT: LazyLock<Option<Calculator>> =
-    LazyLock::new(|| Calculator::from_json(include_bytes!("../data/makers.json")).ok());
+const EXCERPT_JSON: &[u8] = include_bytes!("../data/makers.json");
+
+static EXCERPT: LazyLock<Option<Calculator>> = LazyLock::new(|| Calculator::from_json(EXCERPT_JSON).ok());
+
+/// Changes with each release, and whenever the bundled prices do.
+pub fn edition() -> String {
+    format!("{} {:.16}", env!("CARGO_PKG_VERSION"), blake3::hash(EXCERPT_JSON).to_hex().as_str())
+}
 
 pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<PriceCalculation> {
     // The excerpt names every provider, so it can tell when a call is not its to price.
@@ -24,7 +30,7 @@ pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<P
 }
 
 /// A provider may be a name that the user made up for a gateway. Then the model's maker sets the price.
-fn look_up(
+pub fn look_up(
     list: &Calculator,
     request: &PriceRequest<'_>,
     provider: Option<&str>,

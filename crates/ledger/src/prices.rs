@@ -1,39 +1,201 @@
-//! List prices, by model, date and tier.
+//! Prices by model, date and tier: the configuration's, then a refreshed list's, then the bundled list's.
 
-use genai_prices::{PriceRequest, Usage, UsageKey};
-use spine_core::Usd;
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
-use crate::{Call, list};
+use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
+use serde::{Deserialize, Serialize};
+use spine_core::{
+    Context, Error, Result, Spend, Time, Tokens, Usd,
+    kinds::{Extent, LlmReported},
+    text::one_line,
+};
+use spine_timeline::derived::Figures;
 
-/// The bundled price list. It is loaded when a call is first priced.
-#[derive(Default)]
-pub struct Prices {}
+use crate::{Ledger, Overrides, list};
+
+/// Where the makers of the bundled list publish its latest edition.
+pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
+
+/// No model in the list charges more for a prompt of up to this many tokens.
+const SHORT_PROMPT: u64 = 32_000;
+
+/// Everything that a price depends on. Stored calls are priced again when it changes.
+#[derive(Serialize, Deserialize)]
+struct Edition {
+    /// Stands for the bundled list, and for the way that calls are counted.
+    program: String,
+    /// The refreshed list's size and time.
+    refreshed: Option<(u64, Time)>,
+    overrides: Overrides,
+}
+
+pub struct Prices {
+    edition: Edition,
+    edition_text: String,
+    list_file: PathBuf,
+    /// Loaded when a call is first priced.
+    refreshed: OnceLock<Result<Calculator>>,
+}
+
+/// A model's prices, in dollars per million tokens of a short prompt.
+#[derive(Debug, Serialize)]
+pub struct Quote {
+    pub input: Usd,
+    pub cache_read: Usd,
+    pub cache_write: Usd,
+    pub cache_write_1h: Usd,
+    pub output: Usd,
+    /// `config`, `refreshed` or `bundled`.
+    pub source: &'static str,
+}
 
 impl Prices {
-    /// The list price at the call's own date and tier. `None` for an unknown model, which is never free.
-    pub fn of(&self, call: &Call) -> Option<Usd> {
-        let report = &call.report;
-        let tokens = report.usage;
+    pub fn current(list_file: &Path, overrides: Overrides) -> Self {
+        let refreshed =
+            fs::metadata(list_file).and_then(|file| Ok((file.len(), file.modified()?.into()))).ok();
+        Self::new(list_file, Edition { program: list::edition(), refreshed, overrides })
+    }
+
+    pub fn of_edition(list_file: &Path, text: &str) -> Option<Self> {
+        serde_json::from_str(text)
+            .ok()
+            .map(|edition| Self::new(list_file, edition))
+            .filter(|prices| prices.edition() == text)
+    }
+
+    fn new(list_file: &Path, edition: Edition) -> Self {
+        let edition_text = serde_json::to_string(&edition).unwrap_or_default();
+        Self { edition, edition_text, list_file: list_file.to_owned(), refreshed: OnceLock::new() }
+    }
+
+    pub fn edition(&self) -> &str {
+        &self.edition_text
+    }
+
+    /// A call at its own date and tier. An unknown model is unpriced, never free.
+    pub fn figures(&self, at: Time, call: &LlmReported) -> Result<Figures> {
+        let (usage, cost) = (call.usage, self.price(at, call)?.map(|(cost, _)| cost));
+        let uncached = if cost.is_some() && usage.prompt() > usage.input {
+            let usage = Tokens { input: usage.prompt(), output: usage.output, ..Tokens::default() };
+            let (model, provider, tier) = (call.model.clone(), call.provider.clone(), call.tier.clone());
+            let plain =
+                LlmReported { usage, model, provider, tier, extent: call.extent, ..LlmReported::default() };
+            self.price(at, &plain)?.map(|(cost, _)| cost)
+        } else {
+            cost
+        };
+        Ok(Figures { spend: Spend::of_call(usage, cost), uncached: uncached.unwrap_or_default() })
+    }
+
+    fn price(&self, at: Time, call: &LlmReported) -> Result<Option<(Usd, &'static str)>> {
+        if let Some(cost) = self.edition.overrides.price(at, call) {
+            return Ok(Some((cost, "config")));
+        }
+        let Some(model) = &call.model else { return Ok(None) };
+        let tokens = call.usage;
+        // A sum of many prompts is not one long prompt.
+        let shares = if call.extent == Some(Extent::Sum) {
+            tokens.prompt().div_ceil(SHORT_PROMPT).next_power_of_two() as f64
+        } else {
+            1.0
+        };
         let counts = [
             (UsageKey::INPUT_TOKENS, tokens.prompt()),
             (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
             (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
-            (UsageKey::CACHE_WRITE_1H_TOKENS, report.cache_write_1h.min(tokens.cache_write)),
+            (UsageKey::CACHE_WRITE_1H_TOKENS, call.cache_write_1h.min(tokens.cache_write)),
             (UsageKey::OUTPUT_TOKENS, tokens.output),
         ];
-        let usage = Usage::from(counts.map(|(key, count)| (key, count as f64)));
-        let mut request = PriceRequest::new(report.model.as_deref()?, &usage).with_timestamp(call.at);
-        if let Some(tier) = &report.tier {
-            request = request.with_price_context("service_tier", tier);
+        let usage = Usage::from(counts.map(|(key, count)| (key, count as f64 / shares)));
+        let mut request = PriceRequest::new(model, &usage).with_timestamp(at);
+        if let Some(tier) = &call.tier {
+            request = request.with_price_context("service_tier", tier).with_price_context("processing", tier);
         }
-        Usd::from_dollars(list::calculate(&request, report.provider.as_deref())?.total_price)
+        let provider = call.provider.as_deref();
+        let refreshed = self.refreshed()?.and_then(|list| list::look_up(list, &request, provider));
+        let found = (refreshed.map(|price| (price, "refreshed")))
+            .or_else(|| Some((list::calculate(&request, provider)?, "bundled")));
+        Ok(found.and_then(|(price, source)| Some((Usd::from_dollars(price.total_price * shares)?, source))))
+    }
+
+    fn refreshed(&self) -> Result<Option<&Calculator>> {
+        let load = || {
+            let list = fs::read(&self.list_file).context("it cannot be read").and_then(|bytes| parse(&bytes));
+            list.map_err(|error| {
+                Error::new(format!("{}: {}", self.list_file.display(), error.message))
+                    .hint("Run `spine prices update`, or delete it to use the bundled prices.")
+            })
+        };
+        self.edition
+            .refreshed
+            .map(|_| self.refreshed.get_or_init(load).as_ref().map_err(Error::clone))
+            .transpose()
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Calculator> {
+    Calculator::from_json(spine_core::text::decode(bytes)?).map_err(|cause| {
+        Error::new(format!("it is not a price list: {}", one_line(&cause.to_string(), 200))).hint(format!(
+            "Spine reads the format of {PRICE_LIST_URL}. For one model, use [prices.MODEL] in the config."
+        ))
+    })
+}
+
+impl Ledger {
+    /// `None` for a model with no known price.
+    pub fn quote(&self, model: &str, tier: Option<&str>, at: Time) -> Result<Option<Quote>> {
+        const SAMPLE: u64 = 10_000;
+        let (_, prices) = self.prices();
+        let rate = |fill: fn(&mut LlmReported)| {
+            let mut call = LlmReported {
+                model: Some(model.to_owned()),
+                tier: tier.map(str::to_owned),
+                ..LlmReported::default()
+            };
+            fill(&mut call);
+            let per_million = |cost: Usd| Usd::from_nanos(cost.nanos().saturating_mul(1_000_000 / SAMPLE));
+            prices.price(at, &call).map(|price| price.map(|(cost, source)| (per_million(cost), source)))
+        };
+        let Some((input, source)) = rate(|call| call.usage.input = SAMPLE)? else { return Ok(None) };
+        let rate = |fill| rate(fill).map(|rate| rate.unwrap_or_default().0);
+        Ok(Some(Quote {
+            input,
+            cache_read: rate(|call| call.usage.cache_read = SAMPLE)?,
+            cache_write: rate(|call| call.usage.cache_write = SAMPLE)?,
+            cache_write_1h: rate(|call| (call.usage.cache_write, call.cache_write_1h) = (SAMPLE, SAMPLE))?,
+            output: rate(|call| call.usage.output = SAMPLE)?,
+            source,
+        }))
+    }
+
+    /// Puts a newer price list in front of the bundled one, if it is valid. Returns how many models it has.
+    pub fn refresh_prices(&self, bytes: &[u8]) -> Result<usize> {
+        let models = parse(bytes)?.providers().map(|provider| provider.models().count()).sum();
+        if models == 0 {
+            return Err(Error::new("it is a price list with no models").hint("The prices in use were kept."));
+        }
+        let write = || {
+            let mut file =
+                tempfile::NamedTempFile::new_in(self.list_file.parent().unwrap_or(Path::new(".")))?;
+            file.write_all(bytes)?;
+            file.as_file().sync_all()?;
+            file.persist(&self.list_file).map_err(std::io::Error::from)
+        };
+        write().context(format_args!("cannot write {}", self.list_file.display()))?;
+        let prices = Prices::current(&self.list_file, self.prices().1.edition.overrides.clone());
+        *self.prices.lock().unwrap_or_else(std::sync::PoisonError::into_inner) =
+            (spine_timeline::now(), prices.into());
+        Ok(models)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use spine_core::{Tokens, kinds::LlmReported};
-
     use super::*;
 
     fn price(model: &str, change: impl FnOnce(&mut LlmReported)) -> Option<f64> {
@@ -43,7 +205,19 @@ mod tests {
             ..Default::default()
         };
         change(&mut report);
-        Prices::default().of(&Call { at: "2026-12-01T00:00:00Z".parse().unwrap(), report }).map(Usd::dollars)
+        let prices = Prices::current(Path::new(""), Overrides::default());
+        prices
+            .figures("2026-12-01T00:00:00Z".parse().unwrap(), &report)
+            .unwrap()
+            .spend
+            .cost_usd
+            .map(Usd::dollars)
+    }
+
+    #[test]
+    fn a_turn_of_many_prompts_is_not_priced_as_one_long_prompt() {
+        let million = |extent| price("gpt-5.5", |call| (call.usage.input, call.extent) = (1_000_000, extent));
+        assert_eq!((million(Some(Extent::Sum)), million(None)), (Some(5.0), Some(10.0)));
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! Reading cycles back.
 
 use spine_core::{
-    CycleId, Error, Event, Payload, Receipt, Result,
+    CycleId, Error, Event, Payload, Receipt, Result, TraceId,
     fold::Record,
-    kinds::{ApprovalRequested, CycleFinished, CycleQueued, MessageReceived, WorkspaceChanged},
+    kinds::{
+        ApprovalRequested, CycleFinished, CycleQueued, LlmReported, MessageReceived, MessageSent, Notice,
+        SessionImported, ToolCompleted, ToolStarted, WorkspaceChanged,
+    },
     text::one_line,
 };
 use spine_timeline::Query;
@@ -11,23 +14,18 @@ use spine_timeline::Query;
 use crate::Host;
 
 impl Host {
-    /// The cycle that `text` names: `last`, a whole id, or a unique prefix or suffix of one.
+    /// The cycle that `text` names: `last`, a whole id, a unique prefix or suffix of one, a trace id, or an
+    /// imported session's own id.
     pub fn find(&self, text: &str) -> Result<CycleId> {
         let wanted = text.trim().to_uppercase();
-        let mut matches = match wanted.parse::<CycleId>() {
-            Ok(id) => self
-                .timeline
-                .read(&Query::cycle(id).kinds(&[CycleQueued::KIND]))?
-                .iter()
-                .map(|_| id)
-                .collect(),
-            Err(_) if wanted == "LAST" => self.timeline.cycles(Some(1))?,
-            Err(_) => self.timeline.cycles(None)?,
+        let whole =
+            wanted.parse::<CycleId>().ok().or_else(|| wanted.parse::<TraceId>().ok().map(CycleId::from));
+        let matches = match whole.filter(|id| self.has_events(*id).unwrap_or(true)) {
+            Some(id) => vec![id],
+            None if wanted == "LAST" => self.timeline.cycles(Some(1))?,
+            None if wanted.is_empty() => Vec::new(),
+            None => self.fitting(text.trim())?,
         };
-        matches.retain(|id| {
-            let id = id.to_string();
-            wanted == "LAST" || (!wanted.is_empty() && (id.starts_with(&wanted) || id.ends_with(&wanted)))
-        });
         let text = one_line(text, 40);
         match matches[..] {
             [id] => Ok(id),
@@ -42,20 +40,72 @@ impl Host {
         }
     }
 
+    fn has_events(&self, id: CycleId) -> Result<bool> {
+        let any = Query { limit: Some(1), ..Query::cycle(id) };
+        Ok(self.is_dispatched(id)? || !self.timeline.read(&any)?.is_empty())
+    }
+
+    fn fitting(&self, text: &str) -> Result<Vec<CycleId>> {
+        let (part, session) = (text.to_uppercase(), CycleId::of_session(text));
+        let mut ids = self.timeline.cycles(None)?;
+        ids.extend(self.ledger.sessions(&self.timeline)?);
+        ids.retain(|id| {
+            let whole = id.to_string();
+            *id == session || whole.starts_with(&part) || whole.ends_with(&part)
+        });
+        Ok(ids)
+    }
+
     pub fn record(&self, id: CycleId) -> Result<Record> {
         let mut events =
             self.timeline.read(&Query::cycle(id).kinds(&[CycleQueued::KIND, CycleFinished::KIND]))?;
+        if events.is_empty() {
+            return self.imported_record(id);
+        }
         if !events.iter().any(|event| event.kind == CycleFinished::KIND) {
             events = self.timeline.read(&Query::cycle(id))?;
         }
         // A lost blob must not take the whole receipt with it: its preview stands in.
         let lost: Vec<Error> =
             events.iter_mut().filter_map(|event| self.restore_for_fold(event).err()).collect();
-        let mut record = Record::of(&events).ok_or_else(|| {
-            Error::new(format!("cycle {id} cannot be read by this version"))
-                .hint(format!("`spine events --cycle {id}` shows it raw."))
-        })?;
+        let mut record = Record::of(&events).ok_or_else(|| unreadable(id))?;
         record.work.warnings.extend(lost.into_iter().map(|error| error.message));
+        Ok(record)
+    }
+
+    /// A session has no frozen outcome and can be long, so only its two ends are read.
+    fn imported_record(&self, id: CycleId) -> Result<Record> {
+        /// Enough to get past a subagent's messages, or a stretch of thinking, in most sessions.
+        const END: usize = 8;
+        let of = |kind| Query::cycle(id).kinds(&[kind]);
+        let mut events = self.timeline.read(&of(SessionImported::KIND))?;
+        if events.is_empty() {
+            return Err(Error::new(format!("{} is a trace, and not a cycle", id.trace()))
+                .hint(format!("`spine events --cycle {}` shows its events.", id.trace())));
+        }
+        // Each file's events are in order. Several files' are not, and then all their messages are read.
+        let end = (events.len() == 1).then_some(END);
+        events.extend(self.timeline.read(&Query { limit: end, ..of(MessageSent::KIND) })?);
+        for kind in [MessageSent::KIND, LlmReported::KIND, ToolStarted::KIND, ToolCompleted::KIND] {
+            let reports = kind == LlmReported::KIND;
+            events.extend(self.timeline.read(&Query {
+                newest_first: true,
+                limit: if reports { end } else { Some(1) },
+                ..of(kind)
+            })?);
+        }
+        events.extend(self.timeline.read(&of(Notice::KIND).newest(END))?);
+        events.extend(self.timeline.read(&Query {
+            newest_first: true,
+            limit: end,
+            ..of(MessageReceived::KIND)
+        })?);
+        for event in events.iter_mut().filter(|event| event.kind.starts_with("message.")) {
+            // Where a blob is lost, its preview stands in.
+            self.timeline.restore(event).ok();
+        }
+        let mut record = Record::of(&events).ok_or_else(|| unreadable(id))?;
+        record.work.tools = self.timeline.tool_counts(id)?;
         Ok(record)
     }
 
@@ -82,12 +132,12 @@ impl Host {
 
     /// What `list` shows, newest first.
     pub fn listed(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
-        self.timeline.cycles(limit)
+        self.ledger.listed(&self.timeline, limit)
     }
 
     /// Receipts, newest first.
     pub fn list(&self, limit: Option<usize>) -> Result<Vec<Receipt>> {
-        self.timeline.cycles(limit)?.into_iter().map(|id| self.receipt(id)).collect()
+        self.listed(limit)?.into_iter().map(|id| self.receipt(id)).collect()
     }
 
     /// What the cycle changed, with the patch. `None` until its agent has stopped.
@@ -98,4 +148,9 @@ impl Host {
             _ => None,
         })
     }
+}
+
+fn unreadable(id: CycleId) -> Error {
+    Error::new(format!("cycle {id} cannot be read by this version"))
+        .hint(format!("`spine events --cycle {id}` shows it raw."))
 }

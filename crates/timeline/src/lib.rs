@@ -1,25 +1,35 @@
 //! The timeline: one append-only table of events, and blobs for what is too large for it.
 
 mod blobs;
+pub mod derived;
 mod query;
 mod redact;
+mod search;
 mod spill;
 mod sqlite;
+mod views;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 pub use query::Query;
 pub use redact::Redactor;
+pub use search::Hit;
 pub use spill::MAX_DATA_BYTES;
-use spine_core::{CycleId, Event, Fact, Result, Seq, Time};
+use spine_core::{CycleId, Event, Fact, Result, Seq, Time, TraceId, receipt::ToolCounts};
 
-use crate::blobs::Blobs;
+use crate::{
+    blobs::Blobs,
+    derived::{Derived, DerivedFile, Fault},
+};
 
 /// The format that this version reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// Anything nested deeper is stored as its JSON text, since readers give up at 128 levels.
+const MAX_DEPTH: usize = 100;
 
 pub fn now() -> Time {
     SystemTime::now().into()
@@ -29,7 +39,7 @@ pub fn now() -> Time {
 trait Store: Send + Sync {
     /// Commits all of the facts or none. Gives each one's `seq`, or `None` where its id was already there.
     /// `seq` follows commit order: once a reader has seen one, no lower one can appear.
-    fn append(&self, facts: &[Fact]) -> Result<Vec<Option<Seq>>>;
+    fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>>;
 
     fn read(&self, query: &Query) -> Result<Vec<Event>>;
 
@@ -38,34 +48,85 @@ trait Store: Send + Sync {
     /// Cycles, newest first.
     fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>>;
 
+    fn tool_counts(&self, trace: TraceId) -> Result<ToolCounts>;
+
+    fn widen_cache(&self) -> Result<()>;
+
     /// Returns once there may be an event beyond `after`, or after `timeout`.
     fn wait(&self, after: Seq, timeout: Duration) -> Result<()>;
 }
 
+/// A fact that is redacted and encoded, with its large values already in blobs. Preparing takes no lock.
+pub struct Prepared {
+    /// Its data has moved to `text`.
+    fact: Fact,
+    text: String,
+}
+
+impl Prepared {
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.fact.kind
+    }
+}
+
 pub struct Timeline {
+    folder: PathBuf,
+    derived: DerivedFile,
     store: Box<dyn Store>,
     blobs: Blobs,
     redactor: Redactor,
 }
 
 impl Timeline {
-    /// Opens `timeline.db` and `blobs/` in `folder`, creating them if need be.
+    /// Opens `timeline.db`, `derived.db` and `blobs/` in `folder`, creating them if need be.
     pub fn open(folder: &Path, redactor: Redactor) -> Result<Self> {
         let store = Box::new(sqlite::Sqlite::open(&folder.join("timeline.db"))?);
-        Ok(Self { store, blobs: Blobs::open(folder.join("blobs"))?, redactor })
+        let derived = DerivedFile::open(folder.join("derived.db"));
+        Ok(Self {
+            folder: folder.to_owned(),
+            derived,
+            store,
+            blobs: Blobs::open(folder.join("blobs"))?,
+            redactor,
+        })
     }
 
     /// Redacts the facts, moves large values to blobs, and commits them together. Gives each one's `seq`, or
     /// `None` where an event with its id was already there.
-    pub fn append(&self, mut facts: Vec<Fact>) -> Result<Vec<Option<Seq>>> {
-        if facts.is_empty() {
-            return Ok(Vec::new());
-        }
-        for fact in &mut facts {
-            self.redactor.clean(&mut fact.data);
-            spill::spill(&mut fact.data, &mut |bytes| self.blobs.put(bytes))?;
-        }
-        self.store.append(&facts)
+    pub fn append(&self, facts: Vec<Fact>) -> Result<Vec<Option<Seq>>> {
+        self.commit(&facts.into_iter().map(|fact| self.prepare(fact)).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The first half of [`Self::append`], for those who spread it over threads.
+    pub fn prepare(&self, mut fact: Fact) -> Result<Prepared> {
+        let mut data = std::mem::take(&mut fact.data);
+        data.values_mut().for_each(|value| spill::flatten(value, MAX_DEPTH));
+        self.redactor.clean(&mut data);
+        let text = spill::encode(data, &mut |bytes| self.blobs.put(bytes))?;
+        Ok(Prepared { fact, text })
+    }
+
+    pub fn commit(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>> {
+        if facts.is_empty() { Ok(Vec::new()) } else { self.store.append(facts) }
+    }
+
+    /// Trades some memory for speed, in a process that appends a great deal.
+    pub fn expect_bulk(&self) -> Result<()> {
+        self.store.widen_cache()
+    }
+
+    /// Works with derived data. `work` may be run again, on empty tables, if their file proves unusable.
+    pub fn derived<T>(&self, work: impl FnMut(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
+        self.derived.with(self, work)
+    }
+
+    /// A cycle's tool calls, counted without reading them.
+    pub fn tool_counts(&self, cycle: CycleId) -> Result<ToolCounts> {
+        self.store.tool_counts(cycle.trace())
     }
 
     /// Appends one fact, and says whether it was the first with its id.

@@ -6,6 +6,9 @@ use spine_core::{CycleId, EventId, Seq, TraceId};
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub after: Seq,
+    /// The last `seq` to read.
+    pub until: Option<Seq>,
+    pub seqs: Option<Vec<Seq>>,
     pub id: Option<EventId>,
     pub trace: Option<TraceId>,
     /// Any of these kinds; every kind if empty.

@@ -14,6 +14,7 @@ const SHAPES: &[&str] = &[
     r"(?-u:\b)sk-[A-Za-z0-9]{20,}",
     r"(?-u:\b)[sr]k_live_[A-Za-z0-9]{16,}",
     r"(?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|npm_|hf_)[A-Za-z0-9_-]{0,22}[A-Za-z0-9]{20,}",
+    r"(?-u:\b)spine_[0-9a-f]{48}",
     r"(?-u:\b)xox[abeprs]-[A-Za-z0-9-]{16,}",
     r"(?-u:\b)(?:AKIA|ASIA)[A-Z0-9]{16}(?-u:\b)",
     r"(?-u:\b)(?:AIza|ya29\.)[A-Za-z0-9_-]{30,}",

@@ -19,7 +19,27 @@ struct Reference {
     bytes: usize,
 }
 
-pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
+/// The JSON to store. Most data is small, and is then walked only once.
+pub fn encode(mut data: Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<String> {
+    let text = serde_json::to_string(&data).context("cannot encode an event")?;
+    if text.len() <= MAX_DATA_BYTES && !data.contains_key(BLOBS_KEY) {
+        return Ok(text);
+    }
+    spill(&mut data, put)?;
+    serde_json::to_string(&data).context("cannot encode an event")
+}
+
+/// Turns whatever lies more than `depth` levels down into text.
+pub fn flatten(value: &mut Value, depth: usize) {
+    match value {
+        Value::Array(_) | Value::Object(_) if depth == 0 => *value = value.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| flatten(item, depth - 1)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| flatten(field, depth - 1)),
+        _ => {}
+    }
+}
+
+fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
     // Only the timeline may name blobs. An outsider's key of that name is kept under another.
     if let Some(posing) = data.shift_remove(BLOBS_KEY) {
         data.insert(format!("_{BLOBS_KEY}"), posing);

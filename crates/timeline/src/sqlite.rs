@@ -10,9 +10,10 @@ use std::{
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter, types::Value};
 use spine_core::{
     CycleId, Error, Event, EventId, Fact, Result, Seq, SpanId, Time, TraceId, error::DISK_FULL,
+    receipt::ToolCounts,
 };
 
-use crate::{FORMAT_VERSION, Query, Store};
+use crate::{FORMAT_VERSION, Prepared, Query, Store};
 
 /// How long a writer waits for its turn.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,14 +89,7 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
     if let Some(version) = format(connection)? {
         return Ok(version);
     }
-    // Changing the journal mode does not wait for other openers, as other statements do.
-    let started = Instant::now();
-    while let Err(cause) = connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
-        if cause.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
-            return Err(cause);
-        }
-        thread::sleep(POLL);
-    }
+    use_wal(connection, 16384)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if let Some(version) = format(&transaction)? {
         return Ok(version);
@@ -104,6 +98,19 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
     transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     transaction.commit()?;
     Ok(FORMAT_VERSION)
+}
+
+/// Changing the journal mode does not wait for other openers, as other statements do.
+pub(crate) fn use_wal(connection: &Connection, page_size: u32) -> rusqlite::Result<()> {
+    let (started, sql) =
+        (Instant::now(), format!("PRAGMA page_size = {page_size}; PRAGMA journal_mode = WAL"));
+    while let Err(cause) = connection.execute_batch(&sql) {
+        if cause.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
+            return Err(cause);
+        }
+        thread::sleep(POLL);
+    }
+    Ok(())
 }
 
 fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
@@ -123,12 +130,25 @@ fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
 
 fn select(query: &Query) -> (String, Vec<Value>) {
     let mut sql = "SELECT seq, id, at, kind, trace_id, span_id, parent_id, json(data) FROM events".to_owned();
-    if query.trace.is_some() && query.id.is_none() {
+    if query.seqs.is_some() {
+        sql += " NOT INDEXED";
+    } else if query.trace.is_some() && query.id.is_none() {
         // Left alone, the planner walks every event of a kind to save sorting one cycle's.
         sql += " INDEXED BY events_trace";
+    } else if query.until.is_some() && !query.kinds.is_empty() {
+        // And here it reads every event in the range, to save sorting a few.
+        sql += " INDEXED BY events_kind";
     }
     sql += " WHERE seq > ?";
     let mut values = vec![Value::from(query.after.0)];
+    if let Some(until) = query.until {
+        sql += " AND seq <= ?";
+        values.push(until.0.into());
+    }
+    if let Some(seqs) = &query.seqs {
+        sql += " AND seq IN (SELECT value FROM json_each(?))";
+        values.push(serde_json::json!(seqs).to_string().into());
+    }
     if let Some(id) = query.id {
         sql += " AND id = ?";
         values.push(id.0.to_vec().into());
@@ -150,7 +170,7 @@ fn select(query: &Query) -> (String, Vec<Value>) {
     (sql, values)
 }
 
-fn sql_limit(limit: Option<usize>) -> i64 {
+pub(crate) fn sql_limit(limit: Option<usize>) -> i64 {
     limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)
 }
 
@@ -171,15 +191,12 @@ fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
 }
 
 impl Store for Sqlite {
-    fn append(&self, facts: &[Fact]) -> Result<Vec<Option<Seq>>> {
-        // Serialised before taking the write lock, which other processes are waiting for.
-        let texts: Vec<String> =
-            facts.iter().map(|fact| serde_json::to_string(&fact.data).unwrap_or_default()).collect();
+    fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>> {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let mut seqs = Vec::with_capacity(facts.len());
             let mut insert = transaction.prepare_cached(INSERT)?;
-            for (fact, text) in facts.iter().zip(&texts) {
+            for Prepared { fact, text } in facts {
                 let inserted = insert.execute(params![
                     fact.id.0,
                     fact.at.micros(),
@@ -216,6 +233,24 @@ impl Store for Sqlite {
         })
     }
 
+    fn tool_counts(&self, trace: TraceId) -> Result<ToolCounts> {
+        let sql = "SELECT (SELECT count(*) FROM events WHERE trace_id = ?1 AND kind = 'tool.started'),
+                   count(*) FILTER (WHERE data ->> 'status' = 'failed'), count(*) FILTER (WHERE data ->> 'status' = 'denied')
+                   FROM events INDEXED BY events_trace WHERE trace_id = ?1 AND kind = 'tool.completed'";
+        self.with(|connection| {
+            connection.prepare_cached(sql)?.query_row([trace.0], |row| {
+                let count = |column| row.get(column).map(i64::unsigned_abs);
+                Ok(ToolCounts { calls: count(0)?, failed: count(1)?, denied: count(2)? })
+            })
+        })
+    }
+
+    fn widen_cache(&self) -> Result<()> {
+        self.with(|connection| {
+            connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 2000")
+        })
+    }
+
     fn wait(&self, after: Seq, timeout: Duration) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < timeout && self.head()? <= after {
@@ -244,6 +279,11 @@ mod tests {
             (cycle.clone(), "events_trace (trace_id=?)"),
             (cycle.kinds(&["a", "b"]), "events_trace (trace_id=? AND kind=? AND rowid>?)"),
             (Query::default().kinds(&["a"]), "events_kind (kind=? AND rowid>?)"),
+            (
+                Query { until: Some(Seq(9)), ..Query::default() }.kinds(&["a", "b"]),
+                "events_kind (kind=? AND rowid>? AND rowid<?)",
+            ),
+            (Query { seqs: Some(vec![Seq(9)]), ..Query::default() }, "INTEGER PRIMARY KEY (rowid=?)"),
         ];
         for (query, expected) in cases {
             let (sql, values) = select(&query);

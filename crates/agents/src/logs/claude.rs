@@ -1,0 +1,258 @@
+//! Claude Code's transcripts: `projects/*/ID.jsonl`, and `ID/subagents/*.jsonl`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use spine_core::{
+    DriverKind, Payload, Time, Tokens,
+    kinds::{
+        Level, LlmReported, MessageReceived, MessageSent, Purpose, SessionImported, ToolCompleted,
+        ToolStarted, ToolStatus,
+    },
+    text::one_line,
+};
+
+use super::{Entry, Unread, short_hash, text_of};
+
+/// What Claude Code names as the model of messages that it writes itself.
+const NO_MODEL: &str = "<synthetic>";
+
+/// Only the fields that are kept. The rest, such as a second copy of each tool's output, are skipped unparsed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    subtype: Option<String>,
+    uuid: Option<String>,
+    timestamp: Option<Time>,
+    session_id: Option<String>,
+    request_id: Option<String>,
+    agent_id: Option<String>,
+    is_sidechain: Option<bool>,
+    is_meta: Option<bool>,
+    cwd: Option<PathBuf>,
+    version: Option<String>,
+    message: Option<Message>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    id: Option<String>,
+    model: Option<String>,
+    #[serde(default)]
+    content: Value,
+    usage: Option<Usage>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_creation: Option<CacheWrites>,
+    service_tier: Option<String>,
+    speed: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheWrites {
+    ephemeral_5m_input_tokens: Option<u64>,
+    ephemeral_1h_input_tokens: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Transcript {
+    /// The session of the last line. The file's name stands in until a line gives one.
+    session: String,
+    /// Whether that session's head has been given.
+    headed: bool,
+}
+
+impl Transcript {
+    pub fn named(file_stem: &str) -> Self {
+        Self { session: file_stem.to_owned(), headed: false }
+    }
+
+    pub fn recognises(record: &Value) -> bool {
+        let kind = record["type"].as_str().unwrap_or_default();
+        match kind {
+            // Its stream output has the same messages, with no times.
+            "user" | "assistant" => record["message"].is_object() && record["timestamp"].is_string(),
+            "summary" => record["leafUuid"].is_string(),
+            "file-history-snapshot" => true,
+            _ => !kind.is_empty() && record["sessionId"].is_string(),
+        }
+    }
+
+    pub fn read(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
+        let line: Line = match serde_json::from_slice(bytes) {
+            Ok(line) => line,
+            // A record of an unknown type may use these field names in any way.
+            Err(cause) if cause.is_data() => {
+                let record: Value = serde_json::from_slice(bytes)?;
+                let wanted = !record.is_object() || record["type"] == "user" || record["type"] == "assistant";
+                return if wanted { Err(cause.into()) } else { Ok(()) };
+            }
+            Err(cause) => return Err(cause.into()),
+        };
+        let from_model = match (line.kind.as_deref(), line.subtype.as_deref()) {
+            (Some("assistant"), _) => true,
+            (Some("user"), _) | (Some("system"), Some("api_error")) => false,
+            _ => return Ok(()),
+        };
+        let at = line.timestamp.ok_or(Unread::Lacks("timestamp"))?;
+        if let Some(session) = line.session_id.filter(|session| *session != self.session) {
+            *self = Self { session, headed: false };
+        }
+        let subagent =
+            line.agent_id.or_else(|| (line.is_sidechain == Some(true)).then(|| "subagent".to_owned()));
+        let entry =
+            |which: String, payload: Payload| Entry { session: self.session.clone(), at, which, payload };
+        if !std::mem::replace(&mut self.headed, true) {
+            let head = SessionImported {
+                driver: DriverKind::Claude,
+                session_id: self.session.clone(),
+                subagent: subagent.clone(),
+                forked_from: None,
+                cwd: line.cwd,
+                provider: Some("anthropic".to_owned()),
+                version: line.version,
+                host: String::new(),
+                requested_by: String::new(),
+            };
+            entries.push(entry(subagent.clone().unwrap_or_default(), head.into()));
+        }
+        let uuid = line.uuid.unwrap_or_else(|| short_hash(bytes.trim_ascii()));
+        let Some(message) = line.message else {
+            entries
+                .extend(line.error.map(|error| entry(uuid, Level::Trouble.notice(failure(&error)).into())));
+            return Ok(());
+        };
+        let model = message.model.filter(|_| from_model);
+        let usage = message.usage.filter(|_| from_model && model.as_deref() != Some(NO_MODEL));
+        if let Some(call) = usage.map(report).filter(|call| call.usage.total() > 0) {
+            let (message_id, request_id, session_id) =
+                (message.id, line.request_id, Some(self.session.clone()));
+            let key = message_id.as_ref().or(request_id.as_ref()).unwrap_or(&uuid);
+            let which = format!("{key} {}", call.usage.total());
+            let call = LlmReported { model, message_id, request_id, session_id, ..call };
+            if keep_fullest(entries, &call) {
+                entries.push(entry(which, call.into()));
+            }
+        }
+        let blocks = match message.content {
+            Value::Array(blocks) => blocks,
+            text => vec![text],
+        };
+        for (index, block) in blocks.into_iter().enumerate() {
+            let payload = match decode(block, from_model, &subagent) {
+                // Text that Claude Code adds to the conversation in the user's name.
+                Some(Payload::MessageSent(sent)) if line.is_meta == Some(true) || is_injected(&sent.text) => {
+                    Some(Level::Info.notice(sent.text).into())
+                }
+                payload => payload,
+            };
+            entries.extend(payload.map(|payload| entry(format!("{uuid} {index}"), payload)));
+        }
+        Ok(())
+    }
+}
+
+/// Each block of a message repeats its usage. Drops an earlier report that `call` improves on, and says whether
+/// `call` is worth keeping. The ledger would pick the same one.
+fn keep_fullest(entries: &mut Vec<Entry>, call: &LlmReported) -> bool {
+    let keys =
+        |call: &LlmReported| (call.message_id.clone(), call.request_id.clone(), call.session_id.clone());
+    let last = entries.iter().enumerate().rev().find_map(|(index, entry)| match &entry.payload {
+        Payload::LlmReported(earlier) => Some((index, earlier)),
+        _ => None,
+    });
+    match last.filter(|(_, earlier)| call.message_id.is_some() && keys(earlier) == keys(call)) {
+        Some((_, earlier)) if earlier.usage.total() >= call.usage.total() => false,
+        Some((index, _)) => {
+            entries.remove(index);
+            true
+        }
+        None => true,
+    }
+}
+
+fn report(usage: Usage) -> LlmReported {
+    let writes = usage.cache_creation.unwrap_or_default();
+    let [minutes, hour] =
+        [writes.ephemeral_5m_input_tokens, writes.ephemeral_1h_input_tokens].map(Option::unwrap_or_default);
+    let tokens = Tokens {
+        input: usage.input_tokens.unwrap_or(0),
+        cache_read: usage.cache_read_input_tokens.unwrap_or(0),
+        cache_write: usage.cache_creation_input_tokens.unwrap_or(0).max(minutes.saturating_add(hour)),
+        output: usage.output_tokens.unwrap_or(0),
+        reasoning: 0,
+    };
+    LlmReported {
+        source: LlmReported::LOG.to_owned(),
+        provider: Some("anthropic".to_owned()),
+        tier: usage
+            .speed
+            .filter(|speed| speed == "fast")
+            .or(usage.service_tier.filter(|tier| tier != "standard")),
+        usage: tokens,
+        cache_write_1h: hour,
+        ..LlmReported::default()
+    }
+}
+
+fn decode(mut block: Value, from_model: bool, subagent: &Option<String>) -> Option<Payload> {
+    let kind = block["type"].as_str().unwrap_or("text").to_owned();
+    let mut take = |key: &str| block.get_mut(key).map(Value::take).unwrap_or_default();
+    let (text, reasoning) = match kind.as_str() {
+        "tool_use" | "server_tool_use" | "mcp_tool_use" => {
+            return Some(tool_call(text_of(take("id")), &text_of(take("name")), take("input")).into());
+        }
+        kind if kind.ends_with("tool_result") => {
+            let status = if take("is_error") == true { ToolStatus::Failed } else { ToolStatus::Ok };
+            let (tool_use_id, output) = (text_of(take("tool_use_id")), text_of(take("content")));
+            return Some(ToolCompleted { tool_use_id, status, exit_code: None, output }.into());
+        }
+        "thinking" => (text_of(take("thinking")), true),
+        "text" | "image" | "document" => (text_of(block), false),
+        _ => return None,
+    };
+    let purpose = if subagent.is_some() { Purpose::Delegate } else { Purpose::User };
+    (!text.is_empty()).then(|| match from_model {
+        true => MessageReceived { text, reasoning, subagent: subagent.clone(), ..MessageReceived::default() }
+            .into(),
+        false => MessageSent { purpose, text }.into(),
+    })
+}
+
+fn tool_call(tool_use_id: String, name: &str, input: Value) -> ToolStarted {
+    let name = match name {
+        "Bash" => "shell".to_owned(),
+        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => "edit".to_owned(),
+        other => other.strip_prefix("mcp__").map_or(other.to_owned(), |tool| tool.replacen("__", ".", 1)),
+    };
+    let telling = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
+    let summary = match telling.into_iter().find_map(|key| input[key].as_str()) {
+        Some(text) => one_line(text, 300),
+        None => one_line(&input.to_string(), 300),
+    };
+    ToolStarted { tool_use_id, name, summary, input, ..ToolStarted::default() }
+}
+
+fn is_injected(text: &str) -> bool {
+    ["<local-command-", "<system-reminder>", "[Request interrupted by user"]
+        .iter()
+        .any(|start| text.starts_with(start))
+}
+
+fn failure(error: &Value) -> String {
+    let said = ["/error/error/message", "/error/message", "/message"]
+        .into_iter()
+        .find_map(|path| error.pointer(path)?.as_str());
+    let status = error["status"].as_u64().map(|status| format!(" with status {status}"));
+    format!("a model call failed{}: {}", status.unwrap_or_default(), said.unwrap_or("no reason was given"))
+}

@@ -1,0 +1,327 @@
+//! Codex's rollouts: `sessions/YYYY/MM/DD/rollout-*.jsonl`, and `archived_sessions/`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use spine_core::{
+    DriverKind, Payload, Time, Tokens,
+    kinds::{
+        Fork, Level, LlmReported, MessageReceived, MessageSent, Purpose, SessionImported, ToolCompleted,
+        ToolStatus,
+    },
+};
+
+use super::{Entry, Unread, short_hash, text_of};
+use crate::{Step, Steps, codex::Tools};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rollout {
+    /// The file's name stands in until its head gives the id.
+    thread: String,
+    /// Set for a subagent: the session that it works for.
+    root: Option<String>,
+    fork: Option<Fork>,
+    headed: bool,
+    /// The oldest rollouts give a time only in their head.
+    at: Option<Time>,
+    provider: Option<String>,
+    model: Option<String>,
+    tier: Option<String>,
+    turn: Option<String>,
+    /// The last cumulative total.
+    total: Option<Tokens>,
+    /// Reported call by call, and not yet seen in the total.
+    ahead: Tokens,
+    /// The name of each tool call that has no output yet.
+    open: BTreeMap<String, String>,
+    /// Most messages are written twice, in two forms. This is the last one's hash, and which form it had.
+    unechoed: Option<(String, bool)>,
+    messages: u64,
+}
+
+impl Rollout {
+    pub fn named(file_stem: &str) -> Self {
+        let id =
+            file_stem.get(file_stem.len().saturating_sub(36)..).filter(|_| file_stem.starts_with("rollout-"));
+        Self { thread: id.unwrap_or(file_stem).to_owned(), ..Self::default() }
+    }
+
+    pub fn recognises(record: &Value) -> bool {
+        let kinds = ["session_meta", "turn_context", "response_item", "event_msg", "token_usage_record"];
+        is_bare_head(record)
+            || (record["payload"].is_object() && kinds.iter().any(|kind| record["type"] == *kind))
+    }
+
+    pub fn read(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
+        let record = Value::Object(serde_json::from_slice(bytes)?);
+        let (kind, payload) = match (record["type"].as_str(), record.get("payload")) {
+            _ if is_bare_head(&record) => ("session_meta", &record),
+            (Some(kind), Some(payload)) => (kind, payload),
+            _ => ("response_item", &record),
+        };
+        self.at = time(&record).or(time(payload)).or(self.at);
+        let mut found: Vec<(String, Payload)> = Vec::new();
+        match (kind, payload["type"].as_str().unwrap_or_default()) {
+            // A fork copies its parent's head after its own.
+            ("session_meta", _) if !self.headed => found.push(self.head(payload)),
+            ("turn_context", _) => self.settings(payload, false),
+            ("event_msg", "thread_settings_applied") => self.settings(&payload["thread_settings"], true),
+            ("event_msg", "task_started") => self.turn = text(&payload["turn_id"]),
+            ("token_usage_record", _) => found.extend(self.call(payload)),
+            ("event_msg", "token_count") => found.extend(self.count(&payload["info"])),
+            ("event_msg", "user_message") => {
+                found.extend(self.message(false, text_of(payload["message"].clone()), true))
+            }
+            ("event_msg", "agent_message") => {
+                found.extend(self.message(true, text_of(payload["message"].clone()), true))
+            }
+            ("event_msg", "error" | "stream_error") => {
+                found.extend(
+                    text(&payload["message"]).map(|said| (said.clone(), Level::Trouble.notice(said).into())),
+                );
+            }
+            ("response_item", "message") => found.extend(self.item_message(payload)),
+            ("response_item", "reasoning") => {
+                found.extend(self.said(true, text_of(payload["summary"].clone()), true))
+            }
+            ("response_item", _) => found.extend(self.tool(payload)),
+            _ => {}
+        }
+        if found.is_empty() {
+            return Ok(());
+        }
+        let at = self.at.ok_or(Unread::Lacks("timestamp"))?;
+        if !self.headed {
+            found.insert(0, self.head(&Value::Null));
+        }
+        let session = self.root.as_ref().unwrap_or(&self.thread);
+        entries.extend(found.into_iter().map(|(which, payload)| Entry {
+            session: session.clone(),
+            at,
+            which: format!("{} {which}", self.thread),
+            payload,
+        }));
+        Ok(())
+    }
+
+    fn head(&mut self, meta: &Value) -> (String, Payload) {
+        self.headed = true;
+        self.thread = text(&meta["id"]).or(text(&meta["session_id"])).unwrap_or(self.thread.clone());
+        self.provider = text(&meta["model_provider"]);
+        let spawner = text(&meta["source"]["subagent"]["thread_spawn"]["parent_thread_id"])
+            .or(text(&meta["parent_thread_id"]));
+        let forked_from = text(&meta["forked_from_id"]);
+        let parent = forked_from.clone().or(spawner.clone());
+        self.fork = parent.zip(self.at.max(time(meta))).map(|(session_id, at)| Fork { session_id, at });
+        self.root = spawner
+            .map(|spawner| text(&meta["session_id"]).filter(|root| *root != self.thread).unwrap_or(spawner));
+        let head = SessionImported {
+            driver: DriverKind::Codex,
+            session_id: self.root.clone().unwrap_or(self.thread.clone()),
+            subagent: self.subagent(),
+            forked_from: forked_from.filter(|_| self.root.is_none()),
+            cwd: text(&meta["cwd"]).map(Into::into),
+            provider: self.provider.clone(),
+            version: text(&meta["cli_version"]),
+            host: String::new(),
+            requested_by: String::new(),
+        };
+        (String::new(), head.into())
+    }
+
+    fn subagent(&self) -> Option<String> {
+        self.root.is_some().then(|| self.thread.clone())
+    }
+
+    /// Where the settings are `whole`, no tier means the ordinary one.
+    fn settings(&mut self, settings: &Value, whole: bool) {
+        self.model = text(&settings["model"]).or(self.model.take());
+        self.turn = text(&settings["turn_id"]).or(self.turn.take());
+        if whole || settings.get("service_tier").is_some() {
+            self.tier = text(&settings["service_tier"]);
+        }
+    }
+
+    /// A new rollout's record of one call.
+    fn call(&mut self, record: &Value) -> Option<(String, Payload)> {
+        let (usage, response_id) = (tokens(&record["usage"])?, text(&record["response_id"]));
+        let total = tokens(&record["thread_token_usage"]);
+        if total.is_none() || total != self.total {
+            self.ahead += usage;
+        }
+        let report = self.report(usage, total);
+        let report = LlmReported {
+            model: text(&record["model"]).or(report.model),
+            tier: text(&record["service_tier"]).or(report.tier),
+            turn_id: text(&record["turn_id"]).or(report.turn_id),
+            response_id,
+            ..report
+        };
+        let which = format!(
+            "{} {}",
+            report.response_id.as_deref().unwrap_or_default(),
+            total.unwrap_or(usage).total()
+        );
+        (usage.total() > 0).then(|| (which, report.into()))
+    }
+
+    /// What the cumulative total gained. It is often written again unchanged, so `last` cannot be summed.
+    fn count(&mut self, info: &Value) -> Option<(String, Payload)> {
+        let last = tokens(&info["last_token_usage"]);
+        let total = tokens(&info["total_token_usage"]).or_else(|| {
+            let mut total = self.total.unwrap_or_default();
+            total += last?;
+            Some(total)
+        })?;
+        let gained = match self.total.replace(total) {
+            Some(before) if total.total() >= before.total() => total.saturating_sub(before),
+            // The count began again, or starts from a parent's.
+            Some(_) => last.unwrap_or(total),
+            None if self.fork.is_some() || self.ahead.total() > 0 => last.unwrap_or(total),
+            None => total,
+        };
+        let unreported = gained.saturating_sub(self.ahead);
+        self.ahead = self.ahead.saturating_sub(gained);
+        self.model = text(&info["model"]).or(self.model.take());
+        (unreported.total() > 0)
+            .then(|| (total.total().to_string(), self.report(unreported, Some(total)).into()))
+    }
+
+    fn report(&self, usage: Tokens, total: Option<Tokens>) -> LlmReported {
+        LlmReported {
+            source: LlmReported::LOG.to_owned(),
+            provider: self.provider.clone(),
+            model: self.model.clone(),
+            tier: self.tier.clone(),
+            usage,
+            session_id: Some(self.thread.clone()),
+            turn_id: self.turn.clone(),
+            running_total: total.map(Tokens::total),
+            forked_from: self.fork.clone(),
+            ..LlmReported::default()
+        }
+    }
+
+    fn item_message(&mut self, item: &Value) -> Option<(String, Payload)> {
+        let from_model = match item["role"].as_str()? {
+            "assistant" => true,
+            "user" => false,
+            _ => return None,
+        };
+        let parts = item["content"].as_array()?.iter().filter_map(|part| part["text"].as_str());
+        let parts: Vec<&str> = parts.filter(|part| from_model || !is_injected(part)).collect();
+        self.message(from_model, parts.join("\n"), false)
+    }
+
+    fn message(&mut self, from_model: bool, text: String, as_event: bool) -> Option<(String, Payload)> {
+        if text.is_empty() {
+            return None;
+        }
+        let hash = format!("{from_model} {}", short_hash(text.trim().as_bytes()));
+        if self.unechoed.take() == Some((hash.clone(), !as_event)) {
+            return None;
+        }
+        self.unechoed = Some((hash, as_event));
+        self.said(from_model, text, false)
+    }
+
+    fn said(&mut self, from_model: bool, text: String, reasoning: bool) -> Option<(String, Payload)> {
+        if text.is_empty() {
+            return None;
+        }
+        self.messages += 1;
+        let purpose = if self.root.is_some() { Purpose::Delegate } else { Purpose::User };
+        let payload = match from_model {
+            true => {
+                MessageReceived { text, reasoning, turn_id: self.turn.clone(), subagent: self.subagent() }
+                    .into()
+            }
+            false => MessageSent { purpose, text }.into(),
+        };
+        Some((self.messages.to_string(), payload))
+    }
+
+    /// Read as the driver reads it on the wire.
+    fn tool(&mut self, item: &Value) -> Option<(String, Payload)> {
+        let (id, kind) = (text(&item["call_id"])?, item["type"].as_str()?);
+        let (mut tools, mut steps) = (Tools::default(), Steps::default());
+        let call = |name: &Value, arguments: &Value| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()});
+        let is_output = kind.ends_with("_output");
+        if is_output {
+            let name = self.open.remove(&id).into();
+            tools.raw(&call(&name, &Value::Null), None, &mut Steps::default());
+            tools.raw(item, None, &mut steps);
+        } else if kind == "local_shell_call" {
+            self.open.insert(id.clone(), "shell".to_owned());
+            tools.raw(&call(&"shell".into(), &item["action"]), self.turn.clone(), &mut steps);
+        } else {
+            self.open.insert(id.clone(), text(&item["name"])?);
+            tools.raw(item, self.turn.clone(), &mut steps);
+        }
+        let mut payload = match steps.0.pop() {
+            Some(Step::Record(payload)) => payload,
+            // The command went on in the background, and a rollout may never tell how it ended.
+            _ if kind == "function_call_output" => {
+                let output = text_of(item["output"].clone());
+                ToolCompleted { tool_use_id: id.clone(), status: ToolStatus::Ok, exit_code: None, output }
+                    .into()
+            }
+            _ => return None,
+        };
+        if let Payload::ToolCompleted(tool) = &mut payload {
+            unwrap_old_output(tool);
+        }
+        Some((id, payload))
+    }
+}
+
+/// Older releases wrote a command's output and exit code as JSON inside the text.
+fn unwrap_old_output(tool: &mut ToolCompleted) {
+    let wrapped =
+        tool.output.starts_with(r#"{"output":"#).then(|| serde_json::from_str::<Value>(&tool.output).ok());
+    if let Some((wrapped, output)) =
+        wrapped.flatten().and_then(|wrapped| text(&wrapped["output"]).map(|output| (wrapped, output)))
+    {
+        (tool.output, tool.exit_code) = (output, wrapped["metadata"]["exit_code"].as_i64());
+        if tool.exit_code.is_some_and(|code| code != 0) {
+            tool.status = ToolStatus::Failed;
+        }
+    }
+}
+
+fn is_bare_head(record: &Value) -> bool {
+    record.get("type").is_none()
+        && record["id"].is_string()
+        && record.get("instructions").is_some()
+        && time(record).is_some()
+}
+
+/// Context that Codex adds to the conversation in the user's name.
+fn is_injected(text: &str) -> bool {
+    let tag = text.trim_start().strip_prefix('<').and_then(|rest| rest.split(['>', ' ']).next());
+    let wrapped = tag.is_some_and(|tag| {
+        (tag.contains('_') || tag == "skill") && text.trim_end().ends_with(&format!("</{tag}>"))
+    });
+    wrapped || text.starts_with("# AGENTS.md instructions")
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+fn time(record: &Value) -> Option<Time> {
+    record["timestamp"].as_str()?.parse().ok()
+}
+
+fn tokens(usage: &Value) -> Option<Tokens> {
+    let count = |key: &str| usage[key].as_u64().unwrap_or(0);
+    let tokens = Tokens {
+        input: count("input_tokens"),
+        cache_read: count("cached_input_tokens"),
+        cache_write: count("cache_write_input_tokens"),
+        output: count("output_tokens"),
+        reasoning: count("reasoning_output_tokens"),
+    };
+    usage.is_object().then(|| tokens.without_cache_in_input())
+}

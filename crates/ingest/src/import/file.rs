@@ -1,0 +1,222 @@
+//! Reads one file from where the last import left off.
+
+use std::{
+    fs::File,
+    io,
+    ops::ControlFlow,
+    os::unix::fs::FileExt,
+    sync::{atomic::Ordering, mpsc::SyncSender},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Importer, News, Problem,
+    format::{Decoded, Flaw, Format},
+    lines::{Line, Lines, MAX_LINE_BYTES},
+    walk::{Found, Stamp},
+};
+use crate::json;
+
+/// Events are handed on after about this much of a file.
+const CHUNK_BYTES: u64 = 1 << 20;
+/// A file is of no known format if none of this many lines is.
+const MAX_STRANGE_LINES: usize = 200;
+/// This much at each end of what was read must be unchanged, or the file is read again.
+const SEAL_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// Set once the file has been read to its end.
+    stamp: Option<Stamp>,
+    /// A release that decodes more reads everything again.
+    version: String,
+    format: Option<Format>,
+    offset: u64,
+    line: u64,
+    /// `None` where reading cannot go on from the middle.
+    seal: Option<String>,
+}
+
+impl Bookmark {
+    pub fn is_current(&self, found: &Found) -> bool {
+        self.stamp == Some(found.stamp) && self.version == env!("CARGO_PKG_VERSION")
+    }
+
+    pub fn format_name(&self) -> Option<&'static str> {
+        self.format.as_ref().map(Format::name)
+    }
+}
+
+fn seal(file: &File, offset: u64) -> Option<String> {
+    let length = offset.min(SEAL_BYTES);
+    let (mut hasher, mut bytes) = (blake3::Hasher::new(), vec![0; length as usize]);
+    for start in [0, offset - length] {
+        file.read_exact_at(&mut bytes, start).ok()?;
+        hasher.update(&bytes);
+    }
+    Some(hasher.finalize().to_hex()[..16].to_owned())
+}
+
+/// Why reading stopped early.
+enum Halt {
+    File(io::Error),
+    /// The import as a whole is over.
+    Ended,
+}
+
+impl From<io::Error> for Halt {
+    fn from(cause: io::Error) -> Self {
+        Self::File(cause)
+    }
+}
+
+pub fn read(
+    importer: &Importer<'_>,
+    found: &Found,
+    bookmark: Option<Bookmark>,
+    news: &SyncSender<News>,
+) -> ControlFlow<()> {
+    let mut reader = Reader { importer, found, news, format: None, decoded: Decoded::default(), counted: 0 };
+    let sent = match reader.read(bookmark) {
+        Err(Halt::File(cause)) => {
+            let problem = reader.problem(None, format!("it cannot be read: {cause}"));
+            reader.hand_on(found.stamp.size, None).and_then(|()| reader.send(News::Unreadable(problem)))
+        }
+        done => done,
+    };
+    if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+}
+
+struct Reader<'a> {
+    importer: &'a Importer<'a>,
+    found: &'a Found,
+    news: &'a SyncSender<News>,
+    format: Option<Format>,
+    decoded: Decoded,
+    /// How much of the file the progress already covers.
+    counted: u64,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, bookmark: Option<Bookmark>) -> Result<(), Halt> {
+        let file = File::open(&self.found.path)?;
+        let intact = |mark: &Bookmark| {
+            mark.format.is_some()
+                && mark.version == env!("CARGO_PKG_VERSION")
+                && mark.seal.is_some()
+                && mark.seal == seal(&file, mark.offset)
+        };
+        let mut lines = match bookmark.filter(intact) {
+            Some(mark) => {
+                self.format = mark.format;
+                Lines::resume(file.try_clone()?, mark.offset, mark.line)?
+            }
+            None => Lines::open(file.try_clone()?)?,
+        };
+        let (mut reached, mut handed_on) = ((lines.offset, lines.number), lines.offset);
+        // Held back until the format is known: a file of no known format has no broken lines.
+        let (mut flaws, mut strange) = (Vec::new(), 0);
+        let bookmark = |format: &Option<Format>, (offset, line), stamp, resumable: bool| Bookmark {
+            stamp,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            format: format.clone(),
+            offset,
+            line,
+            seal: seal(&file, offset).filter(|_| resumable),
+        };
+        while let Some((number, line)) = lines.next()? {
+            let (blank, unended) =
+                (matches!(line, Line::Whole([]) | Line::Unended([])), matches!(line, Line::Unended(_)));
+            let read = match line {
+                _ if blank => Ok(()),
+                Line::Whole(record) | Line::Unended(record) => self.record(record),
+                Line::TooLong => Err(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20).into()),
+            };
+            strange += usize::from(!blank && self.format.is_none());
+            match read {
+                Err(flaw) if unended && flaw.cut_short => {
+                    let problem = self.problem(
+                        Some(number),
+                        "the last line is cut short; it will be read once it is whole".to_owned(),
+                    );
+                    flaws.push(News::Unfinished(problem));
+                    break;
+                }
+                Err(flaw) => flaws.push(News::Problem(
+                    self.problem(Some(number + flaw.line), format!("skipped: {}", flaw.message)),
+                )),
+                Ok(()) => {}
+            }
+            reached = (lines.offset, lines.number);
+            if self.format.is_none() {
+                if strange >= MAX_STRANGE_LINES {
+                    break;
+                }
+                continue;
+            }
+            flaws.drain(..).try_for_each(|flaw| self.send(flaw))?;
+            if lines.offset - handed_on >= CHUNK_BYTES {
+                handed_on = lines.offset;
+                self.hand_on(lines.offset, Some(bookmark(&self.format, reached, None, lines.resumable)))?;
+                if self.importer.interrupted.load(Ordering::Relaxed) {
+                    return Err(Halt::Ended);
+                }
+            }
+        }
+        // An empty file is one that has not been written yet.
+        if self.format.is_none() && strange == 0 {
+            return Ok(());
+        }
+        if self.format.is_some() {
+            flaws.into_iter().try_for_each(|flaw| self.send(flaw))?;
+        }
+        self.hand_on(
+            self.found.stamp.size,
+            Some(bookmark(&self.format, reached, Some(self.found.stamp), lines.resumable)),
+        )?;
+        self.send(News::Done {
+            file: self.found.path.clone(),
+            format: self.format.as_ref().map(Format::name),
+        })
+    }
+
+    fn record(&mut self, record: &[u8]) -> Result<(), Flaw> {
+        if self.format.is_none() {
+            let name = self.found.path.file_name().unwrap_or_default().to_string_lossy();
+            self.format = Format::of(&json::parse(record)?, name.split('.').next().unwrap_or_default());
+        }
+        self.format.as_mut().map_or(Ok(()), |format| format.read(record, &mut self.decoded))
+    }
+
+    fn hand_on(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
+        let prepared = self
+            .decoded
+            .take(&self.importer.origin)
+            .map(|fact| self.importer.timeline.prepare(fact))
+            .collect();
+        let events = match prepared {
+            Ok(events) => events,
+            Err(error) => return self.send(News::Failed(error)).and(Err(Halt::Ended)),
+        };
+        let done = offset.min(self.found.stamp.size).max(self.counted);
+        let bytes_read = done - std::mem::replace(&mut self.counted, done);
+        let bookmark =
+            bookmark.filter(|_| !self.found.is_stream).and_then(|mark| serde_json::to_string(&mark).ok());
+        self.send(News::Events {
+            events,
+            bytes_read,
+            bookmark: bookmark.map(|mark| (self.found.real.clone(), mark)),
+        })
+    }
+
+    fn problem(&self, line: Option<u64>, message: String) -> Problem {
+        // A parser's complaint can quote the line.
+        let message = self.importer.timeline.redactor().text(&message).into_owned();
+        Problem { file: self.found.path.clone(), line, message }
+    }
+
+    fn send(&self, news: News) -> Result<(), Halt> {
+        self.news.send(news).map_err(|_| Halt::Ended)
+    }
+}

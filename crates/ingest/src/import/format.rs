@@ -1,0 +1,156 @@
+//! The formats that can be imported, told apart by content.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use spine_agents::logs::{Entry, Rollout, Transcript, Unread};
+use spine_core::{
+    CycleId, EventId, Fact, Payload,
+    event::BLOBS_KEY,
+    kinds::{TokenIssued, TokenRevoked},
+};
+
+use crate::{
+    Origin, json,
+    otlp::{self, Refusal},
+};
+
+/// With whatever its decoder must remember from line to line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Format {
+    Claude(Transcript),
+    Codex(Box<Rollout>),
+    Otlp,
+    /// The output of `spine events --json --full`.
+    Export,
+}
+
+/// What has been decoded and not yet handed on.
+#[derive(Default)]
+pub struct Decoded {
+    entries: Vec<Entry>,
+    facts: Vec<Fact>,
+}
+
+/// Why a record, or a part of one, was left out.
+pub struct Flaw {
+    pub message: String,
+    /// Where in the record, from 0, if that spans lines.
+    pub line: u64,
+    /// Whether more bytes could yet make it whole.
+    pub cut_short: bool,
+}
+
+impl From<String> for Flaw {
+    fn from(message: String) -> Self {
+        Self { message, line: 0, cut_short: false }
+    }
+}
+
+impl From<serde_json::Error> for Flaw {
+    fn from(cause: serde_json::Error) -> Self {
+        Self {
+            message: json::complaint(&cause),
+            line: cause.line().saturating_sub(1) as u64,
+            cut_short: cause.is_eof(),
+        }
+    }
+}
+
+impl Format {
+    pub fn of(record: &Value, file_stem: &str) -> Option<Self> {
+        let is_event =
+            ["id", "at", "kind"].iter().all(|key| record[key].is_string()) && record["data"].is_object();
+        match otlp::signal_of(record) {
+            Some(_) => Some(Self::Otlp),
+            None if is_event => Some(Self::Export),
+            None if Rollout::recognises(record) => Some(Self::Codex(Box::new(Rollout::named(file_stem)))),
+            None => Transcript::recognises(record).then(|| Self::Claude(Transcript::named(file_stem))),
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Claude(_) => "claude",
+            Self::Codex(_) => "codex",
+            Self::Otlp => "otlp",
+            Self::Export => "spine",
+        }
+    }
+
+    pub fn read(&mut self, record: &[u8], decoded: &mut Decoded) -> Result<(), Flaw> {
+        let mut log = |bytes: &[u8]| match self {
+            Self::Claude(transcript) => Some(transcript.read(bytes, &mut decoded.entries)),
+            Self::Codex(rollout) => Some(rollout.read(bytes, &mut decoded.entries)),
+            Self::Otlp | Self::Export => None,
+        };
+        let read = match log(record) {
+            Some(Err(Unread::Json(cause))) => {
+                json::mend(record).and_then(|mended| log(&mended)).or(Some(Err(cause.into())))
+            }
+            read => read,
+        };
+        match read {
+            Some(Ok(())) => Ok(()),
+            Some(Err(Unread::Json(cause))) => Err(cause.into()),
+            Some(Err(Unread::Lacks(field))) => Err(format!("it has no `{field}`").into()),
+            None if matches!(self, Self::Otlp) => request(json::parse(record)?, &mut decoded.facts),
+            None => exported(json::parse(record)?, &mut decoded.facts),
+        }
+    }
+}
+
+fn request(request: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
+    let Some(signal) = otlp::signal_of(&request).filter(|signal| *signal != otlp::Signal::Metrics) else {
+        return Ok(());
+    };
+    let export = otlp::decode_json(signal, request, spine_timeline::now());
+    let export = export.map_err(|(Refusal::Malformed(message) | Refusal::TooLarge(message))| message)?;
+    facts.extend(export.facts);
+    if export.rejected > 0 {
+        Err(format!("{} of its records: {}", export.rejected, export.reason).into())
+    } else {
+        Ok(())
+    }
+}
+
+fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
+    let fact: Fact = serde_json::from_value(event).map_err(|cause| format!("it is not an event: {cause}"))?;
+    if fact.data.contains_key(BLOBS_KEY) {
+        return Err("it holds only previews of its large values; export with `spine events --json --full`"
+            .to_owned()
+            .into());
+    }
+    // A file must not be able to let anyone in.
+    if ![TokenIssued::KIND, TokenRevoked::KIND].contains(&fact.kind.as_str()) {
+        facts.push(fact);
+    }
+    Ok(())
+}
+
+impl Decoded {
+    pub fn take(&mut self, origin: &Origin) -> impl Iterator<Item = Fact> {
+        self.entries.drain(..).map(move |entry| fact(entry, origin)).chain(self.facts.drain(..))
+    }
+}
+
+fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -> Fact {
+    let cycle = CycleId::of_session(&session);
+    let tool = match &mut payload {
+        Payload::SessionImported(head) => {
+            (head.host, head.requested_by) = (origin.host.clone(), origin.requested_by.clone());
+            None
+        }
+        Payload::ToolStarted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
+        Payload::ToolCompleted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
+        _ => None,
+    };
+    Fact {
+        id: EventId::derive(at, &[payload.kind(), &session, &which].map(str::as_bytes)),
+        at,
+        kind: payload.kind().to_owned(),
+        trace_id: Some(cycle.trace()),
+        span_id: tool.or(Some(cycle.root_span())),
+        parent_id: tool.map(|_| cycle.root_span()),
+        data: payload.to_data(),
+    }
+}

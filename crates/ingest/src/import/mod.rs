@@ -1,0 +1,207 @@
+//! Imports files: several threads read and prepare events, and one commits them.
+//!
+//! A file's bookmark is saved only after the events before it, and every event's id derives from its content.
+//! So an import can be repeated, killed, or run twice at once.
+
+mod file;
+mod format;
+mod lines;
+mod walk;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    num::NonZero,
+    path::PathBuf,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
+};
+
+use serde::Serialize;
+use spine_core::{
+    Result,
+    kinds::{LlmReported, SessionImported},
+};
+use spine_timeline::{Prepared, Timeline};
+pub use walk::Place;
+
+use crate::Origin;
+
+/// More would only wait for the one that commits.
+const MAX_READERS: usize = 3;
+/// About this much goes into one transaction.
+const COMMIT_BYTES: usize = 8 << 20;
+/// The rest are only counted.
+const MAX_PROBLEMS: usize = 1000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    /// Files of a known format, by format, whether or not they had anything new.
+    pub files: BTreeMap<&'static str, u64>,
+    pub unchanged_files: u64,
+    pub new_events: u64,
+    /// Log files that were seen for the first time, subagents' included.
+    pub new_sessions: u64,
+    pub new_reports: u64,
+    /// Lines that could not be read, and files that could not be read to their end.
+    pub problems: Vec<Problem>,
+    pub problem_count: u64,
+    /// Files that end in mid-line, as one does while it is being written.
+    pub unfinished: Vec<Problem>,
+    pub unknown_files: Vec<PathBuf>,
+    pub unreadable_files: u64,
+    pub interrupted: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub file: PathBuf,
+    pub line: Option<u64>,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(f, "{}{line}: {}", self.file.display(), self.message)
+    }
+}
+
+/// What a reader tells the committer, in the order of its file.
+enum News {
+    Events {
+        events: Vec<Prepared>,
+        bytes_read: u64,
+        bookmark: Option<(PathBuf, String)>,
+    },
+    Problem(Problem),
+    Unfinished(Problem),
+    Unreadable(Problem),
+    Done {
+        file: PathBuf,
+        format: Option<&'static str>,
+    },
+    /// The timeline itself failed.
+    Failed(spine_core::Error),
+}
+
+pub struct Importer<'a> {
+    pub timeline: &'a Timeline,
+    pub origin: Origin,
+    /// Once set, the import keeps what it has read, and ends.
+    pub interrupted: &'a AtomicBool,
+}
+
+impl Importer<'_> {
+    /// `progress` is told the bytes done and the bytes to do.
+    pub fn import(&self, places: &[Place], mut progress: impl FnMut(u64, u64)) -> Result<Summary> {
+        let (mut summary, mut jobs) = (Summary::default(), Vec::new());
+        let mut bookmarks = self.timeline.derived(|derived| derived.bookmarks())?;
+        for found in walk::files(places, &mut |problem| summary.take(News::Unreadable(problem)))? {
+            let bookmark = bookmarks
+                .remove(&found.real)
+                .and_then(|text| serde_json::from_str::<file::Bookmark>(&text).ok());
+            match bookmark {
+                Some(bookmark) if bookmark.is_current(&found) => {
+                    summary.unchanged_files += u64::from(bookmark.format_name().is_some());
+                    summary.take(News::Done { file: found.path, format: bookmark.format_name() });
+                }
+                bookmark => jobs.push((found, bookmark)),
+            }
+        }
+        if jobs.is_empty() {
+            return Ok(summary);
+        }
+        self.timeline.expect_bulk()?;
+        let total = jobs.iter().map(|(found, _)| found.stamp.size).sum();
+        let readers =
+            thread::available_parallelism().map_or(1, NonZero::get).min(MAX_READERS).min(jobs.len());
+        let (jobs, (sender, news)) = (Mutex::new(jobs.into_iter()), mpsc::sync_channel(16));
+        thread::scope(|scope| {
+            for sender in vec![sender; readers] {
+                let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+                scope.spawn(move || {
+                    while let Some((found, bookmark)) = next() {
+                        if self.interrupted.load(Ordering::Relaxed)
+                            || file::read(self, &found, bookmark, &sender).is_break()
+                        {
+                            break;
+                        }
+                    }
+                });
+            }
+            self.commit_all(news, &mut summary, |done| progress(done, total))
+        })?;
+        summary.interrupted = self.interrupted.load(Ordering::Relaxed);
+        summary.problems.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        summary.unknown_files.sort();
+        Ok(summary)
+    }
+
+    fn commit_all(
+        &self,
+        news: mpsc::Receiver<News>,
+        summary: &mut Summary,
+        mut progress: impl FnMut(u64),
+    ) -> Result<()> {
+        let (mut batch, mut bookmarks, mut bytes, mut done) = (Vec::new(), Vec::new(), 0, 0);
+        for item in news {
+            match item {
+                News::Events { events, bytes_read, bookmark } => {
+                    bytes += events.iter().map(Prepared::bytes).sum::<usize>();
+                    batch.extend(events);
+                    bookmarks.extend(bookmark);
+                    done += bytes_read;
+                    progress(done);
+                }
+                News::Failed(error) => return Err(error),
+                other => summary.take(other),
+            }
+            if bytes >= COMMIT_BYTES {
+                self.commit(&mut batch, &mut bookmarks, summary)?;
+                bytes = 0;
+            }
+        }
+        self.commit(&mut batch, &mut bookmarks, summary)
+    }
+
+    fn commit(
+        &self,
+        batch: &mut Vec<Prepared>,
+        bookmarks: &mut Vec<(PathBuf, String)>,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        for (seq, event) in self.timeline.commit(batch)?.into_iter().zip(batch.drain(..)) {
+            let new = u64::from(seq.is_some());
+            summary.new_events += new;
+            match event.kind() {
+                SessionImported::KIND => summary.new_sessions += new,
+                LlmReported::KIND => summary.new_reports += new,
+                _ => {}
+            }
+        }
+        self.timeline.derived(|derived| derived.set_bookmarks(bookmarks))?;
+        bookmarks.clear();
+        Ok(())
+    }
+}
+
+impl Summary {
+    fn take(&mut self, news: News) {
+        self.unreadable_files += u64::from(matches!(news, News::Unreadable(_)));
+        match news {
+            News::Problem(problem) | News::Unreadable(problem) => {
+                self.problem_count += 1;
+                self.problems.extend((self.problems.len() < MAX_PROBLEMS).then_some(problem));
+            }
+            News::Unfinished(problem) => self.unfinished.push(problem),
+            News::Done { format: Some(format), .. } => *self.files.entry(format).or_default() += 1,
+            News::Done { file, format: None } => self.unknown_files.push(file),
+            News::Events { .. } | News::Failed(_) => {}
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Finds the files to import.
+
+use std::{
+    collections::HashSet,
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use spine_core::{Context, Result};
+use walkdir::WalkDir;
+
+use super::Problem;
+
+/// A file or a folder.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub path: PathBuf,
+    /// One of an agent's own folders. It may not exist yet, and only the `.jsonl` files in it are looked at.
+    pub usual: bool,
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    inode: u64,
+    changed: (i64, i64),
+}
+
+pub struct Found {
+    /// As the user would name it.
+    pub path: PathBuf,
+    /// The same wherever the import is run from.
+    pub real: PathBuf,
+    pub stamp: Stamp,
+    /// A pipe, which can be read only once.
+    pub is_stream: bool,
+}
+
+pub fn files(places: &[Place], problem: &mut dyn FnMut(Problem)) -> Result<Vec<Found>> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut add = |path: PathBuf, real: PathBuf, file: &Metadata| {
+        let stamp = Stamp { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) };
+        if seen.insert((file.dev(), file.ino())) {
+            found.push(Found { path, real, stamp, is_stream: !file.is_file() });
+        }
+    };
+    for place in places.iter().filter(|place| !place.usual || place.path.exists()) {
+        let metadata =
+            fs::metadata(&place.path).context(format_args!("cannot import {}", place.path.display()))?;
+        let real = place.path.canonicalize().unwrap_or_else(|_| place.path.clone());
+        if !metadata.is_dir() {
+            add(place.path.clone(), real, &metadata);
+            continue;
+        }
+        let walk = WalkDir::new(&place.path).follow_links(true).sort_by_file_name().into_iter();
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+                Ok((file, path)) => {
+                    let is_log =
+                        path.file_name().is_some_and(|name| name.to_string_lossy().contains(".jsonl"));
+                    if file.is_file() && (is_log || !place.usual) {
+                        add(path.clone(), real.join(path.strip_prefix(&place.path).unwrap_or(&path)), &file);
+                    }
+                }
+                // A file that was deleted meanwhile, a dangling link and a loop of links hold nothing to lose.
+                Err(cause) => {
+                    match cause.io_error().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
+                        Some(reason) => {
+                            let file = cause.path().unwrap_or(&place.path).to_owned();
+                            problem(Problem {
+                                file,
+                                line: None,
+                                message: format!("it cannot be read: {reason}"),
+                            });
+                        }
+                        None => continue,
+                    }
+                }
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,125 @@
+//! OpenTelemetry's traces and logs, in protobuf or JSON, as events.
+
+mod facts;
+mod from_json;
+mod outline;
+mod usage;
+
+use opentelemetry_proto::tonic::collector::{
+    logs::v1::ExportLogsServiceRequest, trace::v1::ExportTraceServiceRequest,
+};
+pub use outline::{error_reply, reply};
+use prost::Message;
+use serde_json::Value;
+use spine_core::{Fact, Time, text::grouped};
+
+use crate::json;
+
+/// After decompression. The Collector's own default is 20 MiB.
+pub const MAX_BODY_BYTES: usize = 32 << 20;
+/// The Collector's default batch is 8,192.
+pub const MAX_RECORDS: usize = 100_000;
+/// Each event holds a copy of its resource, so a small request could otherwise fill the memory.
+const MAX_EXPANDED_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Traces,
+    Logs,
+    Metrics,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+/// Why nothing of a request was taken.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Malformed(String),
+    TooLarge(String),
+}
+
+/// What a request holds. Some of its records may be rejected while the rest are taken.
+#[derive(Debug, Default)]
+pub struct Export {
+    pub facts: Vec<Fact>,
+    pub rejected: u64,
+    /// Why the first was rejected.
+    pub reason: String,
+}
+
+impl Export {
+    fn reject(&mut self, count: u64, reason: &str) {
+        self.rejected += count;
+        if self.reason.is_empty() {
+            reason.clone_into(&mut self.reason);
+        }
+    }
+
+    fn without_metrics(points: u64) -> Self {
+        let reason =
+            "Spine keeps no metrics: it reads usage from traces and logs. Set OTEL_METRICS_EXPORTER=none.";
+        Self { facts: Vec::new(), rejected: points, reason: reason.to_owned() }
+    }
+}
+
+/// `now` is given to a record that has no time of its own.
+pub fn decode(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Result<Export, Refusal> {
+    let malformed =
+        |cause: prost::DecodeError| Refusal::Malformed(format!("the body is not OTLP protobuf: {cause}"));
+    match (encoding, signal) {
+        (Encoding::Json, _) if body.is_empty() => Ok(Export::default()),
+        (Encoding::Json, _) => {
+            let request = json::parse(body).map_err(|cause| {
+                Refusal::Malformed(format!("the body is not OTLP JSON: {}", json::complaint(&cause)))
+            })?;
+            match signal_of(&request) {
+                Some(found) if found != signal => Err(Refusal::Malformed(format!(
+                    "the body holds {found:?}, and was sent to the path for {signal:?}"
+                ))),
+                _ => decode_json(signal, request, now),
+            }
+        }
+        (_, Signal::Metrics) => Ok(Export::without_metrics(outline::data_points(body).map_err(malformed)?)),
+        (_, Signal::Traces) => {
+            check_count(outline::records(body).map_err(malformed)?)?;
+            facts::of_traces(ExportTraceServiceRequest::decode(body).map_err(malformed)?.resource_spans, now)
+        }
+        (_, Signal::Logs) => {
+            check_count(outline::records(body).map_err(malformed)?)?;
+            facts::of_logs(ExportLogsServiceRequest::decode(body).map_err(malformed)?.resource_logs, now)
+        }
+    }
+}
+
+/// What a JSON request holds, if it is one.
+pub fn signal_of(request: &Value) -> Option<Signal> {
+    let signals = [("Spans", Signal::Traces), ("Logs", Signal::Logs), ("Metrics", Signal::Metrics)];
+    let has = |name: &str| {
+        [format!("resource{name}"), format!("resource_{}", name.to_lowercase())]
+            .iter()
+            .any(|key| request.get(key).is_some())
+    };
+    signals.into_iter().find(|(name, _)| has(name)).map(|(_, signal)| signal)
+}
+
+pub fn decode_json(signal: Signal, request: Value, now: Time) -> Result<Export, Refusal> {
+    match signal {
+        Signal::Traces => facts::of_traces(from_json::traces(request)?, now),
+        Signal::Logs => facts::of_logs(from_json::logs(request)?, now),
+        Signal::Metrics => Ok(Export::without_metrics(from_json::data_points(&request))),
+    }
+}
+
+fn check_count(records: usize) -> Result<(), Refusal> {
+    if records > MAX_RECORDS {
+        let limit = grouped(MAX_RECORDS as u64);
+        return Err(Refusal::TooLarge(format!(
+            "a request can hold at most {limit} records; send smaller batches"
+        )));
+    }
+    Ok(())
+}

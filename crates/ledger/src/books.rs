@@ -1,0 +1,201 @@
+//! Keeps the counted calls in derived storage in step with the timeline.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, PoisonError},
+};
+
+use spine_core::{
+    Event, Result, Seq, Time,
+    kinds::{AgentConfigured, CycleFinished, CycleQueued, LlmReported, SessionImported, TurnStarted},
+};
+use spine_timeline::{
+    Query, Timeline,
+    derived::{CallRow, CycleRow, Derived, Fault, Labels, Scope},
+    now,
+};
+
+use crate::{Ledger, calls::count_once, keys::Report, prices::Prices};
+
+const CURSOR: &str = "ledger";
+/// The prices that the stored calls were priced at, and when they were read.
+const PRICES: &str = "prices";
+const PRICES_READ: &str = "prices read";
+
+/// This many events of all kinds make one transaction, which bounds memory and other writers' waits.
+const PAGE: i64 = 10_000;
+
+const KINDS: &[&str] = &[
+    LlmReported::KIND,
+    CycleQueued::KIND,
+    CycleFinished::KIND,
+    AgentConfigured::KIND,
+    TurnStarted::KIND,
+    SessionImported::KIND,
+];
+
+impl Ledger {
+    /// Catches up with what is on the timeline now, then reads.
+    pub(crate) fn ask<T>(
+        &self,
+        timeline: &Timeline,
+        mut read: impl FnMut(&Derived<'_>) -> Result<T, Fault>,
+    ) -> Result<T> {
+        let head = timeline.head()?;
+        timeline.derived(|books| {
+            loop {
+                let answer = books.reading(|| match self.cursor(books)? {
+                    Some(cursor) if is_current(timeline, cursor, head)? => read(books).map(Some),
+                    _ => Ok(None),
+                })?;
+                match answer {
+                    Some(answer) => return Ok(answer),
+                    None => books.writing(|| self.fold_page(timeline, books, head))?,
+                }
+            }
+        })
+    }
+
+    pub(crate) fn prices(&self) -> (Time, Arc<Prices>) {
+        self.prices.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// How far the books have got. `None` if they must be begun again.
+    fn cursor(&self, books: &Derived<'_>) -> Result<Option<Seq>, Fault> {
+        let ((read_at, ours), stored) = (self.prices(), books.note(PRICES)?.unwrap_or_default());
+        if stored != ours.edition() {
+            // The newer prices win, or a runner and a later command would keep undoing each other's work.
+            let theirs = books.note(PRICES_READ)?.and_then(|time| time.parse::<Time>().ok());
+            let newer = theirs.filter(|theirs| (read_at..=now()).contains(theirs));
+            let Some((theirs, prices)) = newer.zip(Prices::of_edition(&self.list_file, &stored)) else {
+                return Ok(None);
+            };
+            *self.prices.lock().unwrap_or_else(PoisonError::into_inner) = (theirs, Arc::new(prices));
+        }
+        books.cursor(CURSOR)
+    }
+
+    fn fold_page(&self, timeline: &Timeline, books: &Derived<'_>, head: Seq) -> Result<(), Fault> {
+        let cursor = self.cursor(books)?;
+        let (read_at, prices) = self.prices();
+        if cursor.is_none() {
+            books.clear_books()?;
+            books.set_note(PRICES, prices.edition())?;
+            books.set_note(PRICES_READ, &read_at.to_string())?;
+        }
+        let after = cursor.unwrap_or_default();
+        let until = head.min(Seq(after.0 + PAGE)).max(after);
+        if until < head {
+            books.widen_cache()?;
+        }
+        let mut page = Page { books, touched: BTreeSet::new(), fresh: HashMap::new() };
+        for event in timeline.read(&Query { after, until: Some(until), ..Query::default() }.kinds(KINDS))? {
+            page.enter(&event)?;
+        }
+        while let Some(scope) = page.touched.pop_first() {
+            page.recount(scope, timeline, &prices)?;
+        }
+        books.set_cursor(CURSOR, until)
+    }
+}
+
+/// A short tail with nothing for the ledger is not worth a write.
+fn is_current(timeline: &Timeline, cursor: Seq, head: Seq) -> Result<bool> {
+    let tail = Query { after: cursor, until: Some(head), limit: Some(1), ..Query::default() }.kinds(KINDS);
+    Ok(cursor >= head || (head.0 - cursor.0 < PAGE && timeline.read(&tail)?.is_empty()))
+}
+
+struct Page<'a> {
+    books: &'a Derived<'a>,
+    /// The scopes to count again.
+    touched: BTreeSet<Scope>,
+    /// This page's reports, which need not be read twice.
+    fresh: HashMap<Seq, Report>,
+}
+
+impl Page<'_> {
+    /// Fields are read one by one, so that a cycle from another version of Spine still owns its calls.
+    fn enter(&mut self, event: &Event) -> Result<(), Fault> {
+        let books = self.books;
+        let text = |key: &str| event.data.get(key)?.as_str();
+        match (event.kind.as_str(), event.cycle()) {
+            (LlmReported::KIND, _) => {
+                let Some(report) = Report::of(event) else { return Ok(()) };
+                let scope = report.scope();
+                books.add_report(scope, event.seq)?;
+                report.keys().iter().try_for_each(|key| books.add_key(key, scope))?;
+                report.neighbours().try_for_each(|other| books.link(scope, other))?;
+                self.touched.insert(scope);
+                self.fresh.insert(event.seq, report);
+            }
+            (AgentConfigured::KIND | TurnStarted::KIND, Some(cycle)) => {
+                let Some(session) = text("session_id") else { return Ok(()) };
+                books.add_claim(cycle, session, text("turn_id"))?;
+                self.touched.insert(Scope::of(session));
+            }
+            (CycleFinished::KIND, Some(cycle)) => {
+                books.finish_cycle(cycle, event.at, text("status"), text("reason"))?;
+                self.touched.extend(books.claimed_by(cycle)?);
+            }
+            (CycleQueued::KIND | SessionImported::KIND, Some(id)) => {
+                let imported = event.kind == SessionImported::KIND;
+                books.describe_cycle(&CycleRow {
+                    id,
+                    at: event.at,
+                    rank: format!("{} {}", text("subagent").is_some(), event.id),
+                    session: text("session_id").filter(|_| imported).map(Scope::of),
+                    agent: text("agent").or(text("driver")),
+                    project: text("cwd").or_else(|| event.data.get("settings")?["cwd"].as_str()),
+                    host: text("host"),
+                    requester: text("requested_by"),
+                })?;
+                self.touched.extend(books.claimed_by(id)?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Counts a scope again from its reports, with every scope that is linked to it.
+    fn recount(&mut self, scope: Scope, timeline: &Timeline, prices: &Prices) -> Result<(), Fault> {
+        let (mut scopes, mut unvisited) = (BTreeSet::from([scope]), vec![scope]);
+        let (mut reports, mut older, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(scope) = unvisited.pop() {
+            self.touched.remove(&scope);
+            unvisited.extend(self.books.linked(scope)?.into_iter().filter(|other| scopes.insert(*other)));
+            claims.extend(self.books.claims(scope)?);
+            for seq in self.books.reports(scope)? {
+                match self.fresh.remove(&seq) {
+                    Some(report) => reports.push(report),
+                    None => older.push(seq),
+                }
+            }
+        }
+        for seqs in older.chunks(500) {
+            let events = timeline.read(&Query { seqs: Some(seqs.to_vec()), ..Query::default() })?;
+            reports.extend(events.iter().filter_map(Report::of));
+        }
+        let calls = count_once(reports, claims);
+        let rows = calls.iter().map(|call| {
+            let report = &call.report;
+            let labels = Labels {
+                cycle: call.cycle,
+                model: report.model.as_deref(),
+                agent: report.agent.as_deref(),
+                project: report.project.as_deref(),
+                host: report.host.as_deref(),
+                requester: report.requested_by.as_deref(),
+            };
+            Ok(CallRow {
+                at: call.at,
+                labels,
+                figures: prices.figures(call.at, report)?,
+                session: report.session_id.as_deref(),
+                provider: report.provider.as_deref(),
+                tier: report.tier.as_deref(),
+                sources: &call.sources,
+            })
+        });
+        self.books.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Result<Vec<_>>>()?)
+    }
+}

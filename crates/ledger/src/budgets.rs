@@ -1,0 +1,172 @@
+//! `[budgets]` in the configuration: limits by calendar day and month, in the machine's time zone.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::{ToSpan, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use spine_core::{Error, Result, Time, Usd, text::one_line, words};
+use spine_timeline::{
+    Timeline,
+    derived::{Derived, Fault},
+    now,
+};
+
+use crate::{
+    Ledger,
+    period::{date_of, midnight},
+};
+
+const WARNING_PERCENT: u128 = 80;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Budgets {
+    day: Option<Usd>,
+    month: Option<Usd>,
+    agents: BTreeMap<String, Limits>,
+    requesters: BTreeMap<String, Limits>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Limits {
+    day: Option<Usd>,
+    month: Option<Usd>,
+}
+
+words! {
+    Period { Day = "day", Month = "month" }
+}
+
+/// One budget, and how much of it has gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Standing {
+    pub period: Period,
+    /// Both are `None` for the overall budget.
+    pub agent: Option<String>,
+    pub requester: Option<String>,
+    pub limit_usd: Usd,
+    pub spent_usd: Usd,
+    /// Calls that the budget cannot see.
+    pub unpriced_calls: u64,
+}
+
+impl Standing {
+    pub fn is_spent(&self) -> bool {
+        self.spent_usd >= self.limit_usd
+    }
+
+    pub fn is_nearly_spent(&self) -> bool {
+        self.percent() >= WARNING_PERCENT
+    }
+
+    fn percent(&self) -> u128 {
+        (u128::from(self.spent_usd.nanos()) * 100).checked_div(self.limit_usd.nanos().into()).unwrap_or(100)
+    }
+
+    fn covers(&self, agent: Option<&str>, requester: Option<&str>) -> bool {
+        let fits = |ours: &Option<String>, theirs| ours.is_none() || ours.as_deref() == theirs;
+        fits(&self.agent, agent) && fits(&self.requester, requester)
+    }
+
+    /// `the daily budget of agent builder`.
+    pub fn name(&self) -> String {
+        let whose = [("agent", &self.agent), ("requester", &self.requester)]
+            .into_iter()
+            .find_map(|(what, name)| Some(format!(" of {what} {}", one_line(name.as_ref()?, 60))));
+        format!(
+            "the {} budget{}",
+            if self.period == Period::Day { "daily" } else { "monthly" },
+            whose.unwrap_or_default()
+        )
+    }
+
+    pub(crate) fn next_step(&self) -> String {
+        let when = if self.period == Period::Day { "at midnight" } else { "on the first of the month" };
+        format!(
+            "It starts afresh {when}. To go on now, raise `{}` under [budgets] in the config.",
+            self.period
+        )
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {}% spent: {} of {}", self.name(), self.percent(), self.spent_usd, self.limit_usd)
+    }
+}
+
+impl Budgets {
+    /// Every budget, with nothing spent.
+    fn all(&self) -> Vec<Standing> {
+        let overall = [(None, None, Limits { day: self.day, month: self.month })].into_iter();
+        let agents = self.agents.iter().map(|(name, limits)| (Some(name), None, *limits));
+        let requesters = self.requesters.iter().map(|(name, limits)| (None, Some(name), *limits));
+        let standings = overall.chain(agents).chain(requesters).flat_map(|(agent, requester, limits)| {
+            [(Period::Day, limits.day), (Period::Month, limits.month)].into_iter().filter_map(
+                move |(period, limit)| {
+                    let (agent, requester) = (agent.cloned(), requester.cloned());
+                    Some(Standing {
+                        period,
+                        agent,
+                        requester,
+                        limit_usd: limit?,
+                        spent_usd: Usd::ZERO,
+                        unpriced_calls: 0,
+                    })
+                },
+            )
+        });
+        standings.collect()
+    }
+
+    pub(crate) fn standings(&self, books: &Derived<'_>, now: Time) -> Result<Vec<Standing>, Fault> {
+        let mut standings = self.all();
+        if standings.is_empty() {
+            return Ok(standings);
+        }
+        let zone = TimeZone::system();
+        let (today, start) = (date_of(now, &zone), |date| midnight(date, &zone));
+        let day = start(today)..start(today.saturating_add(1.day()));
+        let month = start(today.first_of_month())..start(today.first_of_month().saturating_add(1.month()));
+        let monthly = standings.iter().any(|standing| standing.period == Period::Month);
+        books.spent_in(if monthly { month } else { day.clone() }, |row| {
+            for standing in &mut standings {
+                if (standing.period == Period::Month || day.contains(&row.at))
+                    && standing.covers(row.labels.agent, row.labels.requester)
+                {
+                    standing.spent_usd = standing.spent_usd + row.figures.spend.priced();
+                    standing.unpriced_calls += row.figures.spend.unpriced_calls;
+                }
+            }
+        })?;
+        Ok(standings)
+    }
+}
+
+impl Ledger {
+    /// The budgets that a cycle falls under. With none configured, this reads nothing.
+    pub(crate) fn budgets_of(
+        &self,
+        timeline: &Timeline,
+        agent: &str,
+        requester: &str,
+    ) -> Result<Vec<Standing>> {
+        let covers = |standing: &Standing| standing.covers(Some(agent), Some(requester));
+        if !self.budgets.all().iter().any(covers) {
+            return Ok(Vec::new());
+        }
+        let standings = self.ask(timeline, |books| self.budgets.standings(books, now()))?;
+        Ok(standings.into_iter().filter(covers).collect())
+    }
+
+    /// Refuses a new cycle if one of its budgets is spent.
+    pub fn admit(&self, timeline: &Timeline, agent: &str, requester: &str) -> Result<()> {
+        match self.budgets_of(timeline, agent, requester)?.into_iter().find(Standing::is_spent) {
+            Some(spent) => {
+                Err(Error::new(format!("no cycle was started, because {spent}")).hint(spent.next_step()))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What was spent: in all, lately, as a rate, and in groups.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use jiff::{ToSpan, tz::TimeZone};
+use serde::Serialize;
+use spine_core::{Result, Spend, Time, Usd, words};
+use spine_timeline::{
+    Timeline,
+    derived::{Derived, Fault, Figures, SpendRow},
+};
+
+use crate::{
+    Ledger, Standing,
+    period::{EARLIEST, LATEST, date_of, midnight, monday_of},
+};
+
+const DAY: i64 = 24 * 3600 * 1_000_000;
+/// A week, so that weekends weigh as much in the rate as they do in a month.
+const RATE_DAYS: i64 = 7;
+const DAYS_A_MONTH: u64 = 30;
+
+words! {
+    Grouping {
+        Day = "day",
+        /// Named by its Monday.
+        Week = "week",
+        Month = "month",
+        Model = "model",
+        Agent = "agent",
+        Project = "project",
+        Host = "host",
+        Requester = "requester",
+        Cycle = "cycle",
+    }
+}
+
+impl Grouping {
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Day | Self::Week | Self::Month)
+    }
+
+    fn key(self, row: &SpendRow<'_>, zone: &TimeZone) -> Option<String> {
+        let (labels, date) = (row.labels, || date_of(row.at, zone));
+        match self {
+            Self::Day => Some(date().to_string()),
+            Self::Week => Some(monday_of(date()).to_string()),
+            Self::Month => Some(date().strftime("%Y-%m").to_string()),
+            Self::Model => labels.model.map(str::to_owned),
+            Self::Agent => labels.agent.map(str::to_owned),
+            Self::Project => labels.project.map(str::to_owned),
+            Self::Host => labels.host.map(str::to_owned),
+            Self::Requester => labels.requester.map(str::to_owned),
+            Self::Cycle => labels.cycle.map(|cycle| cycle.to_string()),
+        }
+    }
+}
+
+pub struct Question {
+    pub by: Vec<Grouping>,
+    pub since: Option<Time>,
+    /// The first instant that is left out.
+    pub until: Option<Time>,
+    pub zone: TimeZone,
+    pub now: Time,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Answer {
+    /// In order of time, and dearest first within one time.
+    pub rows: Vec<Row>,
+    pub total: Spend,
+    pub rate: Rate,
+    /// These three end today, whatever the question's range.
+    pub today: Spend,
+    pub last_7_days: Spend,
+    pub last_30_days: Spend,
+    /// Below zero where more was paid for writing to the cache than was saved by reading it.
+    pub cache_saved_usd: f64,
+    pub failed: Failed,
+    pub unpriced_models: BTreeSet<String>,
+    pub budgets: Vec<Standing>,
+    #[serde(skip)]
+    pub days: BTreeMap<jiff::civil::Date, Usd>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Row {
+    #[serde(serialize_with = "as_map")]
+    pub key: Vec<(Grouping, Option<String>)>,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+fn as_map<S: serde::Serializer>(
+    key: &[(Grouping, Option<String>)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(key.iter().map(|(grouping, value)| (grouping, value)))
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Failed {
+    pub cycles: usize,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Rate {
+    pub per_day_usd: Usd,
+    pub per_month_usd: Usd,
+    /// The window's length, rounded up.
+    pub window_days: u64,
+    pub since: Time,
+    pub until: Time,
+    /// Over the window before. `None` if the records begin after that one.
+    pub previous_per_day_usd: Option<Usd>,
+    /// 0.25 is a quarter more than in the window before.
+    pub change: Option<f64>,
+}
+
+impl Ledger {
+    pub fn report(&self, timeline: &Timeline, question: &Question) -> Result<Answer> {
+        let Question { by, zone, .. } = question;
+        self.ask(timeline, |books| {
+            let (mut groups, mut days) = (BTreeMap::<_, Spend>::new(), BTreeMap::<_, Usd>::new());
+            let (mut total, mut failed) = (Figures::default(), Spend::default());
+            let (mut failed_cycles, mut unpriced_models) = (BTreeSet::new(), BTreeSet::new());
+            books.spent_in(question.since.unwrap_or(EARLIEST)..question.until.unwrap_or(LATEST), |row| {
+                let spend = row.figures.spend;
+                *groups
+                    .entry(by.iter().map(|by| (*by, by.key(row, zone))).collect::<Vec<_>>())
+                    .or_default() += spend;
+                let day = days.entry(date_of(row.at, zone)).or_default();
+                *day = *day + spend.priced();
+                total += row.figures;
+                if row.failed {
+                    failed += spend;
+                    failed_cycles.insert(row.labels.cycle);
+                }
+                if spend.unpriced_calls > 0 {
+                    unpriced_models.insert(row.labels.model.unwrap_or("unknown").to_owned());
+                }
+            })?;
+            let mut rows: Vec<Row> = groups.into_iter().map(|(key, spend)| Row { key, spend }).collect();
+            rows.sort_by_cached_key(|row| {
+                let times: Vec<_> = row.key.iter().filter(|(by, _)| by.is_time()).cloned().collect();
+                (times, Reverse(row.spend.priced()), Reverse(row.spend.usage.tokens.total()))
+            });
+            let tomorrow = date_of(question.now, zone).saturating_add(1.day());
+            let last = |days: i64| {
+                sum(books, midnight(tomorrow.saturating_sub(days.days()), zone)..midnight(tomorrow, zone))
+            };
+            let saved = i128::from(total.uncached.nanos()) - i128::from(total.spend.priced().nanos());
+            Ok(Answer {
+                rows,
+                total: total.spend,
+                rate: rate(books, question)?,
+                today: last(1)?,
+                last_7_days: last(7)?,
+                last_30_days: last(30)?,
+                cache_saved_usd: saved as f64 / 1e9,
+                failed: Failed { cycles: failed_cycles.len(), spend: failed },
+                unpriced_models,
+                budgets: self.budgets.standings(books, question.now)?,
+                days,
+            })
+        })
+    }
+}
+
+fn sum(books: &Derived<'_>, range: Range<Time>) -> Result<Spend, Fault> {
+    let mut spend = Spend::default();
+    books.spent_in(range, |row| spend += row.figures.spend)?;
+    Ok(spend)
+}
+
+/// Over the question's range, or else the last week. Days before the first record are not taken to be free.
+fn rate(books: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
+    let until = question.until.unwrap_or(LATEST).min(question.now).micros();
+    let first = books.first_call()?.map(Time::micros).filter(|first| *first < until);
+    let recorded_days = first.map_or(RATE_DAYS, |first| (until.saturating_sub(first) - 1) / DAY + 1);
+    let since = question
+        .since
+        .map_or(until.saturating_sub(recorded_days.min(RATE_DAYS) * DAY), Time::micros)
+        .min(until);
+    // An hour's burst is not a daily habit.
+    let length = until.saturating_sub(since).max(DAY);
+    let per_day = |from: i64, to: i64| -> Result<Usd, Fault> {
+        let nanos = u128::from(sum(books, Time::from_micros(from)..Time::from_micros(to))?.priced().nanos());
+        Ok(Usd::from_nanos((nanos * DAY as u128 / length as u128) as u64))
+    };
+    let (per_day_usd, before) = (per_day(since, until)?, since.saturating_sub(length));
+    let covered = first.is_some_and(|first| first < since);
+    let previous_per_day_usd = covered.then(|| per_day(before, since)).transpose()?;
+    let previous = previous_per_day_usd.filter(|previous| *previous > Usd::ZERO);
+    Ok(Rate {
+        per_day_usd,
+        per_month_usd: Usd::from_nanos(per_day_usd.nanos().saturating_mul(DAYS_A_MONTH)),
+        // The hour that a change of clocks adds does not make another day.
+        window_days: (length - DAY / 24).unsigned_abs().div_ceil(DAY.unsigned_abs()),
+        since: Time::from_micros(since),
+        until: Time::from_micros(until),
+        previous_per_day_usd,
+        change: previous.map(|previous| per_day_usd.dollars() / previous.dollars() - 1.0),
+    })
+}

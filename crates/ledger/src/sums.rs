@@ -1,0 +1,83 @@
+//! Spans that add up other calls. A sum counts only where none of its calls is reported.
+
+use std::collections::HashSet;
+
+use spine_core::{
+    Tokens,
+    kinds::{Extent, LlmReported},
+};
+
+use crate::keys::Report;
+
+/// The reports that stand for calls. `reports` must be sorted.
+pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
+    let is_span = |report: &Report| report.body.source == LlmReported::OTLP_SPAN;
+    let parents: HashSet<_> = reports
+        .iter()
+        .filter(|report| is_span(report))
+        .filter_map(|report| report.trace.zip(report.parent))
+        .collect();
+    let (mut sums, mut parts, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+    for report in reports {
+        // Two layers of instrumentation give one call a span each.
+        let wraps =
+            is_span(&report) && report.trace.zip(report.span).is_some_and(|span| parents.contains(&span));
+        match report.body.extent {
+            Some(Extent::Part) => parts.push(report),
+            Some(Extent::Sum) => sums.push(report),
+            None if wraps => sums.push(report),
+            None => calls.push(report),
+        }
+    }
+    // Innermost first, so that an agent's sum can stand in for its calls and still cover its own parent's.
+    let wraps = |sum: &Report| sum.trace.zip(sum.span).is_some_and(|span| parents.contains(&span));
+    sums.sort_by_key(|sum| (sum.at.since(sum.body.began.unwrap_or(sum.at)), wraps(sum)));
+    let all_sums: Vec<_> = sums.iter().map(|sum| (sum.trace, sum.span, sum.parent)).collect();
+    for sum in sums {
+        let mut total = Tokens::default();
+        parts.iter().filter(|part| holds(&sum, part)).for_each(|part| total += part.body.usage);
+        if total == sum.body.usage {
+            calls.extend(parts.extract_if(.., |part| holds(&sum, part)).map(|part| adopted(part, &sum)));
+            continue;
+        }
+        let siblings: HashSet<_> = (all_sums.iter())
+            .filter(|(trace, span, parent)| (*trace, *parent) == (sum.trace, sum.parent) && *span != sum.span)
+            .filter_map(|(_, span, _)| *span)
+            .collect();
+        // What ran beside it in the tree is not its own, whatever the times.
+        let beside = |call: &Report| {
+            is_span(call)
+                && call.trace == sum.trace
+                && (call.parent == sum.parent || call.parent.is_some_and(|parent| siblings.contains(&parent)))
+        };
+        if !wraps(&sum)
+            && !calls.iter().any(|call| (holds(&sum, call) || shares_turn(&sum, call)) && !beside(call))
+        {
+            calls.push(sum);
+        }
+    }
+    calls.sort();
+    calls
+}
+
+fn during(sum: &Report, call: &Report) -> bool {
+    (sum.body.began.unwrap_or(sum.at)..=sum.at).contains(&call.at)
+}
+
+fn holds(sum: &Report, call: &Report) -> bool {
+    call.trace == sum.trace && during(sum, call)
+}
+
+fn shares_turn(sum: &Report, call: &Report) -> bool {
+    let same_turn =
+        sum.body.turn_id.as_ref().zip(call.body.turn_id.as_ref()).map(|(ours, theirs)| ours == theirs);
+    sum.body.session_id.is_some()
+        && sum.body.session_id == call.body.session_id
+        && same_turn.unwrap_or(during(sum, call))
+}
+
+fn adopted(part: Report, sum: &Report) -> Report {
+    let body =
+        LlmReported { usage: part.body.usage, began: part.body.began, extent: None, ..sum.body.clone() };
+    Report { body, ..part }
+}

@@ -1,0 +1,154 @@
+//! What the ledger keeps so that it need recount only the sessions that a new report touches.
+
+use rusqlite::params;
+use spine_core::{CycleId, Seq, Time, TraceId};
+
+use super::{Derived, Fault};
+use crate::sqlite::sql_limit;
+
+pub(super) const SCHEMA: &str = "
+CREATE TABLE reports (scope INTEGER, seq INTEGER, PRIMARY KEY (scope, seq)) WITHOUT ROWID;
+CREATE TABLE keys (key INTEGER PRIMARY KEY, scope INTEGER NOT NULL);
+CREATE TABLE links (scope INTEGER, other INTEGER, PRIMARY KEY (scope, other)) WITHOUT ROWID;
+CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY KEY (scope, cycle, turn)) WITHOUT ROWID;
+CREATE INDEX claims_cycle ON claims (cycle);
+CREATE TABLE heads (
+    id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
+    agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER
+) WITHOUT ROWID;
+CREATE INDEX heads_at ON heads (at);
+-- A session that Spine ran is listed as its cycles, and as itself only if it went on outside them.
+CREATE VIEW listed AS SELECT * FROM heads WHERE at IS NOT NULL AND (
+    session IS NULL
+    OR NOT EXISTS (SELECT 1 FROM claims WHERE scope = heads.session)
+    OR EXISTS (SELECT 1 FROM spend WHERE cycle = heads.id));
+";
+
+/// A hash that names a set of reports, usually one session's. A collision only makes a recount larger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Scope(pub(super) i64);
+
+impl Scope {
+    pub fn of(name: impl AsRef<[u8]>) -> Self {
+        let hash = blake3::hash(name.as_ref());
+        Self(i64::from_be_bytes(hash.as_bytes().first_chunk().copied().unwrap_or_default()))
+    }
+}
+
+/// A cycle's hold on a session, or on one of its turns.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claim {
+    pub from: Option<Time>,
+    pub until: Option<Time>,
+    pub cycle: CycleId,
+    pub session: String,
+    pub turn: Option<String>,
+}
+
+/// What spend is grouped by, for a cycle or an imported session.
+pub struct CycleRow<'a> {
+    pub id: CycleId,
+    pub at: Time,
+    /// Of several descriptions of one session, the lowest rank stays.
+    pub rank: String,
+    /// Set for an imported session.
+    pub session: Option<Scope>,
+    pub agent: Option<&'a str>,
+    pub project: Option<&'a str>,
+    pub host: Option<&'a str>,
+    pub requester: Option<&'a str>,
+}
+
+impl Derived<'_> {
+    pub fn clear_books(&self) -> Result<(), Fault> {
+        let tables = ["reports", "keys", "links", "claims", "heads", "calls", "spend"];
+        Ok(self.connection.execute_batch(&tables.map(|table| format!("DELETE FROM {table};")).concat())?)
+    }
+
+    pub fn add_report(&self, scope: Scope, seq: Seq) -> Result<(), Fault> {
+        self.execute("INSERT OR IGNORE INTO reports VALUES (?, ?)", [scope.0, seq.0]).map(drop)
+    }
+
+    pub fn reports(&self, scope: Scope) -> Result<Vec<Seq>, Fault> {
+        self.rows("SELECT seq FROM reports WHERE scope = ?", [scope.0], |row| row.get(0).map(Seq))
+    }
+
+    /// Links `scope` to the first scope that had the same key.
+    pub fn add_key(&self, key: &str, scope: Scope) -> Result<(), Fault> {
+        let key = Scope::of(key).0;
+        if self.execute("INSERT OR IGNORE INTO keys VALUES (?, ?)", [key, scope.0])? == 0 {
+            for first in self.rows("SELECT scope FROM keys WHERE key = ?", [key], |row| row.get(0))? {
+                self.link(scope, Scope(first))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From now on the two are counted together.
+    pub fn link(&self, scope: Scope, other: Scope) -> Result<(), Fault> {
+        if scope != other {
+            self.execute("INSERT OR IGNORE INTO links VALUES (?1, ?2), (?2, ?1)", [scope.0, other.0])?;
+        }
+        Ok(())
+    }
+
+    pub fn linked(&self, scope: Scope) -> Result<Vec<Scope>, Fault> {
+        self.rows("SELECT other FROM links WHERE scope = ?", [scope.0], |row| row.get(0).map(Scope))
+    }
+
+    pub fn add_claim(&self, cycle: CycleId, session: &str, turn: Option<&str>) -> Result<(), Fault> {
+        let values = params![Scope::of(session).0, cycle.trace().0, turn.unwrap_or_default(), session];
+        self.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)", values).map(drop)
+    }
+
+    pub fn claims(&self, scope: Scope) -> Result<Vec<Claim>, Fault> {
+        let sql = "SELECT at, finished_at, cycle, claims.session, nullif(turn, '')
+                   FROM claims LEFT JOIN heads ON id = cycle WHERE scope = ?";
+        self.rows(sql, [scope.0], |row| {
+            Ok(Claim {
+                from: row.get::<_, Option<_>>(0)?.map(Time::from_micros),
+                until: row.get::<_, Option<_>>(1)?.map(Time::from_micros),
+                cycle: TraceId(row.get(2)?).into(),
+                session: row.get(3)?,
+                turn: row.get(4)?,
+            })
+        })
+    }
+
+    pub fn claimed_by(&self, cycle: CycleId) -> Result<Vec<Scope>, Fault> {
+        self.rows("SELECT scope FROM claims WHERE cycle = ?", [cycle.trace().0], |row| row.get(0).map(Scope))
+    }
+
+    pub fn describe_cycle(&self, row: &CycleRow<'_>) -> Result<(), Fault> {
+        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
+                   SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8
+                   WHERE rank IS NULL OR ?3 < rank";
+        let (id, at, session) = (row.id.trace().0, row.at.micros(), row.session.map(|scope| scope.0));
+        self.execute(sql, params![id, at, row.rank, session, row.agent, row.project, row.host, row.requester])
+            .map(drop)
+    }
+
+    pub fn finish_cycle(
+        &self,
+        id: CycleId,
+        at: Time,
+        status: Option<&str>,
+        reason: Option<&str>,
+    ) -> Result<(), Fault> {
+        let sql = "INSERT INTO heads (id, finished_at, status, reason) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET finished_at = ?2, status = ?3, reason = ?4";
+        self.execute(sql, params![id.trace().0, at.micros(), status, reason]).map(drop)
+    }
+
+    /// Cycles and imported sessions, newest first.
+    pub fn listed(&self, limit: Option<usize>) -> Result<Vec<CycleId>, Fault> {
+        let sql = "SELECT id FROM listed ORDER BY at DESC, id DESC LIMIT ?";
+        self.rows(sql, [sql_limit(limit)], |row| Ok(TraceId(row.get(0)?).into()))
+    }
+
+    /// Every imported session, listed or not.
+    pub fn sessions(&self) -> Result<Vec<CycleId>, Fault> {
+        self.rows("SELECT id FROM heads WHERE session IS NOT NULL", [], |row| Ok(TraceId(row.get(0)?).into()))
+    }
+}

@@ -1,0 +1,242 @@
+//! Counted calls, and their sums by quarter of an hour, which is the grain of every time zone's midnight.
+
+use std::{
+    collections::BTreeMap,
+    ops::{AddAssign, Range},
+};
+
+use rusqlite::{Row, ToSql, params};
+use spine_core::{CycleId, Spend, Status, Time, Tokens, TraceId, Usage, Usd};
+
+use super::{Derived, Fault, Scope};
+
+/// In microseconds.
+pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
+
+pub(super) const SCHEMA: &str = "
+CREATE TABLE spend (
+    scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+    calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
+    cost INTEGER, unpriced INTEGER, uncached INTEGER);
+CREATE TABLE calls (
+    scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+    calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
+    cost INTEGER, unpriced INTEGER, uncached INTEGER, session TEXT, provider TEXT, tier TEXT, sources TEXT);
+CREATE INDEX spend_scope ON spend (scope);
+CREATE INDEX spend_at ON spend (at);
+CREATE INDEX spend_cycle ON spend (cycle);
+CREATE INDEX calls_scope ON calls (scope);
+CREATE INDEX calls_at ON calls (at);
+";
+
+/// What spend can be grouped by, besides time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Labels<'a> {
+    pub cycle: Option<CycleId>,
+    pub model: Option<&'a str>,
+    pub agent: Option<&'a str>,
+    pub project: Option<&'a str>,
+    pub host: Option<&'a str>,
+    pub requester: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Figures {
+    pub spend: Spend,
+    /// What the priced calls would have cost with no cache.
+    pub uncached: Usd,
+}
+
+impl AddAssign for Figures {
+    fn add_assign(&mut self, other: Self) {
+        self.spend += other.spend;
+        self.uncached = self.uncached + other.uncached;
+    }
+}
+
+pub struct CallRow<'a> {
+    pub at: Time,
+    pub labels: Labels<'a>,
+    pub figures: Figures,
+    pub session: Option<&'a str>,
+    pub provider: Option<&'a str>,
+    pub tier: Option<&'a str>,
+    pub sources: &'a str,
+}
+
+/// One call, or the sum of some in one quarter of an hour.
+pub struct SpendRow<'a> {
+    pub at: Time,
+    pub labels: Labels<'a>,
+    pub figures: Figures,
+    /// Whether its cycle failed.
+    pub failed: bool,
+}
+
+impl Derived<'_> {
+    /// Replaces the calls of scopes that are counted together.
+    pub fn replace_calls(&self, scopes: &[Scope], calls: &[CallRow<'_>]) -> Result<(), Fault> {
+        for scope in scopes {
+            self.execute("DELETE FROM calls WHERE scope = ?", [scope.0])?;
+            self.execute("DELETE FROM spend WHERE scope = ?", [scope.0])?;
+        }
+        let Some(&scope) = scopes.first() else { return Ok(()) };
+        let mut sums: BTreeMap<_, Figures> = BTreeMap::new();
+        for call in calls {
+            let at = call.at.micros();
+            let sql = "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
+            let more = params![call.session, call.provider, call.tier, call.sources];
+            self.insert(sql, (scope, at), call.labels, call.figures, more)?;
+            *sums.entry((quarter_of(at), call.labels)).or_default() += call.figures;
+        }
+        sums.into_iter().try_for_each(|((at, labels), figures)| {
+            self.insert(
+                "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                (scope, at),
+                labels,
+                figures,
+                &[],
+            )
+        })
+    }
+
+    fn insert(
+        &self,
+        sql: &str,
+        (scope, at): (Scope, i64),
+        labels: Labels<'_>,
+        Figures { spend, uncached }: Figures,
+        more: &[&dyn ToSql],
+    ) -> Result<(), Fault> {
+        let Tokens { input, cache_read, cache_write, output, reasoning } = spend.usage.tokens;
+        let (cost, unpriced) = (spend.priced().nanos(), spend.unpriced_calls);
+        let numbers = [
+            spend.usage.calls,
+            input,
+            cache_read,
+            cache_write,
+            output,
+            reasoning,
+            cost,
+            unpriced,
+            uncached.nanos(),
+        ]
+        .map(|number| i64::try_from(number).unwrap_or(i64::MAX));
+        let cycle = labels.cycle.map(|cycle| cycle.trace().0);
+        let head = params![
+            scope.0,
+            at,
+            cycle,
+            labels.model,
+            labels.agent,
+            labels.project,
+            labels.host,
+            labels.requester
+        ];
+        let numbers = numbers.iter().map(|number| number as &dyn ToSql);
+        let values = head.iter().copied().chain(numbers).chain(more.iter().copied());
+        self.execute(sql, rusqlite::params_from_iter(values)).map(drop)
+    }
+
+    /// Visits everything spent in `range`: whole quarters as sums, and the ragged ends call by call.
+    pub fn spent_in(&self, range: Range<Time>, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
+        let (start, end) = (range.start.micros(), range.end.micros());
+        let first = quarter_of(start.saturating_add(QUARTER_HOUR - 1)).min(end);
+        let last = quarter_of(end).max(first);
+        for (table, from, to) in [("calls", start, first), ("spend", first, last), ("calls", last, end)] {
+            self.visit(&select(table, "s.at >= ? AND s.at < ?"), [from, to], &mut visit)?;
+        }
+        Ok(())
+    }
+
+    pub fn spent_by(&self, cycle: CycleId) -> Result<Spend, Fault> {
+        let mut spend = Spend::default();
+        self.visit(&select("spend", "cycle = ?"), [cycle.trace().0], &mut |row| spend += row.figures.spend)?;
+        Ok(spend)
+    }
+
+    pub fn first_call(&self) -> Result<Option<Time>, Fault> {
+        let first = self.rows("SELECT at FROM calls ORDER BY at LIMIT 1", [], |row| row.get(0))?;
+        Ok(first.first().copied().map(Time::from_micros))
+    }
+
+    fn visit(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        visit: &mut dyn FnMut(&SpendRow<'_>),
+    ) -> Result<(), Fault> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(values)?;
+        while let Some(row) = rows.next()? {
+            visit(&spend_row(row)?);
+        }
+        Ok(())
+    }
+}
+
+fn quarter_of(micros: i64) -> i64 {
+    micros.saturating_sub(micros.rem_euclid(QUARTER_HOUR))
+}
+
+/// A cycle's own description wins over its calls'.
+fn select(table: &str, condition: &str) -> String {
+    format!(
+        "SELECT s.at, h.id, model, coalesce(h.agent, s.agent), coalesce(h.project, s.project), coalesce(h.host, s.host),
+         coalesce(h.requester, s.requester), status,
+         calls, input, cache_read, cache_write, output, reasoning, cost, unpriced, uncached
+         FROM {table} s LEFT JOIN heads h ON h.id = cycle WHERE {condition}"
+    )
+}
+
+fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
+    let text = |column| -> rusqlite::Result<_> { Ok(row.get_ref(column)?.as_str_or_null()?) };
+    let count = |column| row.get(column).map(i64::unsigned_abs);
+    let (calls, unpriced_calls, cost) = (count(8)?, count(15)?, Usd::from_nanos(count(14)?));
+    let tokens = Tokens {
+        input: count(9)?,
+        cache_read: count(10)?,
+        cache_write: count(11)?,
+        output: count(12)?,
+        reasoning: count(13)?,
+    };
+    let spend = Spend {
+        usage: Usage { calls, tokens },
+        cost_usd: (unpriced_calls < calls).then_some(cost),
+        unpriced_calls,
+    };
+    let cycle = row.get::<_, Option<_>>(1)?.map(|id| TraceId(id).into());
+    Ok(SpendRow {
+        at: Time::from_micros(row.get(0)?),
+        labels: Labels {
+            cycle,
+            model: text(2)?,
+            agent: text(3)?,
+            project: text(4)?,
+            host: text(5)?,
+            requester: text(6)?,
+        },
+        figures: Figures { spend, uncached: Usd::from_nanos(count(16)?) },
+        failed: text(7)? == Some(Status::Failed.as_str()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reports_use_their_indexes() {
+        let connection = super::super::connect(":memory:".as_ref()).unwrap();
+        let cases = [
+            ("spend", "s.at >= 1 AND s.at < 2", "spend_at"),
+            ("calls", "s.at >= 1 AND s.at < 2", "calls_at"),
+            ("spend", "cycle = x'00'", "spend_cycle"),
+        ];
+        for (table, condition, index) in cases {
+            let sql = format!("EXPLAIN QUERY PLAN {}", select(table, condition));
+            let plan: String = connection.query_row(&sql, [], |row| row.get(3)).unwrap();
+            assert!(plan.starts_with(&format!("SEARCH s USING INDEX {index}")), "{plan}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Full-text search, blobs included. The index is caught up by those who search, never by those who append.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use spine_core::{
+    Error, Event, Result, Seq, TraceId,
+    event::BLOBS_KEY,
+    kinds::{LlmReported, TokenIssued, TokenRevoked, ToolOutput},
+    text::one_line,
+};
+
+use crate::{Query, Timeline};
+
+const CURSOR: &str = "words";
+/// A page is one transaction, which other writers of derived data wait for.
+const PAGE_EVENTS: usize = 2000;
+const PAGE_BYTES: usize = 4 << 20;
+const MAX_QUERY_BYTES: usize = 1000;
+/// Figures, secrets' hashes, and live output that a later event repeats.
+const UNSEARCHED: &[&str] = &[LlmReported::KIND, TokenIssued::KIND, TokenRevoked::KIND, ToolOutput::KIND];
+
+pub struct Hit {
+    /// As stored, with previews in place of large values.
+    pub event: Event,
+    /// One printable line from around the first match.
+    pub excerpt: String,
+}
+
+impl Timeline {
+    /// Indexes one more page of events. Returns how many are left.
+    pub fn index_page(&self) -> Result<u64> {
+        let head = self.head()?;
+        self.derived(|derived| {
+            let cursor = derived.cursor(CURSOR)?;
+            let mut reached = cursor.unwrap_or_default();
+            if reached >= head && cursor.is_some() {
+                return Ok(0);
+            }
+            let (mut texts, mut bytes) = (Vec::new(), 0);
+            for event in self.read(&Query { after: reached, limit: Some(PAGE_EVENTS), ..Query::default() })? {
+                reached = event.seq;
+                if !UNSEARCHED.contains(&event.kind.as_str()) {
+                    let text = self.text_of(event);
+                    bytes += text.len();
+                    texts.push((reached, text));
+                }
+                if bytes > PAGE_BYTES {
+                    break;
+                }
+            }
+            derived.writing(|| {
+                match derived.cursor(CURSOR)? {
+                    // Another process has done this page.
+                    now if now != cursor => return Ok(()),
+                    None => derived.clear_words()?,
+                    Some(_) => {}
+                }
+                texts.iter().try_for_each(|(seq, text)| derived.add_words(*seq, &spaced(text)))?;
+                derived.set_cursor(CURSOR, reached)
+            })?;
+            Ok(u64::try_from(head.0 - reached.0).unwrap_or(0))
+        })
+    }
+
+    /// The latest events that have every word of `text`. Words in double quotes must be adjacent. `indexing` is
+    /// told how many events are yet to be indexed.
+    pub fn search(
+        &self,
+        text: &str,
+        trace: Option<TraceId>,
+        limit: usize,
+        mut indexing: impl FnMut(u64),
+    ) -> Result<Vec<Hit>> {
+        let phrases = phrases(text)?;
+        while let left @ 1.. = self.index_page()? {
+            indexing(left);
+        }
+        let wanted: Vec<String> = phrases.iter().map(|phrase| spaced(phrase).into_owned()).collect();
+        let (mut hits, mut before) = (Vec::new(), Seq(i64::MAX));
+        while hits.len() < limit {
+            let page = if trace.is_some() { PAGE_EVENTS } else { PAGE_EVENTS.min(limit - hits.len()) };
+            let seqs = self.derived(|derived| derived.with_words(&wanted, before, page))?;
+            let Some(&last) = seqs.last() else { break };
+            before = last;
+            for event in
+                self.read(&Query { seqs: Some(seqs), trace, ..Query::default() }.newest(limit - hits.len()))?
+            {
+                hits.push(Hit { excerpt: excerpt(&self.text_of(event.clone()), &phrases), event });
+            }
+        }
+        Ok(hits)
+    }
+
+    /// Every string in an event. Where a blob is lost, its preview stands in.
+    fn text_of(&self, mut event: Event) -> String {
+        fn gather(value: &Value, text: &mut String) {
+            match value {
+                Value::String(string) => text.extend([string, "\n"]),
+                Value::Array(items) => items.iter().for_each(|item| gather(item, text)),
+                Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
+                _ => {}
+            }
+        }
+        self.restore(&mut event).ok();
+        let mut text = String::new();
+        for (_, value) in event
+            .data
+            .iter()
+            .filter(|(key, _)| ![BLOBS_KEY, "tool_use_id", "turn_id"].contains(&key.as_str()))
+        {
+            gather(value, &mut text);
+        }
+        text
+    }
+}
+
+fn phrases(text: &str) -> Result<Vec<String>> {
+    if text.len() > MAX_QUERY_BYTES {
+        return Err(Error::new(format!("a search can be at most {MAX_QUERY_BYTES} bytes long"))
+            .hint("Use a few distinctive words."));
+    }
+    let parts = text.split('"').enumerate();
+    let phrases = parts.flat_map(
+        |(place, part)| if place % 2 == 1 { vec![part] } else { part.split_whitespace().collect() },
+    );
+    let phrases: Vec<String> = phrases
+        .filter(|phrase| phrase.contains(char::is_alphanumeric))
+        .map(|phrase| phrase.replace('\0', " "))
+        .collect();
+    if phrases.is_empty() {
+        return Err(Error::new("there is no word to search for")
+            .hint("Search finds letters and digits, not punctuation."));
+    }
+    Ok(phrases)
+}
+
+/// Chinese, Japanese and Thai put no spaces between words, so each of their characters is indexed as one.
+fn spaced(text: &str) -> Cow<'_, str> {
+    let unspaced =
+        |c: char| matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
+    if text.is_ascii() || !text.contains(unspaced) {
+        return text.into();
+    }
+    text.chars()
+        .flat_map(|c| [unspaced(c).then_some(' '), Some(c), unspaced(c).then_some(' ')])
+        .flatten()
+        .collect()
+}
+
+fn excerpt(text: &str, phrases: &[String]) -> String {
+    let lower = text.to_ascii_lowercase();
+    let words = phrases.iter().flat_map(|phrase| phrase.split(|c: char| !c.is_alphanumeric()));
+    let mut candidates = phrases.iter().map(String::as_str).chain(words.filter(|word| !word.is_empty()));
+    let found = candidates.find_map(|wanted| lower.find(&wanted.to_ascii_lowercase())).unwrap_or(0);
+    let line_start = text[..found].rfind('\n').map_or(0, |newline| newline + 1);
+    let start = text.ceil_char_boundary(found.saturating_sub(30)).max(line_start);
+    format!("{}{}", if start > line_start { "…" } else { "" }, one_line(&text[start..], 160))
+}

@@ -1,0 +1,66 @@
+//! `POST /api/v1/events`: one event, or a list of them, which is stored whole or not at all.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::Response,
+    routing::post,
+};
+use serde_json::{Value, json};
+use spine_ingest::{
+    Origin,
+    emit::{Emitted, MAX_EVENT_BYTES},
+    json,
+    otlp::Encoding,
+};
+use spine_timeline::now;
+
+use crate::{
+    App, body,
+    problem::{Problem, respond},
+    tokens::Bearer,
+};
+
+const SHAPE: &str = r#"Send {"kind": "deploy.finished", "data": {…}}, or a list of such objects."#;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new().route("/api/v1/events", post(append))
+}
+
+async fn append(
+    State(app): State<Arc<App>>,
+    Extension(bearer): Extension<Bearer>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let mut upload = body::receive(&app, &headers, body, MAX_EVENT_BYTES).await?;
+    app.blocking(move |host| {
+        let malformed = |reason: String| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not an event: {reason}. {SHAPE}"))
+        };
+        let items = match json::parse(upload.plain()?).map_err(|cause| malformed(json::complaint(&cause)))? {
+            Value::Array(items) => items,
+            item => vec![item],
+        };
+        // The sender's host is its own to name.
+        let origin = Origin { host: String::new(), requested_by: bearer.name };
+        let facts = items.into_iter().map(|item| {
+            let emitted: Emitted =
+                serde_json::from_value(item).map_err(|cause| malformed(cause.to_string()))?;
+            emitted.into_fact(&origin, now()).map_err(|error| Problem::of(StatusCode::BAD_REQUEST, &error))
+        });
+        let facts = facts.collect::<Result<Vec<_>, _>>()?;
+        let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();
+        let stored = host.timeline.append(facts)?.iter().flatten().count();
+        Ok(respond(
+            StatusCode::OK,
+            Encoding::Json,
+            json!({"ids": ids, "stored": stored}).to_string().into_bytes(),
+        ))
+    })
+    .await
+}

@@ -1,0 +1,59 @@
+//! The OTLP/HTTP receiver. A 200 is sent only once the records are committed.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use spine_ingest::otlp::{self, Encoding, MAX_BODY_BYTES, Refusal, Signal};
+use spine_timeline::now;
+
+use crate::{
+    App, body,
+    problem::{Problem, encoding_of, respond},
+};
+
+pub fn routes() -> Router<Arc<App>> {
+    let paths =
+        [("/v1/traces", Signal::Traces), ("/v1/logs", Signal::Logs), ("/v1/metrics", Signal::Metrics)];
+    paths.into_iter().fold(Router::new(), |router, (path, signal)| {
+        router.route(path, post(move |State(app), headers, body| export(app, signal, headers, body)))
+    })
+}
+
+async fn export(app: Arc<App>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
+    let Some(encoding) = encoding_of(&headers) else {
+        body::discard(body).await;
+        let message = "set Content-Type to application/x-protobuf or application/json";
+        return Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message).into_response();
+    };
+    match store(&app, signal, encoding, &headers, body).await {
+        Ok(reply) => respond(StatusCode::OK, encoding, reply),
+        Err(problem) => problem.encoded(encoding),
+    }
+}
+
+async fn store(
+    app: &Arc<App>,
+    signal: Signal,
+    encoding: Encoding,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<Vec<u8>, Problem> {
+    let mut upload = body::receive(app, headers, body, MAX_BODY_BYTES).await?;
+    app.blocking(move |host| {
+        let mut export =
+            otlp::decode(signal, encoding, upload.plain()?, now()).map_err(|refusal| match refusal {
+                Refusal::Malformed(message) => Problem::new(StatusCode::BAD_REQUEST, message),
+                Refusal::TooLarge(message) => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message),
+            })?;
+        host.timeline.append(std::mem::take(&mut export.facts))?;
+        Ok(otlp::reply(signal, encoding, &export))
+    })
+    .await
+}

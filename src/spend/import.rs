@@ -1,0 +1,173 @@
+//! `spine import`.
+
+use std::{
+    collections::HashSet,
+    env,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+    thread,
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use spine_core::{
+    Error, Result,
+    text::{counted, grouped, one_line},
+};
+use spine_ingest::import::{Importer, Place, Summary};
+use spine_runner::Host;
+
+use super::{args::ImportArgs, origin};
+use crate::{
+    Verdict,
+    commands::interrupt_flag,
+    output::{self, DIM},
+};
+
+/// How often `--watch` looks. It also sees folders that are new, or on a network disk.
+const WATCH_TIME: Duration = Duration::from_secs(1);
+/// Of each sort of complaint. `--json` has the rest.
+const MAX_SHOWN: usize = 20;
+const FORMATS: &str =
+    "Spine imports Claude Code transcripts, Codex rollouts, OTLP/JSON and `spine events --json --full`.";
+
+pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
+    let named = |path: &PathBuf| Place {
+        path: if path == "-" { "/dev/stdin".into() } else { path.clone() },
+        usual: false,
+    };
+    let mut places: Vec<Place> =
+        if args.paths.is_empty() { usual_places(host) } else { args.paths.iter().map(named).collect() };
+    let interrupted = interrupt_flag()?;
+    let importer = Importer { timeline: &host.timeline, origin: origin(host), interrupted: &interrupted };
+    let summary = round(host, &importer, &places)?;
+    let is_named = |file: &PathBuf| places.iter().any(|place| place.path == *file);
+    let (strangers, others): (Vec<_>, Vec<_>) = summary.unknown_files.iter().partition(|file| is_named(file));
+    let mut warned = HashSet::new();
+    warn(&summary, &mut warned);
+    some(summary.unfinished.iter().map(ToString::to_string), &mut warned);
+    some(
+        others.iter().map(|file| format!("{}: of no known format, so it was passed over", file.display())),
+        &mut warned,
+    );
+    match (json, args.watch) {
+        (true, true) => output::json_line(&summary)?,
+        (true, false) => output::json(&summary)?,
+        (false, _) if summary.files.is_empty() && !summary.unknown_files.is_empty() => {}
+        (false, _) => output::line(&describe(&summary, &places))?,
+    }
+    if !strangers.is_empty()
+        || (summary.files.is_empty() && !others.is_empty() && !args.watch && !args.paths.is_empty())
+    {
+        let message = match &strangers[..] {
+            [] => "none of these files is of a known format".to_owned(),
+            files => format!(
+                "of no known format: {}",
+                files.iter().map(|file| shown(file)).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        return Err(Error::new(message).hint(FORMATS));
+    }
+    if !args.watch {
+        return Ok(Verdict::good_if(summary.unreadable_files == 0 && !summary.interrupted));
+    }
+    output::aside(&format!("{DIM}Watching for more. Ctrl-C ends this.{DIM:#}"));
+    let watched = std::mem::take(&mut places);
+    while !interrupted.load(Ordering::Relaxed) && !output::closed() {
+        thread::sleep(WATCH_TIME);
+        // What is being watched may be moved away and come back.
+        places =
+            watched.iter().filter(|place| place.path.is_dir() || place.path.is_file()).cloned().collect();
+        let summary = round(host, &importer, &places)?;
+        warn(&summary, &mut warned);
+        match summary.new_events {
+            0 => {}
+            _ if json => output::json_line(&summary)?,
+            _ => output::line(&format!(
+                "{DIM}{}{DIM:#} {}",
+                crate::view::local(spine_timeline::now(), "%H:%M:%S"),
+                news(&summary)
+            ))?,
+        }
+    }
+    Ok(Verdict::Good)
+}
+
+fn round(host: &Host, importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
+    let style = ProgressStyle::with_template(
+        "importing {bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+    );
+    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let summary = importer.import(places, |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    });
+    // Counted now, so that the next report and the next cycle need not.
+    let counted = summary.and_then(|summary| host.ledger.catch_up(&host.timeline).map(|()| summary));
+    bar.finish_and_clear();
+    counted
+}
+
+/// Where Claude Code and Codex keep their logs, for this user and for each configured agent.
+fn usual_places(host: &Host) -> Vec<Place> {
+    let agents = [
+        ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"][..], &["projects"][..]),
+        ("CODEX_HOME", &[".codex"], &["sessions", "archived_sessions"]),
+    ];
+    let mut places = Vec::new();
+    for (variable, defaults, folders) in agents {
+        let mut homes: Vec<PathBuf> = match env::var_os(variable).filter(|value| !value.is_empty()) {
+            Some(home) => vec![home.into()],
+            None => env::home_dir()
+                .iter()
+                .flat_map(|home| defaults.iter().map(|default| home.join(default)))
+                .collect(),
+        };
+        homes.extend(host.agents.values().filter_map(|agent| agent.env.get(variable)).map(PathBuf::from));
+        let paths = homes.iter().flat_map(|home| folders.iter().map(|folder| home.join(folder)));
+        places.extend(paths.map(|path| Place { path, usual: true }));
+    }
+    places
+}
+
+fn warn(summary: &Summary, warned: &mut HashSet<String>) {
+    some(summary.problems.iter().map(ToString::to_string), warned);
+    if summary.problem_count > summary.problems.len() as u64 {
+        output::warning(&format!("{} could not be read in all", counted(summary.problem_count, "line")));
+    }
+}
+
+fn some(complaints: impl Iterator<Item = String>, warned: &mut HashSet<String>) {
+    let fresh: Vec<String> = complaints.filter(|complaint| warned.insert(complaint.clone())).collect();
+    fresh.iter().take(MAX_SHOWN).for_each(|complaint| output::warning(&one_line(complaint, 1000)));
+    if fresh.len() > MAX_SHOWN {
+        output::warning(&format!("and {} more like these", grouped((fresh.len() - MAX_SHOWN) as u64)));
+    }
+}
+
+fn describe(summary: &Summary, places: &[Place]) -> String {
+    if summary.files.is_empty() && !summary.interrupted {
+        let places: String = places.iter().map(|place| format!("\n  {}", shown(&place.path))).collect();
+        return format!("There is nothing to import in:{places}");
+    }
+    let formats: Vec<String> =
+        summary.files.iter().map(|(format, count)| format!("{} {format}", grouped(*count))).collect();
+    let files = format!("{} ({})", counted(summary.files.values().sum(), "file"), formats.join(", "));
+    match summary.new_events {
+        _ if summary.interrupted => format!("Interrupted after {}. Run it again to go on.", news(summary)),
+        0 => format!("Nothing new in {files}."),
+        _ => format!("Imported {} from {files}.\n{DIM}Next: spine cost, spine list{DIM:#}", news(summary)),
+    }
+}
+
+fn news(summary: &Summary) -> String {
+    let parts = [(summary.new_sessions, "session log"), (summary.new_reports, "usage report")];
+    let parts: Vec<String> =
+        parts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| counted(count, what)).collect();
+    let events = counted(summary.new_events, "event");
+    if parts.is_empty() { events } else { format!("{events} ({})", parts.join(", ")) }
+}
+
+fn shown(path: &Path) -> String {
+    one_line(&path.to_string_lossy(), 1000)
+}
