@@ -30,11 +30,12 @@ pub fn bar(amount: Usd, most: Usd) -> String {
 /// The question's range, or else the 30 days up to the latest spend. `None` if nothing in it has a price.
 pub fn of_days(days: &BTreeMap<Date, Usd>, question: &Question) -> Option<String> {
     let day = |time: Time| date_of(time, &question.zone);
-    let (earliest, latest) = (*days.first_key_value()?.0, *days.last_key_value()?.0);
     let end =
         question.until.map_or(question.now, |until| question.now.min(Time::from_micros(until.micros() - 1)));
+    // A call dated in the future, by a wrong clock, must not push the present off the chart.
+    let (earliest, latest) = (*days.first_key_value()?.0, *days.range(..=day(end)).next_back()?.0);
     let is_recent = latest.saturating_add(COLUMNS.days()) > day(end);
-    let last = if is_recent { latest.max(day(end)) } else { latest };
+    let last = if is_recent { day(end) } else { latest };
     let first = if question.since.is_some() { earliest } else { last.saturating_sub((COLUMNS - 1).days()) };
     let since_first = |date: Date| date.duration_since(first).as_hours() / 24;
     let step = since_first(last) / COLUMNS + 1;
