@@ -224,7 +224,9 @@ fn next(receipt: &Receipt) -> Vec<String> {
     let id = receipt.id.short();
     match &receipt.hint {
         Some(hint) => vec![printable(hint)],
-        None if !receipt.status.is_final() || receipt.status == Status::Imported => {
+        None if receipt.status == Status::Waiting => vec![format!("spine approve {id}, or spine deny {id}")],
+        None if !receipt.status.is_final() => vec![format!("spine wait {id}")],
+        None if receipt.status == Status::Imported => {
             vec![format!("spine follow {id}")]
         }
         None if !receipt.changes.files.is_empty() => vec![format!("spine diff {id}")],

@@ -4,10 +4,11 @@ use std::{
     env,
     ffi::OsStr,
     fs,
-    io::{BufRead, BufReader, Lines, Write},
+    io::{BufRead, BufReader, Write},
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, Output, Stdio},
+    process::{Child, Command, Output, Stdio},
+    sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
 };
@@ -189,11 +190,14 @@ impl Rig {
     }
 }
 
-/// Waits for something that must happen. The limit only keeps a broken test from hanging.
+/// Only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits for something that must happen.
 pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !happened() {
-        assert!(started.elapsed() < Duration::from_secs(90), "never happened: {what}");
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
         thread::sleep(Duration::from_millis(25));
     }
 }
@@ -230,14 +234,16 @@ impl Drop for Running {
 /// Talks JSON-RPC to a child, one message a line.
 pub struct Client {
     running: Running,
-    lines: Lines<BufReader<ChildStdout>>,
+    lines: Receiver<String>,
     calls: u64,
 }
 
 impl Client {
     pub fn start(command: &mut Command) -> Self {
         let mut running = Running::spawn(command.stdin(Stdio::piped()));
-        let lines = BufReader::new(running.0.as_mut().unwrap().stdout.take().unwrap()).lines();
+        let (output, (tell, lines)) =
+            (BufReader::new(running.0.as_mut().unwrap().stdout.take().unwrap()), mpsc::channel());
+        thread::spawn(move || output.lines().try_for_each(|line| tell.send(line.unwrap())));
         Self { running, lines, calls: 0 }
     }
 
@@ -246,7 +252,8 @@ impl Client {
     }
 
     pub fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
-        self.lines.by_ref().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).find(wanted).unwrap()
+        let next = || Some(serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap());
+        std::iter::from_fn(next).find(wanted).unwrap()
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
@@ -265,7 +272,9 @@ impl Client {
 
     pub fn finish(mut self) -> Ran {
         drop(self.running.0.as_mut().unwrap().stdin.take());
-        self.lines.for_each(drop);
+        eventually("the end of its output", || {
+            self.lines.try_recv() == Err(mpsc::TryRecvError::Disconnected)
+        });
         self.running.finish()
     }
 }

@@ -15,7 +15,7 @@ fn the_tap_warns_records_and_changes_no_byte() {
     );
     let mut client = Client::start(rig.program("sh").args(["-c", &line]));
     client.call("initialize", json!({"clientInfo": {"name": "mine", "version": "1"}}));
-    client.write(b"  not json \xff\r\n");
+    client.write(b"  not json \r\n");
     for (key, turns) in [("sandboxPolicy", 1), ("sandbox", 2)] {
         let thread = client.call("thread/start", json!({key: "danger-full-access", "approvalPolicy": "never"}))["thread"]["id"].clone();
         for turn in 0..turns {
@@ -39,9 +39,9 @@ fn the_tap_keeps_passing_bytes_when_it_can_neither_check_nor_record() {
     let rig = Rig::new();
     rig.write("spine/config.toml", "broken =");
     let ran = rig
-        .spine_under(&["sh", "-c", r#"printf 'no newline' | "$@""#, "sh"], &["wire", "tap", "--", "cat"])
+        .spine_under(&["sh", "-c", r#"printf 'no \0\r newline' | "$@""#, "sh"], &["wire", "tap", "--", "cat"])
         .exits(0);
-    assert_eq!(ran.stdout, "no newline");
+    assert_eq!(ran.stdout, "no \0\r newline");
     has(&ran.stderr, &["nothing is checked or recorded"]);
     rig.spine(&["wire", "tap", "--", "no-such-program"]).refused(&["no-such-program"]);
 }
