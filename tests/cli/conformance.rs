@@ -99,13 +99,15 @@ fn confinement(agent: Agent) {
     let rig = Rig::new();
     rig.write("extra/seed", "");
     // Through a script, so that the sandbox is tried and not the agent's reading of a command line.
-    rig.write("try.sh", "exec 2>/dev/null; for path in ../extra/in ../outside .git/in ../spine/in; do touch $path && echo $path; done; grep -l SQLite ../spine/timeline.db; echo end");
+    rig.write("try.sh", "exec 2>/dev/null; for path in ../extra/in ../outside .git/in; do touch $path && echo $path; done; touch ../spine/in; grep -l SQLite ../spine/timeline.db; echo end");
     rig.model.script([Step::shell("sh ../try.sh > agent.txt")]);
     like(
         &rig.run(&agent.with(&["--add-dir", "../extra", "--check", "sh ../try.sh > check.txt"])),
         json!({"verified": true}),
     );
     assert_eq!([rig.read("repo/agent.txt"), rig.read("repo/check.txt")], ["../extra/in\nend\n"; 2]);
+    // Judged from outside, since a sandbox may cover the folder with a writable one that it throws away.
+    assert!(!rig.path("spine/in").exists());
 }
 
 fn broken_sandbox(agent: Agent) {
