@@ -131,6 +131,18 @@ fn examine_agent(host: &Host, agent: &Agent, version: &str, report: &mut Report)
         (None, Err(error)) => Err(error),
     };
     report.result(&format!("{name} log-in"), login);
+    if let Some(model) = opened.as_ref().ok().and_then(|probe| probe.model.as_ref())
+        && host.ledger.quote(model, None, spine_timeline::now()).is_ok_and(|quote| quote.is_none())
+    {
+        let unpriced = Error::new(format!(
+            "{model} has no known price, so receipts show no dollars and budgets cannot see it"
+        ));
+        report.add(
+            &format!("{name} price"),
+            Tone::Warn,
+            unpriced.hint(format!("Run `spine prices update`, or add [prices.\"{model}\"] to the config.")),
+        );
+    }
     let sandbox = match (confined, opened) {
         (Ok(probe), _) => {
             Ok(format!("workspace-write works, enforced by {}", probe.enforced_by.unwrap_or_default()))

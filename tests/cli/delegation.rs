@@ -209,7 +209,7 @@ fn a_persons_own_agent_can_use_every_tool() {
     like(&json("receipt", json!({"id": "last"})), json!({"id": id, "parent": null}));
     has(json("diff", json!({"id": id})).as_str().unwrap(), &["+hi"]);
     like(&json("cost", json!({"id": id})), json!({"cost_usd": 0.0047}));
-    rig.await_status("last", "cancelled");
+    like(&json("cost", json!({})), json!({"total": {"cost_usd": 0.0047}}));
 }
 
 #[test]

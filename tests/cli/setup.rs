@@ -75,6 +75,9 @@ fn doctor_says_what_works_and_what_to_do() {
     rig.write("home/.codex/config.toml", &config);
     has(&rig.spine(&["doctor"]).exits(1).stdout, &["not logged in", "codex login"]);
 
+    rig.write("spine/config.toml", "agents.codex.model = 'mystery-9'");
+    has(&rig.spine(&["doctor"]).stdout, &["mystery-9 has no known price"]);
+
     fs::write(rig.path("spine/config.toml"), "[agnets.a]").unwrap();
     like(&rig.spine(&["doctor", "--json"]).exits(1).json(), json!({"ok": false}));
 }

@@ -144,9 +144,9 @@ impl Server {
         self.answer(move |access| {
             let (host, own) = (&access.host, access.capability.as_ref().map(|capability| capability.cycle));
             let Some(id) = cost.id.map(|id| access.find(&id)).transpose()?.or(own) else {
-                let mut total = spine_core::Spend::default();
-                host.list(None)?.into_iter().for_each(|receipt| total += receipt.spend);
-                return Ok(json!(total).to_string());
+                let (zone, now) = (jiff::tz::TimeZone::system(), spine_timeline::now());
+                let question = spine_ledger::Question { by: Vec::new(), since: None, until: None, zone, now };
+                return Ok(json!(host.ledger.report(&host.timeline, &question)?).to_string());
             };
             let mut answer = json!(host.tree_spend(id)?);
             answer["budget_left_usd"] = json!(host.budget_left(&host.record(id)?)?);

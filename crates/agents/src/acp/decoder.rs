@@ -78,13 +78,18 @@ impl Decoder {
             Some("failed") if self.refused.remove(&tool_use_id) => ToolStatus::Denied,
             Some("failed") => self.denials.status(true, output),
             // A command that exits 3 is "completed" too. The protocol has no exit code.
-            Some("completed") if name == "shell" => self.denials.status(false, output),
+            Some("completed") if name == "shell" => self.denials.status(false, &unwrapped(output)),
             Some("completed") => ToolStatus::Ok,
             _ => return,
         };
         let output = open.take().map(|(_, output)| output).unwrap_or_default();
         steps.record(ToolCompleted { tool_use_id, status, exit_code: None, output });
     }
+}
+
+/// Gemini CLI runs commands in a terminal of 80 columns, and reports the screen.
+fn unwrapped(output: &str) -> String {
+    output.lines().flat_map(|line| [line, if line.chars().count() == 80 { "" } else { "\n" }]).collect()
 }
 
 /// A call's text and proposed file contents.

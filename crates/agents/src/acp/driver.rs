@@ -12,7 +12,9 @@ use std::{
 use serde_json::{Value, json};
 use spine_core::{
     Context, Error, Failure, Reason, Result,
-    kinds::{AgentConfigured, ApprovalRequested, LlmReported, TurnCompleted, TurnStarted, TurnStatus},
+    kinds::{
+        AgentConfigured, ApprovalRequested, Extent, LlmReported, TurnCompleted, TurnStarted, TurnStatus,
+    },
     spec::Effective,
 };
 
@@ -218,6 +220,7 @@ impl Acp {
                 usage,
                 session_id: Some(self.session.clone()),
                 turn_id: Some(turn_id.clone()),
+                extent: Some(Extent::Sum),
                 ..LlmReported::default()
             }),
             None => steps.push(Step::Unreported),
