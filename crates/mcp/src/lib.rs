@@ -145,7 +145,8 @@ impl Server {
             let (host, own) = (&access.host, access.capability.as_ref().map(|capability| capability.cycle));
             let Some(id) = cost.id.map(|id| access.find(&id)).transpose()?.or(own) else {
                 let (zone, now) = (jiff::tz::TimeZone::system(), spine_timeline::now());
-                let question = spine_ledger::Question { by: Vec::new(), since: None, until: None, zone, now };
+                let question =
+                    spine_ledger::report::Question { by: Vec::new(), since: None, until: None, zone, now };
                 return Ok(json!(host.ledger.report(&host.timeline, &question)?).to_string());
             };
             let mut answer = json!(host.tree_spend(id)?);
