@@ -80,12 +80,17 @@ fn a_queued_cycle_whose_runner_died_is_picked_up() {
     let first = hold(&rig, &[]);
     let second = queue(&rig, &[], "another cycle is writing");
     rig.spine(&["steer", &second, "and this"]).exits(0);
-    let (pid, _) = rig
-        .processes()
-        .into_iter()
-        .find(|(_, line)| line.contains("__runner") && line.contains(&second))
-        .unwrap();
-    kill_process(pid, Signal::KILL).unwrap();
+    // As at a shutdown, and as at a crash.
+    for signal in [Signal::TERM, Signal::KILL] {
+        let runner = || {
+            rig.processes().into_iter().find(|(_, line)| line.contains("__runner") && line.contains(&second))
+        };
+        kill_process(runner().unwrap().0, signal).unwrap();
+        eventually("the runner's end", || runner().is_none());
+        eventually("another runner", || {
+            rig.json(&["show", &second])["status"] == "queued" && runner().is_some()
+        });
+    }
     rig.write("go", "");
     rig.wait(&first);
     like(

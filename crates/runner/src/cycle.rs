@@ -1,6 +1,6 @@
 //! One cycle, from its turn in the queue to its outcome.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use spine_agents::Job;
 use spine_core::{
@@ -52,7 +52,12 @@ impl Cycle<'_> {
         let (recorder, watch) =
             (Recorder::new(&host.timeline, record), Watch::new(host, id, &spec, interrupted));
         let mut run = Run { host, spec: &spec, folder: &folder, recorder, watch, place: Vec::new() };
+        let detached = crew.is_none();
         let outcome = run.work(crew);
+        if detached && interrupted.load(Ordering::Relaxed) && run.recorder.record.work.started_at.is_none() {
+            // The machine is shutting down. The cycle stays queued for the next command to pick up.
+            return run.recorder.flush();
+        }
         run.tidy();
         let Run { recorder, place: _place, .. } = run;
         // The folder goes only once the outcome is safe.
