@@ -35,7 +35,7 @@ pub const CODEX: Package = Package {
     driver: DriverKind::Codex,
     npm: "@openai/codex",
     version: "0.177.3",
-    megabytes: 430,
+    megabytes: 420,
     args: &[],
     state_dir: None,
 };
@@ -57,7 +57,7 @@ pub const GEMINI: Package = Package {
     driver: DriverKind::Acp,
     npm: "@google/gemini-cli",
     version: "0.72.0",
-    megabytes: 130,
+    megabytes: 100,
     args: &["--acp"],
     state_dir: Some(".gemini"),
 };
