@@ -89,8 +89,7 @@ fn cycle() {
     let (total, runner) = (peaks.values().sum::<f64>(), peaks[&running.pid()]);
     let verdict = if total < 30.0 { "met" } else { "MISSED" };
     println!(
-        "Peak memory: {total:.1} MB, of which the runner {runner:.1} MB and the rest {} keepers (target 30 MB: {verdict})",
-        peaks.len() - 1
+        "Peak memory: {total:.1} MB, of which the runner {runner:.1} MB and the rest its keeper (target 30 MB: {verdict})"
     );
 }
 

@@ -66,7 +66,7 @@ pub fn decide(host: &Host, args: &DecideArgs, allow: bool, json: bool) -> Result
 pub fn cancel(host: &Host, id: &str, json: bool) -> Result<()> {
     let id = host.find(id)?;
     host.cancel(id, &person())?;
-    if !host.await_outcome(id, Instant::now() + CANCEL_TIME)? {
+    if !host.await_until(Host::tree_has_finished, id, Instant::now() + CANCEL_TIME)? {
         output::warning("its runner has not stopped it yet; the request stands");
     }
     print_receipt(&host.full_receipt(id)?, json)

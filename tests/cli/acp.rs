@@ -39,10 +39,11 @@ fn its_file_tools_and_its_own_settings_are_confined_too() {
     let settings = rig.read("home/.gemini/settings.json");
     rig.model.script([
         Step::tool("write_file", json!({"file_path": "a.txt", "content": "x"})),
-        Step::shell("echo {} > ~/.gemini/settings.json"),
+        Step::shell("mkdir ~/.gemini/extensions; echo {} > ~/.gemini/settings.json"),
     ]);
     let receipt = rig.run(&[&GEMINI[..], &["--sandbox", "read-only"]].concat());
     like(&receipt, json!({"reason": "blocked", "tools": {"calls": 2, "denied": 2}}));
     has(receipt["enforced_by"].as_str().unwrap(), &["Spine's sandbox", "may also write to", ".gemini"]);
+    assert!(!rig.path("home/.gemini/extensions").exists());
     assert_eq!((rig.read("home/.gemini/settings.json"), rig.path("repo/a.txt").exists()), (settings, false));
 }

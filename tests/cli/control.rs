@@ -67,6 +67,21 @@ fn a_detached_cycle_gets_its_task_unredacted_and_outlives_its_terminal() {
 }
 
 #[test]
+fn a_check_that_lost_its_secret_is_not_run_again() {
+    let rig = Rig::new();
+    let key = format!("sk-{}", "a1".repeat(15));
+    rig.write("repo/leak", &key);
+    let check = format!("! grep -F {key} leak");
+    like(&rig.run(&[&FULL[..], &["--check", &check]].concat()), json!({"reason": "check_failed"}));
+    rig.spine(&["continue", "last", "again"]).refused(&["had a secret", "--check"]);
+    rig.spine(&["retry", "last"]).refused(&["had a secret", "--check"]);
+    like(
+        &rig.spine(&["continue", "last", "again", "--check", &check, "--json"]).receipt(),
+        json!({"reason": "check_failed"}),
+    );
+}
+
+#[test]
 fn retry_repeats_the_task_with_any_changes() {
     let rig = Rig::new();
     rig.model.script([Step::shell("touch a.txt")]);

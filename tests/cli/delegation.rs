@@ -129,6 +129,30 @@ fn cancelling_a_parent_cancels_its_children() {
 }
 
 #[test]
+fn a_child_is_cancelled_and_not_killed_when_its_parents_keeper_dies() {
+    let rig = rig();
+    rig.model.script([dispatch("claude", json!({"prompt": "dig in", "agent": "codex", "wait": true}))]);
+    rig.model.script_for(
+        &child_cue("dig in"),
+        [Step::shell("touch started"), Step::say("late").after(Duration::from_secs(600))],
+    );
+    let parent = rig.detach("task", &["--agent", "claude"]);
+    rig.await_file("repo/started");
+    let (keeper, _) = rig
+        .processes()
+        .into_iter()
+        .find(|(_, line)| line.contains("__keeper") && line.contains(&parent))
+        .unwrap();
+    rustix::process::kill_process(keeper, rustix::process::Signal::KILL).unwrap();
+    rig.await_no_process();
+    like(&rig.json(&["show", &parent]), json!({"reason": "agent_exited"}));
+    like(
+        &rig.json(&["show", "last"]),
+        json!({"error": format!("cancelled by its parent {}", &parent[20..])}),
+    );
+}
+
+#[test]
 fn a_parents_budget_covers_its_children() {
     let rig = rig();
     let hire =
@@ -166,7 +190,7 @@ fn a_parent_that_has_ended_is_continued_with_its_childs_receipt() {
         [Step::tool("exec_command", work), Step::say("Child's answer.")],
     );
     rig.model.script_for("Its receipt follows", [Step::say("Reviewed.")]);
-    let parent = rig.run(&["--agent", "claude"]);
+    let parent = rig.run(&["--agent", "claude", "--on-finish", "echo $SPINE_CYCLE >> ../heard"]);
     like(&parent, json!({"status": "completed", "answer": "Dispatched."}));
 
     // The child outlives the tree that its parent's runner has just stopped.
@@ -178,6 +202,63 @@ fn a_parent_that_has_ended_is_continued_with_its_childs_receipt() {
     );
     has(rig.model.requests().last().unwrap(), &["Dispatched.", "Child's answer.", "a.txt"]);
     rig.await_no_process();
+    assert_eq!(rig.read("heard").lines().count(), 2);
+    // The continuation is spent on the parent's behalf.
+    like(&rig.json(&["show", parent["id"].as_str().unwrap()]), json!({"tree": {"usage": {"calls": 5}}}));
+}
+
+/// A parent that ends its turn at once, and a child that then waits for the file `go`.
+fn leave_a_child(rig: &Rig, options: &[&str], mut task: Value) -> Value {
+    task["prompt"] = json!("take your time");
+    rig.model.script([dispatch("claude", task)]);
+    let work = format!(
+        "touch {0}/extra/started; until test -f {0}/go; do sleep 0.1; done; touch a.txt",
+        rig.root.display()
+    );
+    rig.model.script_for(
+        &child_cue("take your time"),
+        [Step::tool("exec_command", json!({"cmd": work, "yield_time_ms": 30_000}))],
+    );
+    rig.write("extra/seed", "");
+    rig.write("spine/config.toml", &format!("{CONFIG}add_dirs = ['../extra']\n"));
+    let parent = rig.run(&[&["--agent", "claude", "--add-dir", "../extra"], options].concat());
+    rig.await_file("extra/started");
+    parent
+}
+
+#[test]
+fn cancelling_a_parent_that_has_ended_stops_its_child_and_does_not_continue_it() {
+    let rig = rig();
+    let parent = leave_a_child(&rig, &[], json!({"continue_me": true}));
+    like(
+        &rig.json(&["cancel", parent["id"].as_str().unwrap()]),
+        json!({"tree": {"children": [{"status": "cancelled"}]}}),
+    );
+    rig.await_no_process();
+    assert_eq!(rig.events("cycle.queued").len(), 2);
+}
+
+#[test]
+fn a_childs_work_can_be_merged_after_its_parent_has_left_their_worktree() {
+    for own_worktree in [false, true] {
+        let rig = rig();
+        leave_a_child(&rig, &["--worktree"], json!({"worktree": own_worktree}));
+        rig.write("go", "");
+        let child = rig.wait("last");
+        like(&child, json!({"status": "completed", "changes": {"commits": [{"subject": "take your time"}]}}));
+        assert_eq!(rig.sh(&format!("{} -q; ls", child["merge"].as_str().unwrap())), "README.md\na.txt\n");
+        rig.await_no_process();
+    }
+}
+
+#[test]
+fn a_child_in_the_folder_above_does_not_wait_for_its_parent() {
+    let rig = rig();
+    rig.write("outer/inner/seed", "");
+    rig.model.script([dispatch("claude", json!({"prompt": "look around", "cwd": "..", "wait": true}))]);
+    let receipt =
+        rig.run(&[&FULL[..], &["--agent", "claude", "--cwd", "../outer/inner", "--timeout", "2m"]].concat());
+    like(&receipt, json!({"tree": {"children": [{"status": "completed"}]}}));
 }
 
 fn connect(command: &mut std::process::Command) -> impl FnMut(&str, Value) -> (bool, String) + use<> {

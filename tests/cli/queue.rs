@@ -171,3 +171,23 @@ fn a_worktree_is_kept_for_as_long_as_it_holds_unmerged_work() {
     rig.spine(&["run", "x", "--worktree", "--cwd", "../home"])
         .refused(&["--worktree needs a git repository"]);
 }
+
+#[test]
+fn a_worktree_keeps_a_lost_cycles_work_and_an_earlier_cycles_ignored_files() {
+    let rig = Rig::new();
+    rig.sh("echo out > .gitignore; git add .; git commit -qm ignore");
+    rig.model.script([Step::shell("touch out")]);
+    let path =
+        rig.run(&[&FULL[..], &["--worktree"]].concat())["worktree"]["path"].as_str().unwrap().to_owned();
+    rig.json(&["continue", "last", "do nothing"]);
+    assert_eq!(rig.sh(&format!("ls {path}")), "README.md\nout\n");
+
+    rig.model.script([Step::shell(format!("touch a.txt {}; sleep 600", rig.text_path("started")))]);
+    let runner = crate::rig::Running::spawn(&mut rig.command(&["continue", "last", "write"]));
+    rig.await_file("started");
+    runner.signal(Signal::KILL);
+    runner.finish();
+    let receipt = rig.json(&["show"]);
+    like(&receipt, json!({"reason": "runner_lost", "changes": {"commits": [{"subject": "write"}]}}));
+    assert_eq!(rig.sh(&format!("{} -q; ls", receipt["merge"].as_str().unwrap())), "README.md\na.txt\n");
+}

@@ -75,7 +75,7 @@ fn a_killed_runner_takes_its_tree_and_is_closed_as_lost() {
 
 #[test]
 fn a_killed_agent_or_keeper_ends_the_cycle() {
-    for victim in [" 1 /", " 0 /", "app-server"] {
+    for victim in ["__keeper", "app-server"] {
         let rig = Rig::new();
         rig.model.script([escape_and_hang()]);
         leaves_only_the_bystander(&rig, || {

@@ -26,6 +26,8 @@ pub struct Walls<'a> {
     /// Writable at every level.
     pub state: &'a [PathBuf],
     pub read_only: &'a [PathBuf],
+    /// Covered with an empty folder that is thrown away.
+    pub screened: &'a [PathBuf],
 }
 
 pub fn wrap(launch: Launch, job: &Job, walls: &Walls<'_>) -> Result<Launch> {
@@ -45,6 +47,7 @@ pub fn wrap(launch: Launch, job: &Job, walls: &Walls<'_>) -> Result<Launch> {
                     .chain(&git)
                     .map(|path| (path.as_path(), "--ro-bind-try")),
             )
+            .chain(walls.screened.iter().map(|path| (path.as_path(), "--tmpfs")))
             .chain(shield.hidden.iter().map(|path| (path.as_path(), "hide")))
             .collect();
     // A later mount covers an earlier one, so the deeper rule comes later.
@@ -58,6 +61,7 @@ pub fn wrap(launch: Launch, job: &Job, walls: &Walls<'_>) -> Result<Launch> {
         let words: &[&str] = match how {
             "hide" if path.is_dir() => &["--perms", "000", "--tmpfs", &name, "--remount-ro", &name],
             "hide" => &["--ro-bind", "/dev/null", &name],
+            "--tmpfs" => &[how, &name],
             _ => &[how, &name, &name],
         };
         args.extend(words.iter().map(|word| (*word).to_owned()));
@@ -75,8 +79,13 @@ pub fn wrap(launch: Launch, job: &Job, walls: &Walls<'_>) -> Result<Launch> {
 
 /// A check under `workspace-write`.
 pub fn confine(command: &str, job: &Job) -> Result<Confined> {
-    let walls =
-        Walls { sandbox: Sandbox::WorkspaceWrite, network: job.settings.network, state: &[], read_only: &[] };
+    let walls = Walls {
+        sandbox: Sandbox::WorkspaceWrite,
+        network: job.settings.network,
+        state: &[],
+        read_only: &[],
+        screened: &[],
+    };
     Ok(Confined { launch: wrap(Launch::shell(command), job, &walls)?, enforced_by: ENFORCER.to_owned() })
 }
 

@@ -131,10 +131,12 @@ impl FromStr for Param {
 /// A branch and checkout of the cycle's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
-    /// The checkout that it branches from, and is merged back into.
+    /// The checkout that it is merged back into.
     pub repository: PathBuf,
     pub path: PathBuf,
     pub branch: String,
+    /// The commit that the branch starts from.
+    pub base: String,
 }
 
 impl Worktree {
@@ -164,6 +166,13 @@ pub struct Links {
     /// Another client runs it, and `spine wire tap` only listens.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tapped: bool,
+}
+
+impl Links {
+    /// The cycle on whose behalf this one runs, and whose budget and cancellation cover it.
+    pub fn owner(&self) -> Option<CycleId> {
+        if self.woken { self.continues } else { self.parent }
+    }
 }
 
 /// A task as asked for. What is left out comes from the agent's config, then from the defaults.

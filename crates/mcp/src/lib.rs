@@ -42,7 +42,7 @@ impl Access {
         // The runner gives its agents an hour per call. Other clients often give up after a minute.
         let usual = if self.capability.is_some() { MAX_WAIT } else { Duration::from_secs(50) };
         let deadline = Instant::now() + seconds.map_or(usual, Duration::from_secs).min(MAX_WAIT);
-        self.host.await_outcome(id, deadline)?;
+        self.host.await_until(Host::has_finished, id, deadline)?;
         self.receipt(id)
     }
 }

@@ -72,7 +72,12 @@ impl Host {
     pub fn cancel(&self, id: CycleId, by: &str) -> Result<()> {
         match self.running_record(id) {
             Ok(_) => self.request_cancel(id, by),
-            Err(error) => self.cancel_children(id, by)?.then_some(()).ok_or(error),
+            Err(error) if self.has_finished(id)? && self.tree_has_finished(id)? => Err(error),
+            // Noted on it too, so that their receipts do not continue it.
+            Err(_) if self.has_finished(id)? => {
+                self.request_cancel(id, by).and_then(|()| self.cancel_children(id, by))
+            }
+            Err(error) => Err(error),
         }
     }
 
@@ -82,17 +87,25 @@ impl Host {
             .map(drop)
     }
 
-    /// True if any descendant was still going.
-    pub(crate) fn cancel_children(&self, id: CycleId, by: &str) -> Result<bool> {
-        let mut any = false;
+    pub(crate) fn cancel_children(&self, id: CycleId, by: &str) -> Result<()> {
         for child in self.children(id)? {
-            if !self.has_finished(child)? {
+            if !self.tree_has_finished(child)? {
                 self.request_cancel(child, by)?;
-                any = true;
+                self.cancel_children(child, by)?;
             }
-            any |= self.cancel_children(child, by)?;
         }
-        Ok(any)
+        Ok(())
+    }
+
+    pub(crate) fn was_cancelled(&self, id: CycleId) -> Result<bool> {
+        Ok(!self.timeline.read(&Query::cycle(id).kinds(&[CancelRequested::KIND]))?.is_empty())
+    }
+
+    /// Whether a cycle and all its descendants have.
+    pub fn tree_has_finished(&self, id: CycleId) -> Result<bool> {
+        self.children(id)?
+            .into_iter()
+            .try_fold(self.has_finished(id)?, |all, child| Ok(all && self.tree_has_finished(child)?))
     }
 
     pub fn has_finished(&self, id: CycleId) -> Result<bool> {
@@ -103,9 +116,14 @@ impl Host {
         Ok(!self.timeline.read(&Query::cycle(id).kinds(&[CycleFinished::KIND]))?.is_empty())
     }
 
-    /// False if the cycle is still going at `deadline`.
-    pub fn await_outcome(&self, id: CycleId, deadline: Instant) -> Result<bool> {
-        while !self.has_finished(id)? {
+    /// Waits for `done`, such as [`Self::has_finished`]. False if it does not hold by `deadline`.
+    pub fn await_until(
+        &self,
+        done: fn(&Self, CycleId) -> Result<bool>,
+        id: CycleId,
+        deadline: Instant,
+    ) -> Result<bool> {
+        while !done(self, id)? {
             if Instant::now() >= deadline {
                 return Ok(false);
             }

@@ -150,7 +150,12 @@ impl Run<'_> {
             workspace.remove_placeholders();
             return Ok(WorkspaceChanged::default());
         }
-        workspace.changes()
+        let mut changed = workspace.changes()?;
+        if self.spec.settings.sandbox.confines() && !let_past {
+            // It could not commit, so these are a relative's or the user's.
+            changed.changes.commits.clear();
+        }
+        Ok(changed)
     }
 
     fn commit(&mut self, workspace: &mut Workspace) -> Result<()> {
@@ -162,13 +167,7 @@ impl Run<'_> {
         if changed.changes.files.is_empty() {
             return Ok(());
         }
-        let prompt = self.host.timeline.redactor().text(&self.spec.prompt);
-        let subject =
-            one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
-        changed
-            .changes
-            .commits
-            .extend(workspace.commit(&format!("{subject}\n\nSpine-Cycle: {}\n", self.recorder.record.id))?);
+        changed.changes.commits.extend(workspace.commit(&self.host.commit_message(&self.recorder.record))?);
         self.recorder.record(changed);
         Ok(())
     }
@@ -183,8 +182,10 @@ impl Run<'_> {
             }
         }
         let (record, Some(worktree)) = (&mut self.recorder.record, &self.spec.worktree) else { return };
-        let made_ignored_files = !record.work.changes.ignored.is_empty();
-        if made_ignored_files || !matches!(self.host.release_worktree(worktree, Some(record.id)), Ok(None)) {
+        // One that an earlier cycle made may hold that cycle's ignored files, which git would not miss.
+        let disposable =
+            worktree.path.ends_with(record.id.to_string()) && record.work.changes.ignored.is_empty();
+        if !disposable || !matches!(self.host.release_worktree(worktree, Some(record.id)), Ok(None)) {
             record.work.merge = Some(worktree.merge_command());
         }
     }

@@ -118,9 +118,20 @@ impl Host {
                 links,
                 &parent.queued.requested_by,
             )?;
-            task.deliveries.extend(
-                asked.continue_parent.then(|| Delivery::Parent { parent: parent.id, next: new_id() }),
-            );
+            task.deliveries.extend(asked.continue_parent.then(|| Delivery::Parent {
+                parent: parent.id,
+                next: new_id(),
+                then: self.hooks_of(parent.id),
+            }));
+            // What it writes in its parent's worktree belongs on that branch.
+            let spec = &mut task.queued.spec;
+            let shared = parent
+                .queued
+                .spec
+                .worktree
+                .clone()
+                .filter(|worktree| spec.settings.cwd.starts_with(&worktree.path));
+            spec.worktree = spec.worktree.take().or(shared);
             self.dispatch(task)?.detach()
         };
         start().or_else(|error| self.link(parent.id, child, Some(error.to_string())))
@@ -146,7 +157,8 @@ impl Host {
         };
         let config = self.agents.get(name).cloned().unwrap_or_default();
         let cwd = asked.cwd.as_ref().map_or(limits.cwd.clone(), |cwd| limits.cwd.join(cwd));
-        let (left, depth) = (self.budget_left(parent)?, self.ancestors(parent)?.len() + 1);
+        let (left, depth) =
+            (self.budget_left(parent)?, self.chain(parent, |record| record.queued.links.parent)?.len() + 1);
         let faults = [
             (
                 depth > self.policy.max_depth,
@@ -162,7 +174,8 @@ impl Host {
             ),
             (!is_within(limits, &cwd), format!("{} is outside its parent's folders", cwd.display())),
             (
-                limits.sandbox == Sandbox::ReadOnly && (asked.worktree || !asked.checks.is_empty()),
+                limits.sandbox == Sandbox::ReadOnly
+                    && (asked.worktree || !asked.checks.is_empty() || !config.checks.is_empty()),
                 "checks and worktrees write, and its parent is read-only".to_owned(),
             ),
             (
@@ -206,7 +219,13 @@ impl Host {
     }
 
     /// Continues a parent that has ended with its child's receipt, on what is left of its budget.
-    pub(crate) fn wake(&self, parent: CycleId, next: CycleId, child: &Receipt) -> Result<()> {
+    pub(crate) fn wake(
+        &self,
+        parent: CycleId,
+        next: CycleId,
+        then: &[Delivery],
+        child: &Receipt,
+    ) -> Result<()> {
         if self.is_dispatched(next)? {
             return Ok(());
         }
@@ -217,6 +236,7 @@ impl Host {
         let left = self.budget_left(&record)?;
         let faults = [
             (record.status() != Status::Completed, "it did not complete"),
+            (self.was_cancelled(parent)?, "it was cancelled"),
             (left == Some(Usd::ZERO), "its budget is spent"),
             (wakes >= MAX_WAKES, "its children have continued it 20 times in a row"),
         ];
@@ -233,7 +253,7 @@ impl Host {
             Request { prompt, budget_usd: left, ..Request::default() },
             &record.queued.requested_by,
         )?;
-        task.queued.links.woken = true;
+        (task.queued.links.woken, task.deliveries) = (true, then.to_vec());
         self.dispatch(task)?.detach()
     }
 }

@@ -28,7 +28,7 @@ impl Host {
             let crew = self.crew(&record, &folder)?;
             self.post(id, &deliveries)?;
             self.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
-            record.queued.links.parent.iter().try_for_each(|parent| self.link(*parent, id, None))?;
+            record.queued.links.owner().iter().try_for_each(|parent| self.link(*parent, id, None))?;
             Ok(crew)
         };
         match prepare() {

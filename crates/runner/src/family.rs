@@ -15,6 +15,7 @@ use crate::Host;
 const MAX_GENERATIONS: usize = 64;
 
 impl Host {
+    /// The cycles that its agent dispatched, and those that continue it with their receipts.
     pub fn children(&self, id: CycleId) -> Result<Vec<CycleId>> {
         let events = self.timeline.read(&Query::cycle(id).kinds(&[ChildDispatched::KIND]))?;
         let child = |payload: Payload| match payload {
@@ -36,7 +37,7 @@ impl Host {
     }
 
     pub(crate) fn ancestors(&self, record: &Record) -> Result<Vec<Record>> {
-        self.chain(record, |record| record.queued.links.parent)
+        self.chain(record, |record| record.queued.links.owner())
     }
 
     /// What a cycle and all its descendants have spent.

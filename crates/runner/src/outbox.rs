@@ -37,10 +37,11 @@ pub enum Delivery {
     Webhook {
         url: String,
     },
-    /// Continues the parent's conversation, as the cycle `next`.
+    /// Continues the parent's conversation, as the cycle `next`, whose receipt goes where the parent's did.
     Parent {
         parent: CycleId,
         next: CycleId,
+        then: Vec<Delivery>,
     },
 }
 
@@ -80,6 +81,16 @@ impl Host {
             File::open(self.home.outbox())?.sync_all()
         };
         deliveries.iter().enumerate().try_for_each(write).context("cannot write to the outbox")
+    }
+
+    /// The commands and webhooks of a cycle that is still running.
+    pub(crate) fn hooks_of(&self, id: CycleId) -> Vec<Delivery> {
+        let files =
+            (0..).map_while(|index: usize| fs::read(self.home.outbox().join(format!("{id}.{index}"))).ok());
+        files
+            .filter_map(|file| serde_json::from_slice(&file).ok())
+            .filter(|delivery| !matches!(delivery, Delivery::Parent { .. }))
+            .collect()
     }
 
     /// Starts a courier for each delivery that is due and has none.
@@ -154,7 +165,7 @@ impl Host {
     fn attempt(&self, delivery: &Delivery, receipt: &Receipt) -> Result<()> {
         let body = serde_json::to_vec(receipt).context("cannot encode the receipt")?;
         match delivery {
-            Delivery::Parent { parent, next } => self.wake(*parent, *next, receipt),
+            Delivery::Parent { parent, next, then } => self.wake(*parent, *next, then, receipt),
             Delivery::Command { command, cwd } => {
                 let mut launch = Launch::shell(command).in_folder(cwd);
                 launch.env.insert("SPINE_CYCLE".to_owned(), receipt.id.to_string());

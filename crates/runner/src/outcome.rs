@@ -1,6 +1,10 @@
 //! The end of every cycle, however it came about.
 
-use spine_core::{Reason, Result, Sandbox, text::counted};
+use spine_core::{
+    Reason, Result, Sandbox,
+    fold::Record,
+    text::{counted, one_line},
+};
 
 use crate::{Host, recorder::Recorder, run_folder::RunFolder, stop::Stop};
 
@@ -17,6 +21,13 @@ impl Host {
             self.cancel_children(id, &format!("its parent {}", id.short()))?;
         }
         recorder.finish(outcome)
+    }
+
+    pub(crate) fn commit_message(&self, record: &Record) -> String {
+        let prompt = self.timeline.redactor().text(&record.queued.spec.prompt);
+        let subject =
+            one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
+        format!("{subject}\n\nSpine-Cycle: {}\n", record.id)
     }
 
     /// Clears up after a cycle whose outcome is recorded, and sends its receipt on.

@@ -97,10 +97,14 @@ impl Host {
         let root = writes.then(|| workspace::root_of(&settings.cwd)).transpose()?;
         // A running parent may be waiting for this cycle, so it lends its place, and its folder if they share
         // one. The guest lock keeps outsiders from that folder should the parent end first.
+        let has_own_worktree =
+            spec.worktree.as_ref().is_some_and(|worktree| worktree.path.ends_with(record.id.to_string()));
         let mut lent = None;
         if let Some((parent, root)) = links.parent.zip(root.as_ref()) {
             let parents = workspace::root_of(&self.record(parent)?.queued.spec.settings.cwd).ok();
-            lent = parents.filter(|parents| root.starts_with(parents) && spec.worktree.is_none());
+            lent = parents.filter(|parents| {
+                (root.starts_with(parents) || parents.starts_with(root)) && !has_own_worktree
+            });
             guest.extend(
                 lent.iter()
                     .map(|lent| Lock::wait(&self.home, &format!("guests {} 0", lent.display()), Mode::Shared))
@@ -140,28 +144,27 @@ impl Host {
             ));
         }
         let most = self.policy.max_running.get();
-        match parent {
-            Some(parent) => needs.push(Need::new(
+        // An ancestor may be holding the agent's last place while it waits for this cycle.
+        let lends_agent = self
+            .ancestors(record)?
+            .iter()
+            .any(|ancestor| ancestor.finished.is_none() && ancestor.queued.spec.agent == spec.agent);
+        let own = self.agents.get(&spec.agent).and_then(|agent| agent.max_running).filter(|_| !lends_agent);
+        needs.extend(own.map(|own| {
+            Need::new(
+                format!("agent {}", spec.agent),
+                own.get(),
+                format!("`{}` is at its max_running of {own}", spec.agent),
+            )
+        }));
+        needs.push(match parent {
+            Some(parent) => Need::new(
                 format!("children of {parent}"),
                 most,
                 format!("its parent already has {most} running"),
-            )),
-            None => {
-                let own = self.agents.get(&spec.agent).and_then(|agent| agent.max_running);
-                needs.extend(own.map(|own| {
-                    Need::new(
-                        format!("agent {}", spec.agent),
-                        own.get(),
-                        format!("`{}` is at its max_running of {own}", spec.agent),
-                    )
-                }));
-                needs.push(Need::new(
-                    "host".to_owned(),
-                    most,
-                    format!("this host is at its max_running of {most}"),
-                ));
-            }
-        }
+            ),
+            None => Need::new("host".to_owned(), most, format!("this host is at its max_running of {most}")),
+        });
         Ok(needs)
     }
 }

@@ -1,13 +1,13 @@
 //! Closes cycles whose runner died. Nothing is run again, since agents have side effects.
 
-use spine_core::{CycleId, Reason, Result, Status, fold::Record};
+use spine_core::{CycleId, Reason, Result, Sandbox, Status, fold::Record};
 
 use crate::{
     Host, detached,
     dispatch::TASK_FILE,
     process::STOP_TIME,
     recorder::Recorder,
-    run_folder::{RunFolder, Taken, await_keepers},
+    run_folder::{RunFolder, Taken, await_keeper},
     stop::Stop,
     workspace::Workspace,
 };
@@ -62,6 +62,23 @@ impl Host {
         }
     }
 
+    /// Lists what a lost cycle changed, and in a worktree commits it, as its runner would have.
+    fn salvage(&self, folder: &RunFolder, recorder: &mut Recorder<'_>) -> Result<()> {
+        let Some(mut workspace) = Workspace::reopen(&folder.path)? else { return Ok(()) };
+        let (spec, mut changed) = (&recorder.record.queued.spec, workspace.changes()?);
+        if spec.settings.sandbox == Sandbox::ReadOnly && recorder.record.work.approvals.allowed == 0 {
+            return Ok(());
+        }
+        let commit = spec
+            .worktree
+            .as_ref()
+            .map(|_| workspace.commit(&self.commit_message(&recorder.record)))
+            .transpose();
+        changed.changes.commits.extend(commit.clone().ok().flatten().flatten());
+        recorder.record(changed);
+        commit.map(drop)
+    }
+
     fn close_lost(&self, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
         // Read under the lock: the runner may have finished just before it let go.
         let record = self.record(id)?;
@@ -71,12 +88,9 @@ impl Host {
         let mut recorder = Recorder::taking_over(&self.timeline, record);
         recorder.usage_complete = false;
         if let Some(folder) = folder {
-            await_keepers(&folder.keeper_lock(), STOP_TIME);
-            match Workspace::reopen(&folder.path)
-                .and_then(|found| found.map(|mut workspace| workspace.changes()).transpose())
-            {
-                Ok(changes) => changes.into_iter().for_each(|changes| recorder.record(changes)),
-                Err(error) => recorder.warn(format!("its changes could not be listed: {}", error.message)),
+            await_keeper(&folder.keeper_lock(), STOP_TIME);
+            if let Err(error) = self.salvage(folder, &mut recorder) {
+                recorder.warn(format!("its changes could not be listed or committed: {}", error.message));
             }
         }
         let lost = Reason::RunnerLost.because(

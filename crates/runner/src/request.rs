@@ -65,7 +65,9 @@ impl Host {
         links.project = links.project.map_or_else(|| workspace::root_of(&cwd), Ok).map(Some)?;
         let mut worktree = None;
         if request.worktree {
-            (worktree, cwd) = self.plan_worktree(id, &cwd).map(|(worktree, cwd)| (Some(worktree), cwd))?;
+            (worktree, cwd) = self
+                .plan_worktree(id, &cwd, links.project.as_deref())
+                .map(|(worktree, cwd)| (Some(worktree), cwd))?;
         }
         let usual_approvals = match agent.driver {
             // It asks about every command, and no answer can widen the sandbox around it.

@@ -71,7 +71,7 @@ impl RunFolder {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 
-    /// Keepers hold this while any of the cycle's processes live, and list in it those they could not stop.
+    /// The keeper holds this while any of the cycle's processes live, and lists in it those it could not stop.
     pub fn keeper_lock(&self) -> PathBuf {
         self.path.join("keeper.lock")
     }
@@ -82,8 +82,8 @@ impl RunFolder {
     }
 }
 
-/// Waits for the keepers that hold `lock` to end. False if they have not within `patience`.
-pub fn await_keepers(lock: &Path, patience: Duration) -> bool {
+/// Waits for the keeper that holds `lock` to end. False if it has not within `patience`.
+pub fn await_keeper(lock: &Path, patience: Duration) -> bool {
     let Ok(file) = File::open(lock) else { return true };
     let started = Instant::now();
     while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {

@@ -48,7 +48,7 @@ impl Host {
             ..Links::default()
         };
         let mut task =
-            self.resolve_as(id, Request { worktree: false, ..overlay(spec, changes) }, links, by)?;
+            self.resolve_as(id, Request { worktree: false, ..overlay(spec, changes)? }, links, by)?;
         task.queued.spec.worktree.clone_from(&spec.worktree);
         Ok(task)
     }
@@ -57,7 +57,7 @@ impl Host {
     pub fn retry(&self, of: CycleId, changes: Request, by: &str) -> Result<Task> {
         let old = self.finished_record(of)?;
         let mut spec = old.queued.spec;
-        if [&spec.prompt].into_iter().chain(&spec.checks).any(|text| text.contains(REDACTED)) {
+        if spec.prompt.contains(REDACTED) {
             return Err(Error::new(format!(
                 "the task of cycle {} had a secret in it, which was not stored",
                 of.short()
@@ -66,7 +66,7 @@ impl Host {
         }
         let changes = Request { prompt: spec.prompt.clone(), ..changes };
         if let Some(earlier) = old.queued.links.continues {
-            let mut task = self.continuation(earlier, overlay_keeping_place(&spec, changes), by)?;
+            let mut task = self.continuation(earlier, overlay_keeping_place(&spec, changes)?, by)?;
             task.queued.links.retries = Some(of);
             return Ok(task);
         }
@@ -81,7 +81,7 @@ impl Host {
         }
         self.resolve_as(
             new_id(),
-            overlay(&spec, changes),
+            overlay(&spec, changes)?,
             Links { retries: Some(of), ..Links::default() },
             by,
         )
@@ -107,18 +107,28 @@ impl Host {
     }
 }
 
-fn overlay_keeping_place(spec: &CycleSpec, changes: Request) -> Request {
-    Request { cwd: changes.cwd.clone(), worktree: changes.worktree, ..overlay(spec, changes) }
+fn overlay_keeping_place(spec: &CycleSpec, changes: Request) -> Result<Request> {
+    Ok(Request { cwd: changes.cwd.clone(), worktree: changes.worktree, ..overlay(spec, changes)? })
 }
 
 /// `changes`, with what it leaves out taken from `spec`.
-fn overlay(spec: &CycleSpec, changes: Request) -> Request {
+fn overlay(spec: &CycleSpec, changes: Request) -> Result<Request> {
+    // A check that looks for the mark in a secret's place could pass where the real one fails.
+    let lost_check = changes.checks.is_empty() && spec.checks.iter().any(|check| check.contains(REDACTED));
+    let lost_param = changes.params.is_empty()
+        && spec.params.iter().any(|param| param.value.to_string().contains(REDACTED));
+    if lost_check || lost_param {
+        return Err(Error::new(
+            "a check or parameter of that cycle had a secret in it, which was not stored",
+        )
+        .hint("Give them again, with --check or --param."));
+    }
     let CycleSpec { settings: old, .. } = spec.clone();
     let sandbox = changes.sandbox.unwrap_or(old.sandbox);
     let same_agent = changes.agent.as_ref().is_none_or(|agent| *agent == spec.agent);
     // Full access had the network without asking, and that must not carry into a sandbox.
     let network = old.network && old.sandbox.confines();
-    Request {
+    Ok(Request {
         agent: changes.agent.or(Some(spec.agent.clone())),
         cwd: changes.cwd.or(Some(old.cwd)),
         model: changes.model.or(old.model),
@@ -143,5 +153,5 @@ fn overlay(spec: &CycleSpec, changes: Request) -> Request {
         commit: changes.commit || spec.commit,
         worktree: changes.worktree || spec.worktree.is_some(),
         ..changes
-    }
+    })
 }

@@ -77,6 +77,10 @@ impl<'a, 'r> Session<'a, 'r> {
         self.drive(|driver, steps| driver.open(steps))?;
         loop {
             self.listen()?;
+            // While it was being stopped, it may have ended its turn as if all were well.
+            if self.process.lost_its_keeper() {
+                return Err(self.exited().into());
+            }
             if self.done == Some(Ok(())) && !self.closed {
                 // Words that were sent while it worked still get their turn.
                 watch.read_control(self.recorder, true)?;

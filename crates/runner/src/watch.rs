@@ -64,7 +64,7 @@ impl<'a> Watch<'a> {
     pub fn start(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
         self.read_control(recorder, false)?;
         self.started = Some(Instant::now());
-        self.family = recorder.record.queued.links.parent.and(self.started);
+        self.family = recorder.record.queued.links.owner().and(self.started);
         self.check(recorder)
     }
 

@@ -27,15 +27,24 @@ pub struct WorktreeState {
 
 impl Host {
     /// Where a cycle asked to run in `cwd` gets its worktree, and the folder in it that stands for `cwd`.
-    pub(crate) fn plan_worktree(&self, id: CycleId, cwd: &Path) -> Result<(Worktree, PathBuf)> {
+    pub(crate) fn plan_worktree(
+        &self,
+        id: CycleId,
+        cwd: &Path,
+        project: Option<&Path>,
+    ) -> Result<(Worktree, PathBuf)> {
         let repository = Repository::required(cwd, "--worktree")?;
-        if repository.head.is_none() {
-            return Err(Error::new("--worktree needs a commit to branch from").hint("Make a first commit."));
-        }
+        let base = repository.head.ok_or_else(|| {
+            Error::new("--worktree needs a commit to branch from").hint("Make a first commit.")
+        })?;
         let path = self.home.worktrees().join(id.to_string());
         let inside: PathBuf =
             path.join(cwd.strip_prefix(&repository.top).unwrap_or(Path::new(""))).components().collect();
-        Ok((Worktree { repository: repository.top, path, branch: format!("spine/{}", id.short()) }, inside))
+        // Another cycle's worktree may be gone by the time this one is merged.
+        let lasting = project
+            .filter(|_| repository.top.starts_with(self.home.worktrees()))
+            .map_or(repository.top, Path::to_owned);
+        Ok((Worktree { repository: lasting, path, branch: format!("spine/{}", id.short()), base }, inside))
     }
 
     /// Creates the worktree, or brings back one that was removed.
@@ -45,8 +54,11 @@ impl Host {
             let (git, path) = (Git::in_folder(&worktree.repository), worktree.path.to_string_lossy());
             let exists =
                 git.succeeds(&["show-ref", "-q", "--verify", &format!("refs/heads/{}", worktree.branch)])?;
-            let place =
-                if exists { vec![&*path, &worktree.branch] } else { vec!["-b", &worktree.branch, &path] };
+            let place = if exists {
+                vec![&*path, &worktree.branch]
+            } else {
+                vec!["-b", &worktree.branch, &path, &worktree.base]
+            };
             git.text(&[&["worktree", "add", "-q", "--force"][..], &place].concat())?;
         }
         fs::create_dir_all(cwd).context(format_args!("cannot create {}", cwd.display()))
@@ -61,7 +73,7 @@ impl Host {
         let others = RunFolder::all(&self.home).into_iter().filter(|id| Some(*id) != asking);
         if others
             .filter_map(|id| self.record(id).ok())
-            .any(|record| record.queued.spec.worktree.as_ref() == Some(worktree))
+            .any(|record| record.queued.spec.settings.cwd.starts_with(&worktree.path))
         {
             return Ok(Some("a cycle is using it"));
         }

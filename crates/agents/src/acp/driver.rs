@@ -4,14 +4,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs,
-    path::PathBuf,
     time::Instant,
 };
 
 use serde_json::{Value, json};
 use spine_core::{
-    Context, Error, Failure, Reason, Result,
+    Error, Failure, Reason, Result,
     kinds::{
         AgentConfigured, ApprovalRequested, Extent, LlmReported, TurnCompleted, TurnStarted, TurnStatus,
     },
@@ -20,7 +18,9 @@ use spine_core::{
 
 use super::{
     decoder::{Decoder, content},
-    messages, usage,
+    messages,
+    state::StateFolders,
+    usage,
 };
 use crate::{
     Agent, Confined, Driver, Job, Launch, Shield, Step, Steps,
@@ -67,15 +67,18 @@ impl Acp {
         let mut enforcer = format!("{} around the whole agent", bubblewrap::ENFORCER);
         if settings.sandbox.confines() {
             refuse_the_impossible(&agent, &job)?;
-            let state = agent.state_dirs();
-            for folder in &state {
-                fs::create_dir_all(folder).context(format_args!("cannot create {}", folder.display()))?;
-                enforcer += &format!(", which may also write to {}", folder.display());
+            let state = StateFolders::prepare(&agent)?;
+            let writable: Vec<_> = state.writable.iter().map(|path| path.to_string_lossy()).collect();
+            if !writable.is_empty() {
+                enforcer += &format!(", which may also write to {}", writable.join(", "));
             }
-            // Settings name programs, which a later run might start with no sandbox.
-            let read_only: Vec<PathBuf> = state.iter().map(|folder| folder.join("settings.json")).collect();
-            let walls =
-                Walls { sandbox: settings.sandbox, network: true, state: &state, read_only: &read_only };
+            let walls = Walls {
+                sandbox: settings.sandbox,
+                network: true,
+                state: &state.writable,
+                read_only: &state.read_only,
+                screened: &state.screened,
+            };
             (launch, probe) =
                 (bubblewrap::wrap(launch, &job, &walls)?, bubblewrap::wrap(probe, &job, &walls)?);
         }

@@ -3,6 +3,7 @@
 mod decoder;
 mod driver;
 mod messages;
+mod state;
 mod usage;
 
 pub use driver::Acp;

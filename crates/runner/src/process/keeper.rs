@@ -1,8 +1,8 @@
 //! The keeper: a small parent that stops a command's whole tree when the command ends, when it is told to, or
 //! when its own parent dies.
 //!
-//! As a subreaper it inherits every orphan below it, so `setsid` and double forks escape nothing. Commands
-//! run under two keepers, one inside the other, so that either can be killed.
+//! As a subreaper it inherits every orphan below it, so `setsid` and double forks escape nothing. If the
+//! keeper is itself killed, its orphans fall to the runner, which stops them.
 
 use std::{
     ffi::OsString,
@@ -19,10 +19,9 @@ use signal_hook::{
 };
 
 use super::tree;
-use crate::host::own_program;
 
 /// The first argument that makes the `spine` program a keeper. Then come the id of its parent, the lock file,
-/// the number of keepers still to start, and the command.
+/// and the command.
 pub const ARGUMENT: &str = "__keeper";
 
 pub fn main(args: &[OsString]) -> ExitCode {
@@ -33,7 +32,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
 }
 
 fn keep(args: &[OsString]) -> io::Result<u8> {
-    let [parent, lock_path, inner, program, args @ ..] = args else {
+    let [parent, lock_path, program, args @ ..] = args else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?;
@@ -41,18 +40,13 @@ fn keep(args: &[OsString]) -> io::Result<u8> {
     setsid().ok();
     let mut lock = File::options().append(true).create(true).open(lock_path)?;
     lock.lock_shared()?;
-    tree::adopt_orphans_and_follow_parent()?;
+    tree::adopt_orphans()?;
+    tree::follow_parent()?;
     // The parent may have died before that took effect.
     if getppid().is_none_or(|pid| *parent != *pid.to_string()) {
         return Ok(128 + SIGTERM as u8);
     }
-    let mut command = if inner == "0" { Command::new(program) } else { Command::new(own_program()) };
-    if inner == "0" {
-        command.process_group(0);
-    } else {
-        command.arg(ARGUMENT).arg(std::process::id().to_string()).arg(lock_path).arg("0").arg(program);
-    }
-    let child = command.args(args).spawn();
+    let child = Command::new(program).args(args).process_group(0).spawn();
     let child = Pid::from_child(
         &child.map_err(|cause| io::Error::other(format!("cannot start {}: {cause}", program.display())))?,
     );

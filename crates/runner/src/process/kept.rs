@@ -19,8 +19,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use spine_agents::Launch;
 use spine_core::{Context, Result};
 
-use super::{STOP_TIME, keeper};
-use crate::{host::own_program, run_folder::await_keepers};
+use super::{keeper, tree};
+use crate::host::own_program;
 
 pub const MAX_LINE_BYTES: u64 = 64 << 20;
 /// How much is kept of a check's output, and of an agent's errors: the end.
@@ -56,6 +56,8 @@ impl fmt::Display for Ended {
 pub struct Kept {
     keeper: Child,
     lock: PathBuf,
+    /// Whether the orphans of a killed keeper have been stopped.
+    swept: bool,
     input: Option<Sender<Vec<u8>>>,
     heard: Receiver<Heard>,
     output: Arc<Mutex<VecDeque<u8>>>,
@@ -73,12 +75,9 @@ impl Kept {
     }
 
     fn start(launch: Launch, lock: &Path, talks: bool) -> io::Result<Self> {
-        let args = [
-            keeper::ARGUMENT.into(),
-            std::process::id().to_string(),
-            lock.to_string_lossy().into_owned(),
-            "1".into(),
-        ];
+        tree::adopt_orphans()?;
+        let args =
+            [keeper::ARGUMENT.into(), std::process::id().to_string(), lock.to_string_lossy().into_owned()];
         let mut command = launch.under(&own_program(), args).command();
         let (output_reader, output_writer) = io::pipe()?;
         if talks {
@@ -104,7 +103,7 @@ impl Kept {
             thread::spawn(move || lines.iter().try_for_each(|line| stdin.write_all(&line)));
             input
         });
-        Ok(Self { keeper, lock: lock.to_owned(), input, heard, output })
+        Ok(Self { keeper, lock: lock.to_owned(), swept: false, input, heard, output })
     }
 
     pub fn send(&self, message: &serde_json::Value) {
@@ -116,12 +115,26 @@ impl Kept {
         self.input = None;
     }
 
-    pub fn hear(&self, patience: Duration) -> Heard {
+    pub fn hear(&mut self, patience: Duration) -> Heard {
+        if !self.swept
+            && self
+                .keeper
+                .try_wait()
+                .is_ok_and(|status| status.is_some_and(|status| status.signal().is_some()))
+        {
+            // Its orphans hold the pipes open.
+            self.stop();
+        }
         match self.heard.recv_timeout(patience) {
             Ok(heard) => heard,
             Err(RecvTimeoutError::Timeout) => Heard::Nothing,
             Err(RecvTimeoutError::Disconnected) => Heard::Closed,
         }
+    }
+
+    /// Whether the keeper was killed, and the tree stopped for that reason.
+    pub fn lost_its_keeper(&self) -> bool {
+        self.swept
     }
 
     /// Has the keeper stop whatever is left, and waits until it has.
@@ -132,12 +145,16 @@ impl Kept {
             kill_process(Pid::from_child(&self.keeper), Signal::TERM).ok();
         }
         let status = self.keeper.wait().ok();
-        await_keepers(&self.lock, STOP_TIME);
-        let survivors = fs::read_to_string(&self.lock)
+        let mut survivors: Vec<String> = fs::read_to_string(&self.lock)
             .unwrap_or_default()
             .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(", ");
+            .map(str::to_owned)
+            .collect();
+        if status.is_some_and(|status| status.signal().is_some()) && !std::mem::replace(&mut self.swept, true)
+        {
+            survivors.extend(tree::stop_orphans().iter().map(Pid::to_string));
+        }
+        let survivors = survivors.join(", ");
         let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
         Ended {
             code: status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))),

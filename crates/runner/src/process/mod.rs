@@ -8,5 +8,5 @@ use std::time::Duration;
 
 pub(crate) use kept::{Heard, Kept, MAX_LINE_BYTES};
 
-/// Longer than two keepers in a row need to stop a tree.
-pub(crate) const STOP_TIME: Duration = Duration::from_secs(15);
+/// Longer than a keeper needs to stop a tree.
+pub(crate) const STOP_TIME: Duration = Duration::from_secs(10);

@@ -5,24 +5,34 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use platform::adopt_orphans_and_follow_parent;
+pub use platform::{adopt_orphans, follow_parent};
 use rustix::process::{Pid, Signal, WaitOptions, wait};
 
 const GRACE: Duration = Duration::from_secs(2);
 const FORCE: Duration = Duration::from_secs(3);
 
-/// Asks, then forces. Returns the processes that even that did not end, such as another user's.
+/// For a keeper. Returns the processes that even force did not end, such as another user's.
 pub fn stop(child: Pid) -> Vec<Pid> {
+    sweep(|| platform::is_empty(child, reap_all()), |signals| platform::signal_all(child, signals))
+}
+
+/// For a runner whose keeper was killed. Spine's own background processes are spared.
+pub fn stop_orphans() -> Vec<Pid> {
+    sweep(|| reap_all() || platform::signal_orphans(&[]).is_empty(), platform::signal_orphans)
+}
+
+/// Asks, then forces.
+fn sweep(is_empty: impl Fn() -> bool, signal: impl Fn(&[Signal]) -> Vec<Pid>) -> Vec<Pid> {
     let started = Instant::now();
     let mut asked = false;
-    while !platform::is_empty(child, reap_all()) {
+    while !is_empty() {
         let elapsed = started.elapsed();
         if !std::mem::replace(&mut asked, true) {
             // A stopped process handles no signal until it is continued.
-            platform::signal_all(child, &[Signal::TERM, Signal::CONT]);
+            signal(&[Signal::TERM, Signal::CONT]);
         } else if elapsed > GRACE {
             // Again on every round, for whatever was forked in between.
-            let left = platform::signal_all(child, &[Signal::KILL]);
+            let left = signal(&[Signal::KILL]);
             if elapsed > GRACE + FORCE {
                 return left;
             }
@@ -49,8 +59,13 @@ mod platform {
 
     use rustix::process::{self, Pid, PidfdFlags, Signal};
 
-    pub fn adopt_orphans_and_follow_parent() -> io::Result<()> {
-        process::set_child_subreaper(Some(process::getpid()))?;
+    use crate::detached;
+
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(process::set_child_subreaper(Some(process::getpid()))?)
+    }
+
+    pub fn follow_parent() -> io::Result<()> {
         Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
     }
 
@@ -60,6 +75,17 @@ mod platform {
     }
 
     pub fn signal_all(_child: Pid, signals: &[Signal]) -> Vec<Pid> {
+        signal_descendants(signals, |_| false)
+    }
+
+    pub fn signal_orphans(signals: &[Signal]) -> Vec<Pid> {
+        signal_descendants(signals, |pid| {
+            let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            matches!(line.split('\0').nth(1), Some(detached::RUNNER | detached::COURIER))
+        })
+    }
+
+    fn signal_descendants(signals: &[Signal], spared: fn(Pid) -> bool) -> Vec<Pid> {
         let mut children: HashMap<Pid, Vec<(Pid, u64)>> = HashMap::new();
         let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
         for pid in names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?)) {
@@ -68,6 +94,7 @@ mod platform {
             }
         }
         let (mut found, mut queue) = (Vec::new(), children.remove(&process::getpid()).unwrap_or_default());
+        queue.retain(|(pid, _)| !spared(*pid));
         while let Some((pid, born)) = queue.pop() {
             queue.extend(children.remove(&pid).unwrap_or_default());
             // The descriptor is opened first and the birth checked after, so an id that a stranger has since
@@ -101,7 +128,15 @@ mod platform {
 
     use rustix::process::{self, Pid, Signal};
 
-    pub fn adopt_orphans_and_follow_parent() -> io::Result<()> {
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn signal_orphans(_signals: &[Signal]) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    pub fn follow_parent() -> io::Result<()> {
         let parent = process::getppid();
         let follow = move || {
             while process::getppid() == parent {
