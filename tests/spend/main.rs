@@ -1,0 +1,18 @@
+//! Drives the built program's importing, serving and reporting.
+#![allow(clippy::unwrap_used)]
+
+mod accounting;
+mod agents;
+mod budgets;
+mod cost;
+mod files;
+mod order;
+mod otlp;
+mod queries;
+mod records;
+#[allow(dead_code, reason = "the rig is shared with the other tests")]
+#[path = "../cli/rig.rs"]
+mod rig;
+mod samples;
+mod served;
+mod server;
