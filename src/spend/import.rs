@@ -39,8 +39,13 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
     let mut places: Vec<Place> =
         if args.paths.is_empty() { usual_places(host) } else { args.paths.iter().map(named).collect() };
     let interrupted = interrupt_flag()?;
-    let importer = Importer { timeline: &host.timeline, origin: origin(host), interrupted: &interrupted };
-    let summary = round(host, &importer, &places)?;
+    let importer = Importer {
+        timeline: &host.timeline,
+        ledger: &host.ledger,
+        origin: origin(host),
+        interrupted: &interrupted,
+    };
+    let summary = round(&importer, &places)?;
     let is_named = |file: &PathBuf| places.iter().any(|place| place.path == *file);
     let (strangers, others): (Vec<_>, Vec<_>) = summary.unknown_files.iter().partition(|file| is_named(file));
     let mut warned = HashSet::new();
@@ -78,7 +83,7 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
         // What is being watched may be moved away and come back.
         places =
             watched.iter().filter(|place| place.path.is_dir() || place.path.is_file()).cloned().collect();
-        let summary = round(host, &importer, &places)?;
+        let summary = round(&importer, &places)?;
         warn(&summary, &mut warned);
         match summary.new_events {
             0 => {}
@@ -93,7 +98,7 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
     Ok(Verdict::Good)
 }
 
-fn round(host: &Host, importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
+fn round(importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
     let style = ProgressStyle::with_template(
         "importing {bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
     );
@@ -102,10 +107,8 @@ fn round(host: &Host, importer: &Importer<'_>, places: &[Place]) -> Result<Summa
         bar.set_length(total);
         bar.set_position(done);
     });
-    // Counted now, so that the next report and the next cycle need not.
-    let counted = summary.and_then(|summary| host.ledger.catch_up(&host.timeline).map(|()| summary));
     bar.finish_and_clear();
-    counted
+    summary
 }
 
 /// Where Claude Code and Codex keep their logs, for this user and for each configured agent.

@@ -84,12 +84,12 @@ fn answers(steps: impl Iterator<Item = (String, String)>) -> (Vec<Row>, Spend, V
     let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
     let ledger = Ledger::new(folder.path(), Terms::default());
     let origin = Origin { host: "here".to_owned(), requested_by: "me".to_owned() };
-    let importer = Importer { timeline: &timeline, origin, interrupted: &AtomicBool::new(false) };
+    let importer =
+        Importer { timeline: &timeline, ledger: &ledger, origin, interrupted: &AtomicBool::new(false) };
     for (name, text) in steps {
         let path = folder.path().join(Path::new(&name));
         fs::write(&path, text).unwrap();
         assert_eq!(importer.import(&[Place { path, usual: false }], |_, _| ()).unwrap().problem_count, 0);
-        ledger.catch_up(&timeline).unwrap();
     }
     let by = vec![Grouping::Cycle, Grouping::Model, Grouping::Agent, Grouping::Day];
     let question = Question { by, since: None, until: None, zone: TimeZone::UTC, now: spine_timeline::now() };

@@ -8,6 +8,9 @@ use std::{
 
 use spine_core::{Context, Error, Result};
 
+/// On text of this size, higher levels take twice as long to save a few percent.
+const LEVEL: i32 = 1;
+
 pub struct Blobs {
     root: PathBuf,
 }
@@ -54,7 +57,7 @@ impl Blobs {
             File::open(&self.root)?.sync_all()?;
         }
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?)?;
+        file.write_all(&zstd::bulk::compress(bytes, LEVEL)?)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         File::open(folder)?.sync_all()

@@ -18,7 +18,7 @@ pub use query::Query;
 pub use redact::Redactor;
 pub use search::Hit;
 pub use spill::MAX_DATA_BYTES;
-use spine_core::{CycleId, Event, Fact, Result, Seq, Time, TraceId, receipt::ToolCounts};
+use spine_core::{Context, CycleId, Event, Fact, Result, Seq, Time, TraceId, receipt::ToolCounts};
 
 use crate::{
     blobs::Blobs,
@@ -106,7 +106,8 @@ impl Timeline {
         let mut data = std::mem::take(&mut fact.data);
         data.values_mut().for_each(|value| spill::flatten(value, MAX_DEPTH));
         self.redactor.clean(&mut data);
-        let text = spill::encode(data, &mut |bytes| self.blobs.put(bytes))?;
+        spill::spill(&mut data, &mut |bytes| self.blobs.put(bytes))?;
+        let text = serde_json::to_string(&data).context("cannot encode an event")?;
         Ok(Prepared { fact, text })
     }
 

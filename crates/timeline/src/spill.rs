@@ -1,6 +1,6 @@
 //! Keeps `data` small by moving its largest values to blobs, each leaving a preview.
 
-use std::{io, mem};
+use std::mem;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,16 +19,6 @@ struct Reference {
     bytes: usize,
 }
 
-/// The JSON to store. Most data is small, and is then walked only once.
-pub fn encode(mut data: Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<String> {
-    let text = serde_json::to_string(&data).context("cannot encode an event")?;
-    if text.len() <= MAX_DATA_BYTES && !data.contains_key(BLOBS_KEY) {
-        return Ok(text);
-    }
-    spill(&mut data, put)?;
-    serde_json::to_string(&data).context("cannot encode an event")
-}
-
 /// Turns whatever lies more than `depth` levels down into text.
 pub fn flatten(value: &mut Value, depth: usize) {
     match value {
@@ -39,12 +29,12 @@ pub fn flatten(value: &mut Value, depth: usize) {
     }
 }
 
-fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
+pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
     // Only the timeline may name blobs. An outsider's key of that name is kept under another.
     if let Some(posing) = data.shift_remove(BLOBS_KEY) {
         data.insert(format!("_{BLOBS_KEY}"), posing);
     }
-    if size(data) <= MAX_DATA_BYTES {
+    if data_size(data) <= MAX_DATA_BYTES {
         return Ok(());
     }
     let mut root = Value::Object(mem::take(data));
@@ -52,7 +42,7 @@ fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Resul
     while size(&root) + size(&json!({ BLOBS_KEY: references })) > MAX_DATA_BYTES {
         let mut path = largest(&root);
         // Moving more would gain nothing, or the references themselves would not fit: move the whole.
-        if size(&references) + path.len() > MAX_DATA_BYTES / 2
+        if size(&json!(references)) + path.len() > MAX_DATA_BYTES / 2
             || references.iter().any(|moved| moved.path == path)
         {
             path.clear();
@@ -116,27 +106,39 @@ fn preview(value: &Value, mut room: usize) -> Value {
         }
         Value::Array(items) => items.iter().take_while(|item| fits(size(item))).cloned().collect(),
         Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, field)| fits(size(key) + size(field)));
+            let kept = fields.iter().filter(|(key, field)| fits(text_size(key) + size(field)));
             kept.map(|(key, field)| (key.clone(), field.clone())).collect()
         }
         other => other.clone(),
     }
 }
 
-/// Bytes as JSON.
-fn size(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
+/// Bytes as JSON, found without encoding.
+fn size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text_size(text),
+        Value::Array(items) => 1 + items.iter().map(|item| size(item) + 1).sum::<usize>().max(1),
+        Value::Object(fields) => data_size(fields),
+        other => other.to_string().len(),
     }
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
+}
+
+fn data_size(data: &Data) -> usize {
+    1 + data.iter().map(|(key, field)| text_size(key) + size(field) + 2).sum::<usize>().max(1)
+}
+
+fn text_size(text: &str) -> usize {
+    // No branches, and sums that fit a narrow type, so that this is vectorised.
+    let escapes = |byte: &u8| {
+        let (control, short) = (*byte < 0x20, (8..=13).contains(byte) & (*byte != 11));
+        u16::from(control | (*byte == b'"') | (*byte == b'\\')) + 4 * u16::from(control & !short)
+    };
+    2 + text.len()
+        + text
+            .as_bytes()
+            .chunks(4096)
+            .map(|chunk| usize::from(chunk.iter().map(escapes).sum::<u16>()))
+            .sum::<usize>()
 }
 
 #[cfg(test)]
@@ -174,7 +176,7 @@ mod tests {
     }
 
     fn values() -> impl Strategy<Value = Value> {
-        let text = ("[a\"é\u{1}😀]{1,3}", prop_oneof![0..10usize, 0..1500usize]);
+        let text = ("[a\"é\u{1}\n\u{b}😀]{1,3}", prop_oneof![0..10usize, 0..1500usize]);
         let leaf = prop_oneof![
             text.prop_map(|(text, times)| json!(text.repeat(times))),
             any::<i32>().prop_map(Value::from)
@@ -195,7 +197,8 @@ mod tests {
         fn any_data_fits_and_comes_back_whole(fields in collection::btree_map("[a-z]{1,4}", values(), 0..20)) {
             let data: Data = fields.into_iter().collect();
             let (stored, restored) = spilled(&data);
-            prop_assert!(size(&stored) <= MAX_DATA_BYTES, "{} bytes", size(&stored));
+            prop_assert_eq!(data_size(&data), serde_json::to_vec(&data).unwrap().len());
+            prop_assert!(data_size(&stored) <= MAX_DATA_BYTES, "{} bytes", data_size(&stored));
             prop_assert_eq!(restored, data);
         }
     }

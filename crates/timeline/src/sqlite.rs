@@ -38,10 +38,10 @@ CREATE TRIGGER events_append_only BEFORE UPDATE ON events
 BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 ";
 
-/// A repeat is filtered out first, since `OR IGNORE` would use up a `seq` and write to the disk.
-const INSERT: &str = "
-INSERT INTO events (id, at, kind, trace_id, span_id, parent_id, data)
-SELECT ?1, ?2, ?3, ?4, ?5, ?6, jsonb(?7) WHERE NOT EXISTS (SELECT 1 FROM events WHERE id = ?1)";
+/// A repeat is looked for first. `OR IGNORE` would use up a `seq` and write to the disk, and `INSERT … SELECT`
+/// would copy every page that it touches to a statement journal.
+const EXISTS: &str = "SELECT 1 FROM events WHERE id = ?";
+const INSERT: &str = "INSERT INTO events (id, at, kind, trace_id, span_id, parent_id, data) VALUES (?, ?, ?, ?, ?, ?, jsonb(?))";
 
 const CYCLES: &str = "
 SELECT trace_id FROM events INDEXED BY events_cycles WHERE kind = 'cycle.queued' ORDER BY at DESC LIMIT ?1";
@@ -195,9 +195,14 @@ impl Store for Sqlite {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let mut seqs = Vec::with_capacity(facts.len());
-            let mut insert = transaction.prepare_cached(INSERT)?;
+            let (mut stored, mut insert) =
+                (transaction.prepare_cached(EXISTS)?, transaction.prepare_cached(INSERT)?);
             for Prepared { fact, text } in facts {
-                let inserted = insert.execute(params![
+                if stored.exists([fact.id.0])? {
+                    seqs.push(None);
+                    continue;
+                }
+                insert.execute(params![
                     fact.id.0,
                     fact.at.micros(),
                     fact.kind,
@@ -206,9 +211,9 @@ impl Store for Sqlite {
                     fact.parent_id.map(|id| id.0),
                     text,
                 ])?;
-                seqs.push((inserted == 1).then(|| Seq(transaction.last_insert_rowid())));
+                seqs.push(Some(Seq(transaction.last_insert_rowid())));
             }
-            drop(insert);
+            drop((stored, insert));
             transaction.commit()?;
             Ok(seqs)
         })

@@ -26,6 +26,7 @@ use spine_core::{
     Result,
     kinds::{LlmReported, SessionImported},
 };
+use spine_ledger::Ledger;
 use spine_timeline::{Prepared, Timeline};
 pub use walk::Place;
 
@@ -91,6 +92,8 @@ enum News {
 
 pub struct Importer<'a> {
     pub timeline: &'a Timeline,
+    /// Caught up after each commit, while the readers go on.
+    pub ledger: &'a Ledger,
     pub origin: Origin,
     /// Once set, the import keeps what it has read, and ends.
     pub interrupted: &'a AtomicBool,
@@ -120,7 +123,7 @@ impl Importer<'_> {
         let total = jobs.iter().map(|(found, _)| found.stamp.size).sum();
         let readers =
             thread::available_parallelism().map_or(1, NonZero::get).min(MAX_READERS).min(jobs.len());
-        let (jobs, (sender, news)) = (Mutex::new(jobs.into_iter()), mpsc::sync_channel(16));
+        let (jobs, (sender, news)) = (Mutex::new(jobs.into_iter()), mpsc::sync_channel(48));
         thread::scope(|scope| {
             for sender in vec![sender; readers] {
                 let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -186,7 +189,7 @@ impl Importer<'_> {
         }
         self.timeline.derived(|derived| derived.set_bookmarks(bookmarks))?;
         bookmarks.clear();
-        Ok(())
+        self.ledger.catch_up(self.timeline)
     }
 }
 

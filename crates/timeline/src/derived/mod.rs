@@ -120,7 +120,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     connection.set_prepared_statement_cache_capacity(32);
     // A lost commit is only worked out again, so none is synced.
     connection.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8388608",
+        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608",
     )?;
     let version =
         |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get(0));
@@ -200,7 +200,7 @@ impl Derived<'_> {
 
     /// Lets a long piece of work use more memory.
     pub fn widen_cache(&self) -> Result<(), Fault> {
-        Ok(self.connection.execute_batch("PRAGMA cache_size = -16000")?)
+        Ok(self.connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000")?)
     }
 
     pub(crate) fn connection(&self) -> &Connection {

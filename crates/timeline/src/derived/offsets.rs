@@ -28,6 +28,7 @@ impl Derived<'_> {
 
     /// Call this only once the events before each bookmark are committed.
     pub fn set_bookmarks(&self, bookmarks: &[(PathBuf, String)]) -> Result<(), Fault> {
+        self.widen_cache()?;
         self.writing(|| {
             for (path, bookmark) in bookmarks {
                 self.execute(

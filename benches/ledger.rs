@@ -1,3 +1,0 @@
-//! Import, report and ingest speed, beside their peers.
-
-fn main() {}
