@@ -65,24 +65,32 @@ pub fn follow(host: &Host, args: &FollowArgs, json: bool) -> Result<()> {
         }
     };
     let (mut follower, terminal, raw) = (host.timeline.follow(query), Term::stdout(), args.raw || json);
+    let show = |event: &Event| {
+        let reading = Reading::of(event);
+        let wanted = if args.errors { reading.is_error() } else { raw || reading.tone != Tone::Quiet };
+        if wanted && raw {
+            output::json_line(event)
+        } else if wanted {
+            let owner = if cycle.is_some() { String::new() } else { format!(" {}", owner(event)) };
+            let line = format!("{DIM}{}{owner}{DIM:#} {}", local(event.at, "%H:%M:%S"), step(&reading));
+            output::line(&fit(&line, &terminal))
+        } else {
+            Ok(())
+        }
+    };
+    if let Some(id) = cycle
+        && !host.is_dispatched(id)?
+    {
+        // An imported session has no runner to wait for, and its files were committed in no special order.
+        let mut events = host.timeline.read(&Query::cycle(id))?;
+        events.sort_by_key(|event| event.at);
+        return events.iter().try_for_each(show);
+    }
     while !output::closed() {
         let page = follower.next_page(Duration::from_millis(500))?;
-        for event in &page {
-            let reading = Reading::of(event);
-            let wanted = if args.errors { reading.is_error() } else { raw || reading.tone != Tone::Quiet };
-            if wanted && raw {
-                output::json_line(event)?;
-            } else if wanted {
-                let owner = if cycle.is_some() { String::new() } else { format!(" {}", owner(event)) };
-                output::line(&fit(
-                    &format!("{DIM}{}{owner}{DIM:#} {}", local(event.at, "%H:%M:%S"), step(&reading)),
-                    &terminal,
-                ))?;
-            }
-        }
+        page.iter().try_for_each(show)?;
         match cycle {
             Some(_) if page.iter().any(|event| event.kind == CycleFinished::KIND) => break,
-            Some(id) if page.is_empty() && !host.is_dispatched(id)? => break,
             // A runner that has died sends no last event until somebody notices.
             Some(id) if page.is_empty() => host.close_if_lost(id)?,
             None if page.is_empty() => host.recover()?,

@@ -43,6 +43,7 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
         timeline: &host.timeline,
         ledger: &host.ledger,
         origin: origin(host),
+        is_under_way: &|id| host.is_under_way_here(id),
         interrupted: &interrupted,
     };
     let summary = round(&importer, &places)?;

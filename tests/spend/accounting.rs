@@ -51,6 +51,8 @@ fn a_message_in_a_parent_a_subagent_and_a_resumed_copy_is_one_call() {
     );
     rig.import("s.jsonl", &[user("s", 1, json!("go")), assistant("s", 2, 1, 100)]);
     assert_eq!(rig.counts(), [3, 30, 121]);
+    let story = rig.spine(&["follow", "s"]).exits(0).stdout;
+    assert!(story.find(" go").unwrap() < story.find("helper: reply 2").unwrap(), "{story}");
     like(
         &rig.json(&["list"]),
         json!([{"session_id": "later", "usage": {"output": 1}}, {"session_id": "s", "prompt": "go", "usage": {"output": 120}}]),

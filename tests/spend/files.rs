@@ -4,6 +4,7 @@ use std::{fs, io::Write};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use spine_rehearsal::Step;
 
 use crate::{
     records::{assistant, at, codex, lines, operation, rollout, span, traces, user, with},
@@ -224,4 +225,17 @@ fn an_export_comes_back_whole_and_lets_nobody_in() {
     rig.json(&["import", "full"]);
     assert_eq!(state(), before);
     has(&rig.spine(&["import", "previews"]).exits(0).stderr, &["only previews", "--full"]);
+}
+
+#[test]
+fn a_file_cannot_control_a_running_cycle() {
+    let rig = Rig::new();
+    rig.model.script([Step::shell("touch started; until [ -e go ]; do sleep 0.1; done")]);
+    let running = rig.start(&[]);
+    rig.await_file("repo/started");
+    let trace = rig.json(&["show"])["trace_id"].take();
+    let cancel = json!({"id": "1".repeat(32), "at": at(0), "kind": "control.cancel", "trace_id": trace, "data": {"by": "a file"}});
+    like(&rig.import("a.jsonl", &[cancel]), json!({"files": {"spine": 1}, "new_events": 0}));
+    rig.write("repo/go", "");
+    assert_eq!(running.finish().receipt()["status"], "completed");
 }

@@ -84,8 +84,13 @@ fn answers(steps: impl Iterator<Item = (String, String)>) -> (Vec<Row>, Spend, V
     let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
     let ledger = Ledger::new(folder.path(), Terms::default());
     let origin = Origin { host: "here".to_owned(), requested_by: "me".to_owned() };
-    let importer =
-        Importer { timeline: &timeline, ledger: &ledger, origin, interrupted: &AtomicBool::new(false) };
+    let importer = Importer {
+        timeline: &timeline,
+        ledger: &ledger,
+        is_under_way: &|_| false,
+        origin,
+        interrupted: &AtomicBool::new(false),
+    };
     for (name, text) in steps {
         let path = folder.path().join(Path::new(&name));
         fs::write(&path, text).unwrap();

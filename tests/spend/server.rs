@@ -68,7 +68,12 @@ fn control_kinds_and_mistakes_are_refused_and_store_nothing() {
     let served = Served::start(&rig);
     let reserved = [
         "control.cancel",
+        "control.steer",
+        "control.delegate",
         "control.new",
+        "cycle.child",
+        "cycle.failure",
+        "hook.attempted",
         "cycle.queued",
         "cycle.finished",
         "token.issued",

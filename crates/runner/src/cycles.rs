@@ -130,6 +130,11 @@ impl Host {
         Ok(!self.timeline.read(&Query::cycle(id).kinds(&[CycleQueued::KIND]))?.is_empty())
     }
 
+    /// Whether a runner on this host has it, queued or running.
+    pub fn is_under_way_here(&self, id: CycleId) -> bool {
+        self.home.runs().join(id.to_string()).exists()
+    }
+
     /// What `list` shows, newest first.
     pub fn listed(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
         self.ledger.listed(&self.timeline, limit)
@@ -137,7 +142,7 @@ impl Host {
 
     /// Receipts, newest first.
     pub fn list(&self, limit: Option<usize>) -> Result<Vec<Receipt>> {
-        self.listed(limit)?.into_iter().map(|id| self.receipt(id)).collect()
+        self.listed(limit)?.into_iter().map(|id| self.full_receipt(id)).collect()
     }
 
     /// What the cycle changed, with the patch. `None` until its agent has stopped.

@@ -190,11 +190,10 @@ impl Reader<'_> {
     }
 
     fn hand_on(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
-        let prepared = self
-            .decoded
-            .take(&self.importer.origin)
-            .map(|fact| self.importer.timeline.prepare(fact))
-            .collect();
+        let (importer, exported) = (self.importer, matches!(self.format, Some(Format::Export)));
+        let facts = self.decoded.take(&importer.origin);
+        let facts = facts.filter(|fact| !exported || !fact.cycle().is_some_and(importer.is_under_way));
+        let prepared = facts.map(|fact| importer.timeline.prepare(fact)).collect();
         let events = match prepared {
             Ok(events) => events,
             Err(error) => return self.send(News::Failed(error)).and(Err(Halt::Ended)),

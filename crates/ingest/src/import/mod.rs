@@ -23,7 +23,7 @@ use std::{
 
 use serde::Serialize;
 use spine_core::{
-    Result,
+    CycleId, Result,
     kinds::{LlmReported, SessionImported},
 };
 use spine_ledger::Ledger;
@@ -95,6 +95,8 @@ pub struct Importer<'a> {
     /// Caught up after each commit, while the readers go on.
     pub ledger: &'a Ledger,
     pub origin: Origin,
+    /// An export's events are left out for such a cycle, or a file could answer its approvals.
+    pub is_under_way: &'a (dyn Fn(CycleId) -> bool + Sync),
     /// Once set, the import keeps what it has read, and ends.
     pub interrupted: &'a AtomicBool,
 }
