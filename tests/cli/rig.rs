@@ -66,7 +66,7 @@ impl Rig {
             "[user]\nname = Test\nemail = test@localhost\n[init]\ndefaultBranch = main\n",
         );
         rig.write("repo/README.md", "one\ntwo\n");
-        fs::create_dir(rig.path("bin")).unwrap();
+        ["bin", "tmp"].into_iter().for_each(|folder| fs::create_dir(rig.path(folder)).unwrap());
         rig.write("home/.gemini/settings.json", GEMINI_SETTINGS);
         // First on PATH, so that no copy of this machine's own is ever found.
         for package in PACKAGES {
@@ -116,6 +116,8 @@ impl Rig {
             .env("USER", "tester")
             .env("TZ", "UTC");
         command.envs(claude_env(self.model.url())).envs(gemini_env(self.model.url()));
+        // Its usual one is shared by everything that runs as this user.
+        command.env("CLAUDE_CODE_TMPDIR", self.path("tmp"));
         command.env("PATH", format!("{}:/usr/bin:/bin", self.text_path("bin")));
         command
     }
