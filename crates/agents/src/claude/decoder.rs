@@ -97,12 +97,12 @@ fn blocks(line: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// A tool's name in Spine's words, and its call on one line.
-fn describe(name: &str, input: &Value) -> (String, String) {
+pub(crate) fn describe(name: &str, input: &Value) -> (String, String) {
     let keys = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
     let summary = keys.into_iter().find_map(|key| field(&input[key])).unwrap_or_else(|| input.to_string());
     let name = match name {
         "Bash" => "shell".to_owned(),
-        "Edit" | "Write" | "NotebookEdit" => "edit".to_owned(),
+        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => "edit".to_owned(),
         name => {
             name.strip_prefix("mcp__").map_or_else(|| name.to_owned(), |name| name.replacen("__", ".", 1))
         }

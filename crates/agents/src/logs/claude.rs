@@ -10,7 +10,6 @@ use spine_core::{
         Level, LlmReported, MessageReceived, MessageSent, Purpose, SessionImported, ToolCompleted,
         ToolStarted, ToolStatus,
     },
-    text::one_line,
 };
 
 use super::{Entry, Unread, short_hash, text_of};
@@ -230,16 +229,7 @@ fn decode(mut block: Value, from_model: bool, subagent: &Option<String>) -> Opti
 }
 
 fn tool_call(tool_use_id: String, name: &str, input: Value) -> ToolStarted {
-    let name = match name {
-        "Bash" => "shell".to_owned(),
-        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => "edit".to_owned(),
-        other => other.strip_prefix("mcp__").map_or(other.to_owned(), |tool| tool.replacen("__", ".", 1)),
-    };
-    let telling = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
-    let summary = match telling.into_iter().find_map(|key| input[key].as_str()) {
-        Some(text) => one_line(text, 300),
-        None => one_line(&input.to_string(), 300),
-    };
+    let (name, summary) = crate::claude::describe(name, &input);
     ToolStarted { tool_use_id, name, summary, input, ..ToolStarted::default() }
 }
 
