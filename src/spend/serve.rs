@@ -18,7 +18,7 @@ use spine_web::{Server, tokens};
 use super::args::ServeArgs;
 use crate::{
     commands::{interrupt_flag, person},
-    output,
+    config, output,
 };
 
 /// Derived data is caught up once nothing has been appended for this long.
@@ -52,7 +52,8 @@ pub fn serve(host: Host, args: &ServeArgs, json: bool) -> Result<()> {
             "other machines can reach this address, and tokens travel in the clear: put a TLS proxy in front of it",
         );
     }
-    let (keeper, stopped) = (Arc::clone(&host), Arc::clone(&stop));
+    // With connections of its own, so that no request waits for its reads.
+    let (keeper, stopped) = (config::open_at(host.home.clone())?, Arc::clone(&stop));
     thread::spawn(move || keep_up(&keeper, &stopped));
     server.run(&stop)
 }

@@ -10,7 +10,9 @@ mod sqlite;
 mod views;
 
 use std::{
+    panic,
     path::{Path, PathBuf},
+    thread,
     time::{Duration, SystemTime},
 };
 
@@ -30,6 +32,9 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// Anything nested deeper is stored as its JSON text, since readers give up at 128 levels.
 const MAX_DEPTH: usize = 100;
+
+/// From this many facts on, a second thread that prepares half of them saves more than it costs.
+const SHARED_BATCH: usize = 200;
 
 pub fn now() -> Time {
     SystemTime::now().into()
@@ -97,8 +102,20 @@ impl Timeline {
 
     /// Redacts the facts, moves large values to blobs, and commits them together. Gives each one's `seq`, or
     /// `None` where an event with its id was already there.
-    pub fn append(&self, facts: Vec<Fact>) -> Result<Vec<Option<Seq>>> {
-        self.commit(&facts.into_iter().map(|fact| self.prepare(fact)).collect::<Result<Vec<_>>>()?)
+    pub fn append(&self, mut facts: Vec<Fact>) -> Result<Vec<Option<Seq>>> {
+        let prepare =
+            |facts: Vec<Fact>| facts.into_iter().map(|fact| self.prepare(fact)).collect::<Result<Vec<_>>>();
+        if facts.len() < SHARED_BATCH {
+            return self.commit(&prepare(facts)?);
+        }
+        let later = facts.split_off(facts.len() / 2);
+        let (earlier, later) = thread::scope(|scope| {
+            let later = scope.spawn(|| prepare(later));
+            (prepare(facts), later.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        });
+        let mut prepared = earlier?;
+        prepared.extend(later?);
+        self.commit(&prepared)
     }
 
     /// The first half of [`Self::append`], for those who spread it over threads.

@@ -54,6 +54,9 @@ impl Redactor {
                 text = text.replace(secret, MARK).into();
             }
         }
+        if !may_hold_a_key(&text) {
+            return text;
+        }
         match self.pattern.get_or_init(|| Regex::new(&SHAPES.join("|")).ok()) {
             Some(pattern) if pattern.is_match(&text) => {
                 pattern.replace_all(&text, format!("${{1}}${{2}}${{4}}{MARK}${{3}}")).into_owned().into()
@@ -84,6 +87,11 @@ impl Redactor {
             _ => {}
         }
     }
+}
+
+/// Most strings are short names. Every shape is longer than this, but for a password in a URL.
+fn may_hold_a_key(text: &str) -> bool {
+    text.len() >= 20 || text.as_bytes().contains(&b'@')
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -117,6 +125,7 @@ mod tests {
                 format!("a\n-----BEGIN RSA PRIVATE KEY-----\n{filler}\n-----END RSA PRIVATE KEY-----\nb"),
                 "a\n[redacted]\nb",
             ),
+            ("a://b:pass@c".to_owned(), "a://b:[redacted]@c"),
             ("nul\0 😀".to_owned(), "nul␀ 😀"),
         ];
         for (text, expected) in cases {

@@ -11,7 +11,6 @@ mod walk;
 use std::{
     collections::BTreeMap,
     fmt,
-    num::NonZero,
     path::PathBuf,
     sync::{
         Mutex, PoisonError,
@@ -32,8 +31,8 @@ pub use walk::Place;
 
 use crate::Origin;
 
-/// More would only wait for the one that commits.
-const MAX_READERS: usize = 3;
+/// More than most machines need for the parsing, since a reader spends much of its time waiting for blobs to sync.
+const READERS: usize = 8;
 /// About this much goes into one transaction.
 const COMMIT_BYTES: usize = 8 << 20;
 /// The rest are only counted.
@@ -123,13 +122,15 @@ impl Importer<'_> {
         }
         self.timeline.expect_bulk()?;
         let total = jobs.iter().map(|(found, _)| found.stamp.size).sum();
-        let readers =
-            thread::available_parallelism().map_or(1, NonZero::get).min(MAX_READERS).min(jobs.len());
+        let readers = READERS.min(jobs.len());
         let (jobs, (sender, news)) = (Mutex::new(jobs.into_iter()), mpsc::sync_channel(48));
         thread::scope(|scope| {
             for sender in vec![sender; readers] {
                 let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
                 scope.spawn(move || {
+                    // Or the many readers would starve the one committer. Only Linux keeps this to the thread.
+                    #[cfg(target_os = "linux")]
+                    rustix::process::nice(10).ok();
                     while let Some((found, bookmark)) = next() {
                         if self.interrupted.load(Ordering::Relaxed)
                             || file::read(self, &found, bookmark, &sender).is_break()
