@@ -239,3 +239,17 @@ fn a_file_cannot_control_a_running_cycle() {
     rig.write("repo/go", "");
     assert_eq!(running.finish().receipt()["status"], "completed");
 }
+
+#[test]
+fn counts_may_be_saved_as_floats_or_text_and_a_lone_broken_request_is_located() {
+    let rig = Rig::new();
+    let usage = json!({"input_tokens": 12.0, "output_tokens": "3"});
+    rig.import("a.jsonl", &[with(assistant("s", 1, 1, 0), "message/usage", usage.clone())]);
+    rig.import(
+        "b.jsonl",
+        &[codex(1, "event_msg", json!({"type": "token_count", "info": {"total_token_usage": usage}}))],
+    );
+    assert_eq!(rig.counts(), [2, 24, 6]);
+    rig.write("repo/c.json", "{\n  \"resourceSpans\": [\n    {},\n  ]\n}\n");
+    has(&rig.spine(&["import", "c.json"]).stderr, &["c.json:4", "trailing comma"]);
+}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use spine_core::{
     DriverKind, Payload, Time, Tokens,
@@ -48,9 +48,13 @@ struct Message {
 
 #[derive(Deserialize)]
 struct Usage {
+    #[serde(default, deserialize_with = "count")]
     input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "count")]
     cache_read_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "count")]
     cache_creation_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "count")]
     output_tokens: Option<u64>,
     cache_creation: Option<CacheWrites>,
     service_tier: Option<String>,
@@ -59,8 +63,16 @@ struct Usage {
 
 #[derive(Default, Deserialize)]
 struct CacheWrites {
+    #[serde(default, deserialize_with = "count")]
     ephemeral_5m_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "count")]
     ephemeral_1h_input_tokens: Option<u64>,
+}
+
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let read =
+        |value| super::count(&value).ok_or_else(|| de::Error::custom("invalid value for a count of tokens"));
+    Option::<Value>::deserialize(deserializer)?.map(read).transpose()
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

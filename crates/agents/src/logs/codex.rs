@@ -315,7 +315,7 @@ fn time(record: &Value) -> Option<Time> {
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {
-    let count = |key: &str| usage[key].as_u64().unwrap_or(0);
+    let count = |key: &str| super::count(&usage[key]).unwrap_or(0);
     let tokens = Tokens {
         input: count("input_tokens"),
         cache_read: count("cached_input_tokens"),

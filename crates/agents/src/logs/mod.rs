@@ -48,6 +48,14 @@ fn text_of(content: serde_json::Value) -> String {
     }
 }
 
+/// A count of tokens, also as `12.0` or `"12"`, which is how some tools save a file that they have filtered.
+fn count(value: &serde_json::Value) -> Option<u64> {
+    let float = || value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+    value
+        .as_u64()
+        .or_else(|| float().filter(|float| *float >= 0.0 && float.fract() == 0.0).map(|float| float as u64))
+}
+
 fn short_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..16].to_owned()
 }

@@ -184,7 +184,16 @@ impl Reader<'_> {
     fn record(&mut self, record: &[u8]) -> Result<(), Flaw> {
         if self.format.is_none() {
             let name = self.found.path.file_name().unwrap_or_default().to_string_lossy();
-            self.format = Format::of(&json::parse(record)?, name.split('.').next().unwrap_or_default());
+            let is_request =
+                |key: &str| record.windows(key.len()).take(100).any(|bytes| bytes == key.as_bytes());
+            self.format = match json::parse(record) {
+                Ok(record) => Format::of(&record, name.split('.').next().unwrap_or_default()),
+                // A file of one broken request has no good line to be known by.
+                Err(_) if ["\"resourceSpans\"", "\"resourceLogs\""].into_iter().any(is_request) => {
+                    Some(Format::Otlp)
+                }
+                Err(cause) => return Err(cause.into()),
+            };
         }
         self.format.as_mut().map_or(Ok(()), |format| format.read(record, &mut self.decoded))
     }
