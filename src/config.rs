@@ -45,6 +45,11 @@ pub fn open() -> Result<Host> {
     Ok(host)
 }
 
+/// For stopping a cycle, which a typo in the config must not prevent.
+pub fn open_without_config() -> Result<Host> {
+    Host::open(home()?, BTreeMap::new(), Terms::default())
+}
+
 pub fn open_at(home: Home) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
     let host = Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })?;
@@ -117,7 +122,12 @@ impl Config {
                     Error::new(format!("line {line}: {message}"))
                         .hint("Write a list, in brackets: [\"one\", \"two\"].")
                 }
-                _ if message.contains("is not ") => Error::new(format!("line {line}: {message}")),
+                _ if message.contains("nonzero") => {
+                    Error::new(format!("line {line}: it must be a whole number of 1 or more"))
+                }
+                _ if message.contains("is not ") || message.starts_with("invalid type: string") => {
+                    Error::new(format!("line {line}: {message}"))
+                }
                 _ => Error::new(format!("line {line}: {message}"))
                     .hint("Correct that line. The file is TOML, in which text needs quotes."),
             }

@@ -63,7 +63,13 @@ pub fn decide(host: &Host, args: &DecideArgs, allow: bool, json: bool) -> Result
     ))
 }
 
-pub fn cancel(host: &Host, id: &str, json: bool) -> Result<()> {
+pub fn cancel(id: &str, json: bool) -> Result<()> {
+    let host = crate::config::open().or_else(|error| {
+        let host = crate::config::open_without_config()?;
+        host.cancel(host.find(id)?, &person())?;
+        // A receipt's dollars may depend on the config, so none is shown.
+        Err(error.hint("The cycle was cancelled all the same."))
+    })?;
     let id = host.find(id)?;
     host.cancel(id, &person())?;
     if !host.await_until(Host::tree_has_finished, id, Instant::now() + CANCEL_TIME)? {

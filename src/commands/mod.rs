@@ -32,7 +32,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Steer { id, text } => control::steer(&config::open()?, &id, &text, json).map(done),
         Command::Approve(args) => control::decide(&config::open()?, &args, true, json).map(done),
         Command::Deny(args) => control::decide(&config::open()?, &args, false, json).map(done),
-        Command::Cancel { id } => control::cancel(&config::open()?, &id, json).map(done),
+        Command::Cancel { id } => control::cancel(&id, json).map(done),
         Command::Worktrees { prune } => worktrees::list(&config::open()?, prune, json).map(done),
         Command::Mcp { home } => mcp(home.as_deref()).map(done),
         Command::Wire(WireCommand::Tap { command }) => tap::tap(&command),

@@ -150,6 +150,9 @@ fn some(complaints: impl Iterator<Item = String>, warned: &mut HashSet<String>) 
 }
 
 fn describe(summary: &Summary, places: &[Place]) -> String {
+    if summary.files.is_empty() && summary.new_events > 0 {
+        return format!("Imported {}, from files that could not be read to their end.", news(summary));
+    }
     if summary.files.is_empty() && !summary.interrupted {
         let places: String = places.iter().map(|place| format!("\n  {}", shown(&place.path))).collect();
         return format!("There is nothing to import in:{places}");

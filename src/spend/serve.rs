@@ -78,9 +78,10 @@ fn keep_up(host: &Host, stop: &AtomicBool) {
     };
     while !stop.load(Ordering::Relaxed) {
         thread::sleep(LULL);
-        let error = step().err();
+        // Queued cycles and undelivered receipts must not wait for somebody to run a command.
+        let error = step().and(host.recover()).err();
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-            output::warning(&format!("reports and search are not being kept up to date: {error}"));
+            output::warning(&format!("reports, search or the queue are not being kept up: {error}"));
         }
         last_error = error;
     }

@@ -13,6 +13,12 @@ use crate::{
 };
 
 pub fn token(host: &Host, args: TokenArgs, json: bool) -> Result<()> {
+    let meant =
+        args.new.name.as_deref().and_then(|name| spine_core::text::nearest(name, ["list", "new", "revoke"]));
+    if let Some(meant) = meant.filter(|_| args.command.is_none()) {
+        return Err(spine_core::Error::new(format!("did you mean `spine token {meant}`?"))
+            .hint("`spine token new NAME` makes a token of any name."));
+    }
     match args.command.unwrap_or(TokenCommand::New(args.new)) {
         TokenCommand::New(NewToken { name, scope }) => {
             let name = match name {

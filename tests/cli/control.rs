@@ -40,6 +40,18 @@ fn a_running_cycle_refuses_what_does_not_fit() {
 }
 
 #[test]
+fn a_config_typo_does_not_keep_a_cycle_running() {
+    let rig = Rig::new();
+    rig.model.script([Step::shell("touch started; sleep 600")]);
+    let id = rig.detach("task", &FULL);
+    rig.await_file("repo/started");
+    rig.write("spine/config.toml", "[cycles]\nmax_runing = 2");
+    rig.spine(&["cancel", &id]).refused(&["max_runing", "cancelled all the same"]);
+    rig.write("spine/config.toml", "");
+    like(&rig.wait(&id), json!({"status": "cancelled"}));
+}
+
+#[test]
 fn rival_answers_have_one_winner() {
     let rig = Rig::new();
     rig.model.script([escalated("touch a.txt")]);

@@ -52,6 +52,68 @@ fn the_rate_is_given_per_day_and_per_month_with_its_window_and_its_change() {
 }
 
 #[test]
+fn steady_spending_shows_no_change_in_the_second_week() {
+    let rig = Rig::new();
+    (0..8).for_each(|day| spend(&rig, &hours_ago(12 + 24 * day), 200_000, json!({})));
+    like(
+        &rig.json(&["cost"])["rate"],
+        json!({"per_day_usd": 1.0, "previous_per_day_usd": 1.0, "change": 0.0}),
+    );
+}
+
+#[test]
+fn gateways_names_for_a_model_are_priced_and_mistakes_are_refused() {
+    let rig = Rig::new();
+    for model in [
+        "openai/gpt-5.5",
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "text-embedding-3-small",
+        "acme/unknown",
+    ] {
+        rig.spine(&["emit", "llm.reported", &json!({"model": model, "input": 1000}).to_string()]).exits(0);
+    }
+    like(&rig.json(&["cost"]), json!({"unpriced_models": ["acme/unknown"]}));
+    rig.spine(&["emit", "llm.reported", r#"{"output": 1, "reasoning": 500}"#]).refused(&["must include"]);
+    rig.spine(&["emit", "heartbeat", "--id", ""]).refused(&["the id is empty"]);
+    rig.spine(&["token", "lst"]).refused(&["`spine token list`"]);
+}
+
+#[test]
+fn only_a_span_that_repeats_others_is_left_out() {
+    let span = |id: u8, parent: u8, name: &str, millis: [u64; 2], model: &str, input: f64| {
+        let attributes = json!([
+            {"key": "gen_ai.request.model", "value": {"stringValue": model}},
+            {"key": "gen_ai.response.id", "value": {"stringValue": format!("chatcmpl-{id:024}")}},
+            {"key": "gen_ai.usage.input_tokens", "value": {"doubleValue": input}},
+        ]);
+        let [start, end] = millis.map(|millis| ((1_790_000_000_000 + millis) * 1_000_000).to_string());
+        json!({"traceId": format!("{:032}", 1), "spanId": format!("{id:016}"), "parentSpanId": format!("{parent:016}"),
+               "name": name, "startTimeUnixNano": start, "endTimeUnixNano": end, "attributes": attributes})
+    };
+    let outer = |name| span(1, 9, name, [0, 1000], "gpt-5.5", 1000.0);
+    let cases = [
+        (
+            "a grandchild that ends late",
+            [outer("invoke_agent"), span(3, 2, "chat", [10, 1005], "gpt-5.5", 1000.0)],
+            1000,
+        ),
+        (
+            "an embedding in an agent",
+            [outer("invoke_agent"), span(2, 1, "embeddings", [10, 20], "text-embedding-3-small", 8.0)],
+            1008,
+        ),
+        ("another call in a call", [outer("chat"), span(2, 1, "chat", [10, 20], "gpt-5.5", 7.0)], 1007),
+        ("an impossible count", [outer("chat"), span(2, 9, "chat", [10, 20], "gpt-5.5", 1e30)], 1000),
+    ];
+    for (case, spans, input) in cases {
+        let rig = Rig::new();
+        rig.write("spans.json", &json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).to_string());
+        rig.spine(&["import", "../spans.json"]).exits(0);
+        assert_eq!(rig.json(&["cost"])["total"]["usage"]["input"], input, "{case}");
+    }
+}
+
+#[test]
 fn a_range_reads_as_an_answer_a_chart_and_a_table() {
     let rig = Rig::new();
     for (day, input) in [(2, 40_000), (5, 100_000), (6, 200_000), (9, 50_000), (11, 10_000), (12, 200_000)] {

@@ -13,7 +13,7 @@ use crate::Origin;
 pub const MAX_EVENT_BYTES: usize = 4 << 20;
 const MAX_KIND_BYTES: usize = 100;
 /// Far more than any call has, and few enough that sums stay exact.
-const MAX_TOKENS: u64 = 1_000_000_000_000;
+pub(crate) const MAX_TOKENS: u64 = 1_000_000_000_000;
 const MAX_LABEL_BYTES: usize = 500;
 
 /// Spine acts on these, or derives outcomes from them, so only Spine may write them.
@@ -73,6 +73,10 @@ impl Emitted {
     pub fn into_fact(self, origin: &Origin, now: Time) -> Result<Fact> {
         let Self { kind, mut data, at, id } = self;
         check_kind(&kind)?;
+        if id.as_ref().is_some_and(|id| id.trim().is_empty()) {
+            return Err(Error::new("the id is empty, so later events would be dropped as its repeats")
+                .hint("Give each event its own id, or none."));
+        }
         if kind == LlmReported::KIND {
             data = report(data, origin)?;
         }
@@ -143,6 +147,9 @@ fn report(mut data: Data, origin: &Origin) -> Result<Data> {
     }
     let mut report = LlmReported::deserialize(&data)
         .map_err(|cause| refuse(format!("`llm.reported` is not valid: {cause}")))?;
+    if report.usage.reasoning > report.usage.output {
+        return Err(refuse("`usage.output` must include `usage.reasoning`".to_owned()));
+    }
     if report.source.is_empty() {
         report.source = LlmReported::EMIT.to_owned();
     }

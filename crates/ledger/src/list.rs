@@ -29,6 +29,20 @@ pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<P
         .or_else(|| look_up(Calculator::bundled(), request, provider))
 }
 
+/// For a name that [`calculate`] does not know as it stands: a gateway's `provider/model`, a Bedrock id, or one
+/// of OpenAI's embedding models.
+pub fn calculate_by_name(request: &PriceRequest<'_>) -> Option<PriceCalculation> {
+    let (provider, model) = match request.model.split_once('/') {
+        Some(prefixed) => prefixed,
+        None if request.model.contains("anthropic.") => ("aws", request.model),
+        None if request.model.starts_with("text-embedding-") => ("openai", request.model),
+        None => return None,
+    };
+    let mut request = request.clone();
+    request.model = model;
+    Calculator::bundled().calculate(&request.with_provider_id(provider)).ok()
+}
+
 /// A provider may be a name that the user made up for a gateway. Then the model's maker sets the price.
 pub fn look_up(
     list: &Calculator,

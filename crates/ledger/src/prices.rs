@@ -118,8 +118,12 @@ impl Prices {
         }
         let provider = call.provider.as_deref();
         let refreshed = self.refreshed()?.and_then(|list| list::look_up(list, &request, provider));
-        let found = (refreshed.map(|price| (price, "refreshed")))
-            .or_else(|| Some((list::calculate(&request, provider)?, "bundled")));
+        let found = (refreshed.map(|price| (price, "refreshed"))).or_else(|| {
+            Some((
+                list::calculate(&request, provider).or_else(|| list::calculate_by_name(&request))?,
+                "bundled",
+            ))
+        });
         Ok(found.and_then(|(price, source)| Some((Usd::from_dollars(price.total_price * shares)?, source))))
     }
 

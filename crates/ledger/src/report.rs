@@ -193,11 +193,15 @@ fn rate(books: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
     let length = until.saturating_sub(since).max(DAY);
     let per_day = |from: i64, to: i64| -> Result<Usd, Fault> {
         let nanos = u128::from(sum(books, Time::from_micros(from)..Time::from_micros(to))?.priced().nanos());
-        Ok(Usd::from_nanos((nanos * DAY as u128 / length as u128) as u64))
+        Ok(Usd::from_nanos((nanos * DAY as u128 / to.saturating_sub(from).max(DAY) as u128) as u64))
     };
-    let (per_day_usd, before) = (per_day(since, until)?, since.saturating_sub(length));
-    let covered = first.is_some_and(|first| first < since);
-    let previous_per_day_usd = covered.then(|| per_day(before, since)).transpose()?;
+    let per_day_usd = per_day(since, until)?;
+    let recorded_before = first
+        .filter(|first| *first < since)
+        .map(|first| ((since.saturating_sub(first) - 1) / DAY + 1).saturating_mul(DAY));
+    let previous_per_day_usd = recorded_before
+        .map(|recorded| per_day(since.saturating_sub(recorded.min(length)), since))
+        .transpose()?;
     let previous = previous_per_day_usd.filter(|previous| *previous > Usd::ZERO);
     Ok(Rate {
         per_day_usd,

@@ -1,6 +1,6 @@
 //! Spans that add up other calls. A sum counts only where none of its calls is reported.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use spine_core::{
     Tokens,
@@ -12,10 +12,22 @@ use crate::keys::Report;
 /// The reports that stand for calls. `reports` must be sorted.
 pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
     let is_span = |report: &Report| report.body.source == LlmReported::OTLP_SPAN;
-    let parents: HashSet<_> = reports
-        .iter()
-        .filter(|report| is_span(report))
-        .filter_map(|report| report.trace.zip(report.parent))
+    let mut children: HashMap<_, Vec<&Report>> = HashMap::new();
+    for report in reports.iter().filter(|report| is_span(report)) {
+        report
+            .trace
+            .zip(report.parent)
+            .into_iter()
+            .for_each(|parent| children.entry(parent).or_default().push(report));
+    }
+    // The spans whose usage repeats their own children's.
+    let parents: HashSet<_> = (reports.iter().filter(|report| is_span(report)))
+        .filter_map(|report| {
+            report
+                .trace
+                .zip(report.span)
+                .filter(|span| children.get(span).is_some_and(|children| repeats(report, children)))
+        })
         .collect();
     let (mut sums, mut parts, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     for report in reports {
@@ -50,14 +62,46 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
                 && call.trace == sum.trace
                 && (call.parent == sum.parent || call.parent.is_some_and(|parent| siblings.contains(&parent)))
         };
-        if !wraps(&sum)
-            && !calls.iter().any(|call| (holds(&sum, call) || shares_turn(&sum, call)) && !beside(call))
-        {
+        let within: Vec<&Report> = calls
+            .iter()
+            .filter(|call| (began_in(&sum, call) || shares_turn(&sum, call)) && !beside(call))
+            .collect();
+        if !wraps(&sum) && !repeats(&sum, &within) {
             calls.push(sum);
         }
     }
     calls.sort();
     calls
+}
+
+/// Whether `outer` includes some of `inner`. An embedding inside an agent's span is no part of that span's sum,
+/// and a call with a response of its own is not the one inside it.
+fn repeats(outer: &Report, inner: &[&Report]) -> bool {
+    let (ours, mut total) = (&outer.body, Tokens::default());
+    let is_other_call = |theirs: &LlmReported| {
+        ours.extent.is_none()
+            && ours.response_id.as_ref().zip(theirs.response_id.as_ref()).is_some_and(|(a, b)| a != b)
+    };
+    let mut same_model = false;
+    for theirs in inner.iter().map(|report| &report.body).filter(|theirs| !is_other_call(theirs)) {
+        total += theirs.usage;
+        // One may name the model as requested, and the other with its date.
+        same_model |= ours
+            .model
+            .as_ref()
+            .zip(theirs.model.as_ref())
+            .is_none_or(|(a, b)| a.starts_with(b) || b.starts_with(a));
+    }
+    same_model || (total.total() > 0 && total.total() >= ours.usage.total())
+}
+
+/// A child's span can end a moment after its parent's.
+fn began_in(sum: &Report, call: &Report) -> bool {
+    let began = call
+        .body
+        .began
+        .filter(|_| call.body.extent.is_none() && sum.trace.is_some() && call.trace == sum.trace);
+    holds(sum, call) || began.is_some_and(|began| (sum.body.began.unwrap_or(sum.at)..sum.at).contains(&began))
 }
 
 fn during(sum: &Report, call: &Report) -> bool {

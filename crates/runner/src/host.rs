@@ -73,7 +73,7 @@ impl Host {
     }
 }
 
-/// The `spine` program, for starting keepers.
+/// The `spine` program, for starting keepers and background processes.
 pub(crate) fn own_program() -> PathBuf {
     // After an upgrade the path is gone, and the running image is still under /proc.
     env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())

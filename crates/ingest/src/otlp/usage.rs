@@ -6,6 +6,8 @@ use spine_core::{
     kinds::{Extent, LlmReported},
 };
 
+use crate::emit::MAX_TOKENS;
+
 /// For each of input, cache read, cache write, output and reasoning, the names that it goes by.
 type Names = [&'static [&'static str]; 5];
 
@@ -141,7 +143,9 @@ impl Attributes<'_> {
 
     fn tokens(self, names: &Names) -> Option<Tokens> {
         let [input, cache_read, cache_write, output, reasoning] = names.map(|keys| self.count(keys));
-        Some(Tokens { input, cache_read, cache_write, output, reasoning }).filter(|tokens| tokens.total() > 0)
+        // A count that no call can have would ruin every total for good. The record itself is still stored.
+        Some(Tokens { input, cache_read, cache_write, output, reasoning })
+            .filter(|tokens| (1..=MAX_TOKENS).contains(&tokens.total()) && reasoning <= MAX_TOKENS)
     }
 
     fn report(self, source: &str, usage: Tokens) -> LlmReported {
