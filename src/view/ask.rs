@@ -6,9 +6,9 @@ use std::{
     os::fd::AsFd,
 };
 
+use nix::unistd::getpgrp;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::getpgrp,
     termios::{QueueSelector, tcflush, tcgetpgrp},
 };
 
@@ -64,5 +64,5 @@ fn has_input(input: &File) -> bool {
 }
 
 fn in_background(input: &File) -> bool {
-    tcgetpgrp(input).is_ok_and(|group| group != getpgrp())
+    tcgetpgrp(input).is_ok_and(|group| group.as_raw_pid() != getpgrp().as_raw())
 }

@@ -79,6 +79,15 @@ fn a_detached_cycle_gets_its_task_unredacted_and_outlives_its_terminal() {
 }
 
 #[test]
+fn a_cycle_detaches_in_a_container_whose_session_began_outside_it() {
+    let rig = Rig::new();
+    // There, the ids of the session and of the process group read as 0.
+    let script = r#""$@" run task --detach --sandbox danger-full-access >&2 && "$@" wait last --json"#;
+    let container = ["unshare", "-Urpf", "--mount-proc", "sh", "-c", script, "sh"];
+    like(&rig.spine_under(&container, &[]).receipt(), json!({"status": "completed"}));
+}
+
+#[test]
 fn a_check_that_lost_its_secret_is_not_run_again() {
     let rig = Rig::new();
     let key = format!("sk-{}", "a1".repeat(15));

@@ -8,6 +8,7 @@ use std::{
     thread,
 };
 
+use nix::unistd::{Pid, getsid};
 use spine_core::{Context, Error, Result};
 
 use crate::{Home, Host, host::own_program};
@@ -27,10 +28,8 @@ pub(crate) fn spawn(home: &Home, role: &str, subject: &str, lock: File) -> Resul
         .spawn()
         .context("cannot start a background process")?;
     // Until it has its own session, a signal to this process's group would reach it too.
-    let pid = rustix::process::Pid::from_child(&child);
-    while rustix::process::getsid(Some(pid)).is_ok_and(|session| session != pid)
-        && matches!(child.try_wait(), Ok(None))
-    {
+    let pid = Pid::from_raw(child.id().cast_signed());
+    while getsid(Some(pid)).is_ok_and(|session| session != pid) && matches!(child.try_wait(), Ok(None)) {
         thread::sleep(std::time::Duration::from_millis(1));
     }
     thread::spawn(move || child.wait());
