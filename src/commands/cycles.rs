@@ -56,7 +56,7 @@ pub fn list(host: &Host, args: &ListArgs, json: bool) -> Result<()> {
 
 fn row(receipt: &Receipt) -> Vec<String> {
     let (mark, style) = status_mark(receipt.status);
-    let outcome = view::outcome_word(receipt.status, receipt.reason, receipt.verified);
+    let outcome = receipt.status.word(receipt.reason, receipt.verified);
     vec![
         receipt.id.short(),
         local(receipt.queued_at, "%b %d %H:%M"),

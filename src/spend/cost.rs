@@ -1,9 +1,8 @@
 //! `spine cost`.
 
-use jiff::tz::TimeZone;
 use spine_core::{
-    CycleId, Error, Result, Spend, Time, Usd,
-    text::{compact, counted, grouped, listed, one_line},
+    CycleId, Result, Spend,
+    text::{compact, counted, grouped, one_line},
 };
 use spine_ledger::{
     period,
@@ -21,7 +20,8 @@ use crate::{
 const SCREENFUL: usize = 31;
 
 pub fn cost(host: &Host, args: &CostArgs, json: bool) -> Result<()> {
-    let question = question(args)?;
+    let zone = period::zone(args.tz.as_deref())?;
+    let question = Question::new(&args.by, args.since.as_deref(), args.until.as_deref(), zone, now())?;
     let answer = host.ledger.report(&host.timeline, &question)?;
     if json {
         return output::json(&answer);
@@ -43,36 +43,15 @@ pub fn cost(host: &Host, args: &CostArgs, json: bool) -> Result<()> {
     output::line("")?;
     print_table(host, &question.by, &answer, args.all)?;
     let zone =
-        question.zone.iana_name().map_or_else(|| local(question.now, &question.zone, "%Z"), str::to_owned);
+        question.zone.iana_name().map_or_else(|| question.now.local(&question.zone, "%Z"), str::to_owned);
     output::line(&format!("\n{DIM}Estimates at list prices, whatever your plan. Days are in {zone}.{DIM:#}"))
-}
-
-fn question(args: &CostArgs) -> Result<Question> {
-    let (zone, now) = (period::zone(args.tz.as_deref())?, now());
-    let parse = |text: &Option<String>| text.as_ref().map(|text| period::parse(text, &zone, now)).transpose();
-    let (since, until) =
-        (parse(&args.since)?.map(|(start, _)| start), parse(&args.until)?.map(|(_, end)| end));
-    if since.zip(until).is_some_and(|(since, until)| since >= until) {
-        return Err(Error::new("--since is not before --until, so the range is empty").hint("Swap them."));
-    }
-    let mut by = Vec::new();
-    for grouping in args.by.iter().chain(args.by.is_empty().then_some(&Grouping::Day)) {
-        if !by.contains(grouping) {
-            by.push(*grouping);
-        }
-    }
-    Ok(Question { by, since, until, zone, now })
-}
-
-fn local(time: Time, zone: &TimeZone, format: &str) -> String {
-    time.timestamp().to_zoned_datetime(zone.clone()).strftime(format).to_string()
 }
 
 fn headline(question: &Question, answer: &Answer) -> Vec<String> {
     let strong = |spend: &Spend| format!("{BOLD}{}{BOLD:#}", spend.cost_text());
     let row = |label: &str, text: String| format!("{DIM}{label:<9}{DIM:#} {text}");
     let bounds = [("from", question.since), ("to", question.until)].map(|(word, time)| {
-        time.map(|time| format!(" {word} {}", local(time, &question.zone, "%Y-%m-%d %H:%M")))
+        time.map(|time| format!(" {word} {}", time.local(&question.zone, "%Y-%m-%d %H:%M")))
             .unwrap_or_default()
     });
     let spent = match bounds.concat() {
@@ -85,17 +64,12 @@ fn headline(question: &Question, answer: &Answer) -> Vec<String> {
         ),
         range => strong(&answer.total) + &range,
     };
-    let mut lines = vec![row("spent", spent), row("rate", rate(&answer.rate, question))];
-    let tokens = answer.total.usage.tokens;
-    if let Some(saved) = Usd::from_dollars(answer.cache_saved_usd.abs()).filter(|saved| *saved > Usd::ZERO) {
-        let verb = if answer.cache_saved_usd > 0.0 { "saved" } else { "cost an extra" };
-        let share = 100.0 * tokens.cache_read as f64 / tokens.prompt() as f64;
-        lines.push(row("caching", format!("{verb} {saved}; {share:.0}% of input was read from the cache")));
-    }
-    if answer.failed.cycles > 0 {
-        let cycles = counted(answer.failed.cycles as u64, "failed cycle");
-        lines.push(row("failures", format!("{} went on {cycles}", answer.failed.spend.cost_text())));
-    }
+    let Rate { per_day_usd, per_month_usd, .. } = answer.rate;
+    let rate = format!("{BOLD}{per_day_usd} a day{BOLD:#}, or {BOLD}{per_month_usd} a month{BOLD:#}");
+    let mut lines =
+        vec![row("spent", spent), row("rate", rate), format!("{:9} {}", "", answer.rate.basis(question))];
+    lines.extend(answer.caching().map(|text| row("caching", text)));
+    lines.extend(answer.failures().map(|text| row("failures", text)));
     for budget in &answer.budgets {
         let style = if budget.is_spent() {
             RED
@@ -108,42 +82,11 @@ fn headline(question: &Question, answer: &Answer) -> Vec<String> {
             .then(|| format!("; it cannot see {}", counted(budget.unpriced_calls, "unpriced call")));
         lines.push(row("budget", format!("{style}{budget}{}{style:#}", unseen.unwrap_or_default())));
     }
-    if answer.total.unpriced_calls > 0 {
-        let (calls, models) = (
-            counted(answer.total.unpriced_calls, "call"),
-            listed(answer.unpriced_models.iter().map(String::as_str)),
-        );
-        lines.push(row("unpriced", format!("{YELLOW}{calls} to {}{YELLOW:#}", one_line(&models, 200))));
+    if let Some(text) = answer.unpriced() {
+        lines.push(row("unpriced", format!("{YELLOW}{text}{YELLOW:#}")));
         lines.push(row("", "Run `spine prices update`, or add [prices.MODEL] to the config.".to_owned()));
     }
     lines
-}
-
-fn rate(rate: &Rate, question: &Question) -> String {
-    let window = match (rate.window_days, question.since.or(question.until)) {
-        (1, None) => "the last 24 hours".to_owned(),
-        (days, None) => format!("the last {days} days"),
-        (days, Some(_)) => {
-            format!("{} to {}", counted(days, "day"), local(rate.until, &question.zone, "%Y-%m-%d %H:%M"))
-        }
-    };
-    let change = match (rate.change, rate.previous_per_day_usd) {
-        (Some(change), _) if change.abs() < 0.005 => ", level with the window before".to_owned(),
-        (Some(change), Some(before)) => {
-            format!(
-                ", {} {:.0}% from {before} a day before that",
-                if change > 0.0 { "up" } else { "down" },
-                100.0 * change.abs()
-            )
-        }
-        (None, Some(_)) if rate.per_day_usd > Usd::ZERO => ", up from nothing before that".to_owned(),
-        (_, None) => "; there are no earlier records to compare".to_owned(),
-        _ => String::new(),
-    };
-    format!(
-        "{BOLD}{} a day{BOLD:#}, or {BOLD}{} a month{BOLD:#}\n{:9} over {window}{change}",
-        rate.per_day_usd, rate.per_month_usd, ""
-    )
 }
 
 fn print_table(host: &Host, by: &[Grouping], answer: &Answer, all: bool) -> Result<()> {

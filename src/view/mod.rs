@@ -10,30 +10,20 @@ use jiff::tz::TimeZone;
 use spine_core::{
     Receipt, Status, Time,
     reading::{Reading, Tone},
-    text::{compact, one_line},
+    text::one_line,
 };
 
 use crate::output::{CYAN, DIM, GREEN, RED, YELLOW};
 
 pub fn status_mark(status: Status) -> (char, Style) {
-    match status {
-        Status::Queued => ('○', DIM),
-        Status::Running => ('●', CYAN),
-        Status::Waiting => ('●', YELLOW),
-        Status::Completed => ('✓', GREEN),
-        Status::Failed => ('✗', RED),
-        Status::Cancelled => ('–', YELLOW),
-        Status::Imported => ('↓', DIM),
-    }
-}
-
-/// The one word that says most about how a cycle stands.
-pub fn outcome_word(status: Status, reason: Option<spine_core::Reason>, verified: bool) -> &'static str {
-    match reason {
-        Some(reason) => reason.as_str(),
-        None if verified && status == Status::Completed => "verified",
-        None => status.as_str(),
-    }
+    let style = match status {
+        Status::Queued | Status::Imported => DIM,
+        Status::Running => CYAN,
+        Status::Waiting | Status::Cancelled => YELLOW,
+        Status::Completed => GREEN,
+        Status::Failed => RED,
+    };
+    (status.mark(), style)
 }
 
 /// Status, agent, model and effort, sandbox, time, tokens and dollars.
@@ -43,9 +33,7 @@ pub fn modeline(receipt: &Receipt, now: Time) -> String {
         Some(receipt.agent.clone()),
         receipt.model_text(),
         (receipt.status != Status::Imported).then(|| receipt.sandbox_text().to_owned()),
-        Some(spine_core::time::brief(receipt.elapsed(now))),
-        Some(format!("{} tokens", compact(receipt.spend.usage.tokens.total()))),
-        Some(receipt.spend.cost_text()),
+        Some(receipt.figures(now)),
     ];
     let parts = one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), 200);
     format!("{style}{mark} {}{style:#} · {parts}", receipt.verdict())
@@ -66,7 +54,7 @@ pub fn step(reading: &Reading) -> String {
 }
 
 pub fn local(time: Time, format: &str) -> String {
-    time.timestamp().to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+    time.local(&TimeZone::system(), format)
 }
 
 /// Cuts a line to the width of the terminal, if it is going to one.

@@ -1,18 +1,17 @@
 //! A receipt, for reading.
 
-use std::time::Duration;
-
 use spine_core::{
     Receipt, Status,
     kinds::CheckResult,
+    reading::Tone,
     receipt::{Branch, FileChange, FileStatus},
+    remarks::Remark,
     repeats::Difference,
     text::{counted, grouped, one_line, printable},
-    time::brief,
 };
 use spine_timeline::now;
 
-use super::{modeline, status_mark};
+use super::{modeline, status_mark, tone_mark};
 use crate::output::{DIM, GREEN, RED, YELLOW};
 
 /// The rest are in `spine diff`.
@@ -57,9 +56,9 @@ pub fn render(receipt: &Receipt) -> String {
     let fixes = (receipt.fixes > 0)
         .then(|| format!("{DIM}after {} back to the agent{DIM:#}", counted(receipt.fixes.into(), "trip")));
     rows.add_all("checks", receipt.checks.iter().map(|result| check(result, receipt)).chain(fixes));
-    rows.add_all("tools", tools(receipt));
-    rows.add_all("sandbox", sandbox(receipt));
-    rows.add_all("usage", usage(receipt));
+    rows.add("tools", &receipt.tool_remarks().into_iter().map(toned).collect::<Vec<_>>().join(", "));
+    rows.add_all("sandbox", receipt.sandbox_remark().map(toned));
+    rows.add_all("usage", receipt.usage_remarks().into_iter().map(toned));
     rows.add_all("children", children(receipt));
     rows.add_all("repeats", repeats(receipt));
     rows.add_all(
@@ -104,63 +103,16 @@ fn file(file: &FileChange) -> String {
 
 fn check(result: &CheckResult, receipt: &Receipt) -> String {
     let (mark, style) = if result.passed { ('✓', GREEN) } else { ('✗', RED) };
-    let end = match result.exit_code {
-        Some(0) => String::new(),
-        Some(code) => format!(", exit {code}"),
-        None => ", stopped".to_owned(),
-    };
-    let unconfined = receipt.config.requested.sandbox.confines() && result.enforced_by.is_none();
-    let (time, place) = (
-        brief(Duration::from_millis(result.duration_ms)),
-        if unconfined { ", outside the sandbox" } else { "" },
-    );
-    format!("{style}{mark}{style:#} {} {DIM}({time}{end}{place}){DIM:#}", one_line(&result.command, 200))
+    format!(
+        "{style}{mark}{style:#} {} {DIM}({}){DIM:#}",
+        one_line(&result.command, 200),
+        receipt.check_remark(result)
+    )
 }
 
-fn tools(receipt: &Receipt) -> Option<String> {
-    let tools = receipt.tools;
-    let troubles = [(tools.failed, "failed", YELLOW), (tools.denied, "denied", RED)]
-        .into_iter()
-        .filter(|(count, ..)| *count > 0);
-    let troubles: String =
-        troubles.map(|(count, what, style)| format!(", {style}{count} {what}{style:#}")).collect();
-    (tools.calls > 0).then(|| counted(tools.calls, "call") + &troubles)
-}
-
-fn sandbox(receipt: &Receipt) -> Option<String> {
-    let (requested, effective) = (&receipt.config.requested, receipt.sandbox_text());
-    if effective != requested.sandbox.as_str() {
-        return Some(format!("{RED}requested {}, got {}{RED:#}", requested.sandbox, one_line(effective, 40)));
-    }
-    let mut parts = vec![format!("enforced by {}", receipt.enforced_by.as_ref()?)];
-    parts.push(if requested.network { "network on" } else { "no network" }.to_owned());
-    parts.extend(requested.add_dirs.iter().map(|dir| format!("may write to {}", dir.display())));
-    // An ACP agent's approvals are its own affair, inside the sandbox.
-    let approved = if receipt.driver == spine_core::DriverKind::Acp { 0 } else { receipt.approvals.allowed };
-    parts.extend((approved > 0).then(|| format!("{} let past it", counted(approved, "approved action"))));
-    Some(one_line(&parts.join(", "), 400))
-}
-
-fn usage(receipt: &Receipt) -> Vec<String> {
-    let (spend, tokens) = (receipt.spend, receipt.spend.usage.tokens);
-    let mut lines = Vec::new();
-    if spend.usage.calls > 0 {
-        let cost = match spend.unpriced_calls {
-            0 => format!("about {} at list prices", spend.priced()),
-            unpriced => format!("{YELLOW}no price is known for {}{YELLOW:#}", counted(unpriced, "call")),
-        };
-        let [prompt, cached, output] = [tokens.prompt(), tokens.cache_read, tokens.output].map(grouped);
-        lines.push(format!(
-            "{}, {prompt} in ({cached} cached), {output} out, {cost}",
-            counted(spend.usage.calls, "model call")
-        ));
-    }
-    if receipt.status.is_final() && !receipt.usage_complete {
-        lines.push(format!(
-            "{YELLOW}a call may have gone unreported, so the true cost may be higher{YELLOW:#}"
-        ));
-    }
-    lines
+fn toned((tone, text): Remark) -> String {
+    let (_, style) = tone_mark(tone);
+    if tone == Tone::Plain { text } else { format!("{style}{text}{style:#}") }
 }
 
 fn children(receipt: &Receipt) -> Vec<String> {
@@ -168,7 +120,7 @@ fn children(receipt: &Receipt) -> Vec<String> {
         for (index, child) in branches.iter().enumerate() {
             let ((mark, style), last) = (status_mark(child.status), index + 1 == branches.len());
             let (fork, stem) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            let outcome = super::outcome_word(child.status, child.reason, child.verified);
+            let outcome = child.status.word(child.reason, child.verified);
             let (id, agent, cost) =
                 (child.id.short(), one_line(&child.agent, 20), child.tree.spend.cost_text());
             lines.push(format!(

@@ -40,6 +40,12 @@ impl Fact {
         }
     }
 
+    /// A fact that belongs to no cycle.
+    pub fn apart(id: EventId, at: Time, payload: &Payload) -> Self {
+        let (kind, data) = (payload.kind().to_owned(), payload.to_data());
+        Self { id, at, kind, trace_id: None, span_id: None, parent_id: None, data }
+    }
+
     /// `None` for a kind that this version does not know, which is then shown raw.
     pub fn payload(&self) -> Option<Payload> {
         Payload::decode(&self.kind, &self.data)

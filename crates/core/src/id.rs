@@ -95,6 +95,11 @@ impl EventId {
         bytes[6..].copy_from_slice(&digest::<10>(parts));
         Self(bytes)
     }
+
+    /// For a fact that is known by a name alone, and has no time of its own.
+    pub fn of_key(parts: &[&str]) -> Self {
+        Self::derive(Time::from_micros(0), &parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>())
+    }
 }
 
 /// An event's place in commit order.

@@ -1,5 +1,6 @@
 //! Spine's vocabulary: events, ids, usage, money and receipts. No I/O, and no clocks.
 
+pub mod cursor;
 pub mod error;
 pub mod event;
 pub mod fold;
@@ -9,6 +10,7 @@ pub mod kinds;
 pub mod money;
 pub mod reading;
 pub mod receipt;
+pub mod remarks;
 pub mod repeats;
 pub mod spec;
 pub mod text;

@@ -100,6 +100,7 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         Payload::CancelRequested(cancel) => (Plain, "cancel", format!("asked by {}", cancel.by)),
         Payload::SteerRequested(steer) => (Quiet, "steer", format!("asked by {}: {}", steer.by, steer.text)),
         Payload::DelegationRequested(asked) => (Quiet, "delegate", asked.request.prompt),
+        Payload::DispatchReserved(reserved) => (Quiet, "reserved", reserved.cycle.short()),
         Payload::ChildDispatched(link) => match link.refused {
             Some(why) => (Warn, "child", why),
             None => (Plain, "child", link.child.short()),

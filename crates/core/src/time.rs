@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use crate::{Error, serde_as_text};
 
@@ -29,6 +29,21 @@ impl Time {
         } else {
             Timestamp::MAX
         })
+    }
+
+    /// As `strftime` would write it in `zone`.
+    pub fn local(self, zone: &TimeZone, format: &str) -> String {
+        self.timestamp().to_zoned_datetime(zone.clone()).strftime(format).to_string()
+    }
+
+    #[must_use]
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
+    }
+
+    #[must_use]
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
     }
 
     /// Zero if `earlier` is later, as it can be after a clock change.
@@ -123,6 +138,16 @@ pub fn brief(duration: Duration) -> String {
         seconds @ 10..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// An age, roughly: `40s`, `12m`, `5h`, `3d`.
+pub fn rough(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
     }
 }
 

@@ -148,6 +148,7 @@ impl Page<'_> {
                     project: text("cwd").or_else(|| event.data.get("settings")?["cwd"].as_str()),
                     host: text("host"),
                     requester: text("requested_by"),
+                    follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),
                 })?;
                 self.touched.extend(books.claimed_by(id)?);
             }

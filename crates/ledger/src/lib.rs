@@ -3,6 +3,7 @@
 mod books;
 mod budgets;
 mod calls;
+mod cycles;
 mod keys;
 mod list;
 mod meter;

@@ -80,6 +80,21 @@ pub fn parse(text: &str, zone: &TimeZone, now: Time) -> Result<(Time, Time)> {
     })
 }
 
+/// From the start of `since` to the end of `until`.
+pub fn range(
+    since: Option<&str>,
+    until: Option<&str>,
+    zone: &TimeZone,
+    now: Time,
+) -> Result<(Option<Time>, Option<Time>)> {
+    let parse = |text: Option<&str>| text.map(|text| parse(text, zone, now)).transpose();
+    let (since, until) = (parse(since)?.map(|(start, _)| start), parse(until)?.map(|(_, end)| end));
+    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+        return Err(Error::new("`since` is not before `until`, so the range is empty").hint("Swap them."));
+    }
+    Ok((since, until))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

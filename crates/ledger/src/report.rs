@@ -8,7 +8,11 @@ use std::{
 
 use jiff::{ToSpan, tz::TimeZone};
 use serde::Serialize;
-use spine_core::{Result, Spend, Time, Usd, words};
+use spine_core::{
+    Result, Spend, Time, Usd,
+    text::{counted, listed, one_line},
+    words,
+};
 use spine_timeline::{
     Timeline,
     derived::{Derived, Fault, Figures, SpendRow},
@@ -16,7 +20,7 @@ use spine_timeline::{
 
 use crate::{
     Ledger, Standing,
-    period::{EARLIEST, LATEST, date_of, midnight, monday_of},
+    period::{self, EARLIEST, LATEST, date_of, midnight, monday_of},
 };
 
 const DAY: i64 = 24 * 3600 * 1_000_000;
@@ -122,6 +126,73 @@ pub struct Rate {
     pub previous_per_day_usd: Option<Usd>,
     /// 0.25 is a quarter more than in the window before.
     pub change: Option<f64>,
+}
+
+impl Rate {
+    /// What it rests on: `over the last 7 days, up 25% from $1.20 a day before that`.
+    pub fn basis(&self, question: &Question) -> String {
+        let window = match (self.window_days, question.since.or(question.until)) {
+            (1, None) => "the last 24 hours".to_owned(),
+            (days, None) => format!("the last {days} days"),
+            (days, Some(_)) => {
+                format!("{} to {}", counted(days, "day"), self.until.local(&question.zone, "%Y-%m-%d %H:%M"))
+            }
+        };
+        let change = match (self.change, self.previous_per_day_usd) {
+            (Some(change), _) if change.abs() < 0.005 => ", level with the window before".to_owned(),
+            (Some(change), Some(before)) => {
+                let way = if change > 0.0 { "up" } else { "down" };
+                format!(", {way} {:.0}% from {before} a day before that", 100.0 * change.abs())
+            }
+            (None, Some(_)) if self.per_day_usd > Usd::ZERO => ", up from nothing before that".to_owned(),
+            (_, None) => "; there are no earlier records to compare".to_owned(),
+            _ => String::new(),
+        };
+        format!("over {window}{change}")
+    }
+}
+
+impl Answer {
+    /// `saved $1.20; 80% of input was read from the cache`.
+    pub fn caching(&self) -> Option<String> {
+        let saved = Usd::from_dollars(self.cache_saved_usd.abs()).filter(|saved| *saved > Usd::ZERO)?;
+        let (verb, tokens) =
+            (if self.cache_saved_usd > 0.0 { "saved" } else { "cost an extra" }, self.total.usage.tokens);
+        let share = 100.0 * tokens.cache_read as f64 / tokens.prompt() as f64;
+        Some(format!("{verb} {saved}; {share:.0}% of input was read from the cache"))
+    }
+
+    pub fn failures(&self) -> Option<String> {
+        let cycles = counted(self.failed.cycles as u64, "failed cycle");
+        (self.failed.cycles > 0).then(|| format!("{} went on {cycles}", self.failed.spend.cost_text()))
+    }
+
+    /// `3 calls to` the models that have no price.
+    pub fn unpriced(&self) -> Option<String> {
+        let models = one_line(&listed(self.unpriced_models.iter().map(String::as_str)), 200);
+        (self.total.unpriced_calls > 0)
+            .then(|| format!("{} to {models}", counted(self.total.unpriced_calls, "call")))
+    }
+}
+
+impl Question {
+    /// From a range and a zone as people type them.
+    pub fn new(
+        by: &[Grouping],
+        since: Option<&str>,
+        until: Option<&str>,
+        zone: TimeZone,
+        now: Time,
+    ) -> Result<Self> {
+        let (since, until) = period::range(since, until, &zone, now)?;
+        let mut distinct = Vec::new();
+        for grouping in by.iter().chain(by.is_empty().then_some(&Grouping::Day)) {
+            if !distinct.contains(grouping) {
+                distinct.push(*grouping);
+            }
+        }
+        Ok(Self { by: distinct, since, until, zone, now })
+    }
 }
 
 impl Ledger {

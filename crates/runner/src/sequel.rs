@@ -55,6 +55,10 @@ impl Host {
 
     /// The same task afresh, under the same settings except for those in `changes`.
     pub fn retry(&self, of: CycleId, changes: Request, by: &str) -> Result<Task> {
+        self.retry_as(new_id(), of, changes, by)
+    }
+
+    pub(crate) fn retry_as(&self, id: CycleId, of: CycleId, changes: Request, by: &str) -> Result<Task> {
         let old = self.finished_record(of)?;
         let mut spec = old.queued.spec;
         if spec.prompt.contains(REDACTED) {
@@ -66,7 +70,7 @@ impl Host {
         }
         let changes = Request { prompt: spec.prompt.clone(), ..changes };
         if let Some(earlier) = old.queued.links.continues {
-            let mut task = self.continuation(earlier, overlay_keeping_place(&spec, changes)?, by)?;
+            let mut task = self.continuation_as(id, earlier, overlay_keeping_place(&spec, changes)?, by)?;
             task.queued.links.retries = Some(of);
             return Ok(task);
         }
@@ -79,12 +83,7 @@ impl Host {
             // These are in the old agent's words.
             (spec.settings.model, spec.settings.effort, spec.params) = (None, None, Vec::new());
         }
-        self.resolve_as(
-            new_id(),
-            overlay(&spec, changes)?,
-            Links { retries: Some(of), ..Links::default() },
-            by,
-        )
+        self.resolve_as(id, overlay(&spec, changes)?, Links { retries: Some(of), ..Links::default() }, by)
     }
 
     /// The agent's id for the conversation that a cycle goes on with.

@@ -2,6 +2,7 @@
 
 mod blobs;
 pub mod derived;
+mod facets;
 mod query;
 mod redact;
 mod search;
@@ -16,6 +17,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+pub use facets::{Filter, Source, Sources};
 pub use query::Query;
 pub use redact::Redactor;
 pub use search::Hit;

@@ -1,6 +1,6 @@
 //! Full-text search, blobs included. The index is caught up by those who search, never by those who append.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use serde_json::Value;
 use spine_core::{
@@ -72,11 +72,7 @@ impl Timeline {
         limit: usize,
         mut indexing: impl FnMut(u64),
     ) -> Result<Vec<Hit>> {
-        let phrases = phrases(text)?;
-        while let left @ 1.. = self.index_page()? {
-            indexing(left);
-        }
-        let wanted: Vec<String> = phrases.iter().map(|phrase| spaced(phrase).into_owned()).collect();
+        let (phrases, wanted) = self.begin_search(text, &mut indexing)?;
         let (mut hits, mut before) = (Vec::new(), Seq(i64::MAX));
         while hits.len() < limit {
             let page = if trace.is_some() { PAGE_EVENTS } else { PAGE_EVENTS.min(limit - hits.len()) };
@@ -90,6 +86,31 @@ impl Timeline {
             }
         }
         Ok(hits)
+    }
+
+    /// The latest match in each trace, among the latest `reach` matches of all. True if there are earlier ones.
+    pub fn search_traces(&self, text: &str, reach: usize) -> Result<(Vec<Event>, bool)> {
+        let (_, wanted) = self.begin_search(text, &mut drop)?;
+        let seqs = self.derived(|derived| derived.with_words(&wanted, Seq(i64::MAX), reach))?;
+        let (more, mut seen) = (seqs.len() == reach, HashSet::new());
+        let mut events = self.read(&Query { seqs: Some(seqs), ..Query::default() }.newest(reach))?;
+        events.retain(|event| event.trace_id.is_some_and(|trace| seen.insert(trace)));
+        Ok((events, more))
+    }
+
+    /// One printable line from around an event's first match.
+    pub fn excerpt(&self, event: Event, text: &str) -> Result<String> {
+        Ok(excerpt(&self.text_of(event), &phrases(text)?))
+    }
+
+    /// Catches the index up. Returns the phrases as typed, and as they are indexed.
+    fn begin_search(&self, text: &str, indexing: &mut dyn FnMut(u64)) -> Result<(Vec<String>, Vec<String>)> {
+        let phrases = phrases(text)?;
+        while let left @ 1.. = self.index_page()? {
+            indexing(left);
+        }
+        let wanted = phrases.iter().map(|phrase| spaced(phrase).into_owned()).collect();
+        Ok((phrases, wanted))
     }
 
     /// Every string in an event. Where a blob is lost, its preview stands in.

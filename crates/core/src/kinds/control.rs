@@ -30,3 +30,13 @@ pub struct DelegationRequested {
     pub request: Request,
     pub continue_parent: bool,
 }
+
+/// Ties a requester's key to one cycle. Its id derives from the key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DispatchReserved {
+    pub cycle: CycleId,
+    /// A digest of what was asked for.
+    pub order: String,
+    /// The machine that dispatches it.
+    pub server: String,
+}

@@ -88,6 +88,7 @@ kinds! {
     CancelRequested = "control.cancel",
     SteerRequested = "control.steer",
     DelegationRequested = "control.delegate",
+    DispatchReserved = "dispatch.reserved",
     ChildDispatched = "cycle.child",
     FailureSeen = "cycle.failure",
     HookAttempted = "hook.attempted",

@@ -14,9 +14,12 @@ CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY
 CREATE INDEX claims_cycle ON claims (cycle);
 CREATE TABLE heads (
     id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
-    agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER
+    agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB
 ) WITHOUT ROWID;
 CREATE INDEX heads_at ON heads (at);
+CREATE INDEX heads_unfinished ON heads (status) WHERE session IS NULL AND status IS NULL;
+CREATE INDEX heads_finished ON heads (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX heads_follows ON heads (follows) WHERE follows IS NOT NULL;
 -- A session that Spine ran is listed as its cycles, and as itself only if it went on outside them.
 CREATE VIEW listed AS SELECT * FROM heads WHERE at IS NOT NULL AND (
     session IS NULL
@@ -57,6 +60,8 @@ pub struct CycleRow<'a> {
     pub project: Option<&'a str>,
     pub host: Option<&'a str>,
     pub requester: Option<&'a str>,
+    /// The cycle that it retries or continues.
+    pub follows: Option<CycleId>,
 }
 
 impl Derived<'_> {
@@ -120,13 +125,17 @@ impl Derived<'_> {
     }
 
     pub fn describe_cycle(&self, row: &CycleRow<'_>) -> Result<(), Fault> {
-        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
-                   SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8
+        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester, follows)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
+                   SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8, follows = ?9
                    WHERE rank IS NULL OR ?3 < rank";
         let (id, at, session) = (row.id.trace().0, row.at.micros(), row.session.map(|scope| scope.0));
-        self.execute(sql, params![id, at, row.rank, session, row.agent, row.project, row.host, row.requester])
-            .map(drop)
+        let follows = row.follows.map(|earlier| earlier.trace().0);
+        self.execute(
+            sql,
+            params![id, at, row.rank, session, row.agent, row.project, row.host, row.requester, follows],
+        )
+        .map(drop)
     }
 
     pub fn finish_cycle(

@@ -1,6 +1,8 @@
-//! `derived.db`: the ledger's tables, the search index and import offsets. All of it can be thrown away.
+//! `derived.db`: the ledger's tables, the search and filter indexes, and import offsets. All of it can be thrown away.
 
 mod books;
+mod facets;
+mod heads;
 mod offsets;
 mod spend;
 mod words;
@@ -14,6 +16,9 @@ use std::{
 };
 
 pub use books::{Claim, CycleRow, Scope};
+pub use facets::Facet;
+pub(crate) use facets::{Marks, NewMarks};
+pub use heads::{CycleFilter, Head, Stage};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 pub use spend::{CallRow, Figures, Labels, QUARTER_HOUR, SpendRow};
 use spine_core::{Error, Result, Seq};
@@ -21,7 +26,7 @@ use spine_core::{Error, Result, Seq};
 use crate::{Query, Timeline};
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;
@@ -129,7 +134,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         if version(&transaction)? == 0 {
             transaction.execute_batch(
-                &[META, books::SCHEMA, spend::SCHEMA, offsets::SCHEMA, words::SCHEMA].concat(),
+                &[META, books::SCHEMA, spend::SCHEMA, offsets::SCHEMA, words::SCHEMA, facets::SCHEMA]
+                    .concat(),
             )?;
             transaction.pragma_update(None, "user_version", VERSION)?;
         }

@@ -1,0 +1,297 @@
+//! Reading events by agent, host, time, span and tone. The index is caught up by those who read.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use spine_core::{
+    Event, Result, Seq, SpanId, Time, TraceId,
+    cursor::Cursor,
+    kinds::{CycleQueued, CycleStarted, SessionImported},
+    reading::Reading,
+};
+
+use crate::{
+    Query, Timeline,
+    derived::{Derived, Facet, Fault, Marks, NewMarks},
+};
+
+const CURSOR: &str = "facets";
+const PAGE: usize = 4096;
+const DAY: i64 = 24 * 3600 * 1_000_000;
+
+/// Every condition that is set must hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// The start of a kind.
+    pub kind: Option<String>,
+    pub trace: Option<TraceId>,
+    /// This span of `trace`, and those below it.
+    pub span: Option<SpanId>,
+    pub agent: Option<String>,
+    pub host: Option<String>,
+    pub since: Option<Time>,
+    /// The first instant that is left out.
+    pub until: Option<Time>,
+    pub errors: bool,
+}
+
+impl Filter {
+    fn during(&self) -> Range<Time> {
+        self.since.unwrap_or(Time::from_micros(i64::MIN))..self.until.unwrap_or(Time::from_micros(i64::MAX))
+    }
+
+    /// The ranges of indexed values that an event must fall in.
+    fn ranges(&self) -> Vec<(Facet, String, String)> {
+        let exactly = |facet, value: &String| (facet, value.clone(), value.clone());
+        let during = self.during();
+        let ranges = [
+            self.kind.as_ref().map(|kind| (Facet::Kind, kind.clone(), format!("{kind}{}", char::MAX))),
+            self.agent.as_ref().map(|agent| exactly(Facet::Agent, agent)),
+            self.host.as_ref().map(|host| exactly(Facet::Host, host)),
+            self.errors.then(|| exactly(Facet::Error, &String::new())),
+            self.since.or(self.until).map(|_| (Facet::Day, day(during.start), day(during.end))),
+        ];
+        ranges.into_iter().flatten().collect()
+    }
+}
+
+/// A day's number, as text that sorts like it.
+fn day(time: Time) -> String {
+    format!("{:09}", time.micros().div_euclid(DAY) - i64::MIN.div_euclid(DAY))
+}
+
+/// Who an event is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    pub agent: Option<String>,
+    pub host: Option<String>,
+}
+
+/// Tells events' sources, and remembers the cycles that it has looked up.
+pub struct Sources<'a> {
+    timeline: &'a Timeline,
+    heads: HashMap<TraceId, Vec<Event>>,
+}
+
+impl Sources<'_> {
+    /// A cycle's own description, as it stood at the event, wins over what the event says.
+    pub fn of(&mut self, event: &Event) -> Result<Source> {
+        let text = |event: &Event, key: &str| Some(event.data.get(key)?.as_str()?.to_owned());
+        let within = |part: &str, key: &str| Some(event.data.get(part)?.get(key)?.as_str()?.to_owned());
+        let heads = self.heads(event)?.iter().rev().filter(|head| head.seq <= event.seq);
+        let described = |key: &str| heads.clone().find_map(|head| text(head, key));
+        let agent = (described("agent").or_else(|| described("driver")).or_else(|| text(event, "agent")))
+            .or_else(|| within("attributes", "gen_ai.agent.name"))
+            .or_else(|| within("resource", "service.name"))
+            .or_else(|| text(event, "emitted_by").filter(|_| event.kind.ends_with("heartbeat")));
+        let host =
+            described("host").or_else(|| text(event, "host")).or_else(|| within("resource", "host.name"));
+        Ok(Source {
+            agent: agent.filter(|name| !name.is_empty()),
+            host: host.filter(|name| !name.is_empty()),
+        })
+    }
+
+    /// Whether the event belongs to a cycle or an imported session, and not to an outside trace.
+    pub fn is_of_cycle(&mut self, event: &Event) -> Result<bool> {
+        Ok(!self.heads(event)?.is_empty())
+    }
+
+    fn heads(&mut self, event: &Event) -> Result<&[Event]> {
+        let Some(trace) = event.trace_id.filter(|_| !event.kind.starts_with("otel.")) else { return Ok(&[]) };
+        if !self.heads.contains_key(&trace) {
+            let kinds = [CycleQueued::KIND, CycleStarted::KIND, SessionImported::KIND];
+            let query = Query { limit: Some(2), ..Query::cycle(trace.into()).kinds(&kinds) };
+            self.heads.insert(trace, self.timeline.read(&query)?);
+        }
+        Ok(self.heads.get(&trace).map_or(&[], Vec::as_slice))
+    }
+}
+
+/// A filter, ready to be tried on events.
+struct Sieve<'a> {
+    filter: &'a Filter,
+    sources: Sources<'a>,
+    spans: Option<HashSet<SpanId>>,
+}
+
+impl Sieve<'_> {
+    fn keep(&mut self, events: Vec<Event>, kept: &mut Vec<Event>) -> Result<()> {
+        for event in events {
+            if self.passes(&event)? {
+                kept.push(event);
+            }
+        }
+        Ok(())
+    }
+
+    fn passes(&mut self, event: &Event) -> Result<bool> {
+        let filter = self.filter;
+        if !filter.during().contains(&event.at)
+            || filter.kind.as_ref().is_some_and(|kind| !event.kind.starts_with(kind))
+            || (filter.errors && !Reading::of(event).is_error())
+        {
+            return Ok(false);
+        }
+        if let Some((trace, root)) = filter.trace.zip(filter.span) {
+            let spans = match &mut self.spans {
+                Some(spans) => spans,
+                none => none.insert(self.sources.timeline.subtree(trace, root)?),
+            };
+            if !event.span_id.is_some_and(|span| spans.contains(&span)) {
+                return Ok(false);
+            }
+        }
+        if filter.agent.is_none() && filter.host.is_none() {
+            return Ok(true);
+        }
+        let source = self.sources.of(event)?;
+        let fits = |wanted: &Option<String>, actual: &Option<String>| wanted.is_none() || wanted == actual;
+        Ok(fits(&filter.agent, &source.agent) && fits(&filter.host, &source.host))
+    }
+}
+
+impl Timeline {
+    pub fn sources(&self) -> Sources<'_> {
+        Sources { timeline: self, heads: HashMap::new() }
+    }
+
+    fn sieve<'a>(&'a self, filter: &'a Filter) -> Sieve<'a> {
+        Sieve { filter, sources: self.sources(), spans: None }
+    }
+
+    /// The latest `limit` matching events before `before`, newest first.
+    pub fn sift(&self, filter: &Filter, before: Seq, limit: usize) -> Result<Vec<Event>> {
+        let (mut sieve, mut found, ranges) = (self.sieve(filter), Vec::new(), filter.ranges());
+        if filter.trace.is_some() || ranges.is_empty() {
+            let mut page = if ranges.is_empty() && filter.span.is_none() { limit } else { PAGE };
+            let mut until = Seq(before.0.saturating_sub(1));
+            while found.len() < limit && page > 0 {
+                let query = Query { until: Some(until), trace: filter.trace, ..Query::default() };
+                let events = self.read(&Query { kind_prefix: filter.kind.clone(), ..query }.newest(page))?;
+                match events.last() {
+                    Some(last) if events.len() == page => until = Seq(last.seq.0 - 1),
+                    _ => page = 0,
+                }
+                sieve.keep(events, &mut found)?;
+            }
+        } else {
+            let marks = self.marked(&ranges, &filter.during())?;
+            let mut candidates = marks.newest_first(before).peekable();
+            while found.len() < limit && candidates.peek().is_some() {
+                let seqs = Some(candidates.by_ref().take(limit).collect());
+                sieve.keep(self.read(&Query { seqs, ..Query::default() }.newest(limit))?, &mut found)?;
+            }
+        }
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// The next matching events after `after`, oldest first, and how far they cover the timeline.
+    pub fn sift_after(&self, filter: &Filter, after: Seq, limit: usize) -> Result<(Vec<Event>, Seq)> {
+        let head = self.head()?.max(after);
+        let query =
+            Query { after, until: Some(head), trace: filter.trace, limit: Some(limit), ..Query::default() };
+        let (events, mut found) = (self.read(&query)?, Vec::new());
+        let reached = events.last().filter(|_| events.len() == limit).map_or(head, |last| last.seq);
+        self.sieve(filter).keep(events, &mut found)?;
+        Ok((found, reached))
+    }
+
+    /// The place just after the last event up to `seq`.
+    pub fn cursor_at(&self, seq: Seq) -> Result<Cursor> {
+        let last = self.read(&Query { until: Some(seq), ..Query::default() }.newest(1))?;
+        Ok(last.first().map(Cursor::after).unwrap_or_default())
+    }
+
+    /// False for a cursor from another timeline, or from before a restore.
+    pub fn knows(&self, cursor: Cursor) -> Result<bool> {
+        Ok(if cursor.id.is_some() {
+            self.cursor_at(cursor.seq)? == cursor
+        } else {
+            cursor.seq <= self.head()?
+        })
+    }
+
+    /// Every agent or host that has an event, with the time of its latest.
+    pub fn last_seen(&self, facet: Facet) -> Result<Vec<(String, Time)>> {
+        self.with_facets(|derived| derived.latest_by(facet))
+    }
+
+    fn subtree(&self, trace: TraceId, root: SpanId) -> Result<HashSet<SpanId>> {
+        let mut children: HashMap<SpanId, Vec<SpanId>> = HashMap::new();
+        for event in self.read(&Query::cycle(trace.into()))? {
+            if let Some((parent, span)) = event.parent_id.zip(event.span_id) {
+                children.entry(parent).or_default().push(span);
+            }
+        }
+        let (mut spans, mut unvisited) = (HashSet::from([root]), vec![root]);
+        while let Some(span) = unvisited.pop() {
+            unvisited
+                .extend(children.remove(&span).into_iter().flatten().filter(|child| spans.insert(*child)));
+        }
+        Ok(spans)
+    }
+
+    fn marked(&self, ranges: &[(Facet, String, String)], during: &Range<Time>) -> Result<Marks> {
+        self.with_facets(|derived| {
+            let mut all: Option<Marks> = None;
+            for (facet, first, last) in ranges {
+                let mut marks = derived.marks(*facet, first, last, during)?;
+                all.iter().for_each(|others| marks.keep_those_in(others));
+                all = Some(marks);
+            }
+            Ok(all.unwrap_or_default())
+        })
+    }
+
+    fn with_facets<T>(&self, read: impl Fn(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
+        let head = self.head()?;
+        self.derived(|derived| {
+            while self.mark_page(derived, head)? {}
+            derived.reading(|| read(derived))
+        })
+    }
+
+    /// Indexes one more page of events. False once there is none left.
+    pub fn index_facets(&self) -> Result<bool> {
+        let head = self.head()?;
+        self.derived(|derived| self.mark_page(derived, head))
+    }
+
+    fn mark_page(&self, derived: &Derived<'_>, head: Seq) -> Result<bool, Fault> {
+        let cursor = derived.cursor(CURSOR)?;
+        if cursor.is_some_and(|cursor| cursor >= head) {
+            return Ok(false);
+        }
+        let after = cursor.unwrap_or_default();
+        let events = self.read(&Query { after, until: Some(head), limit: Some(PAGE), ..Query::default() })?;
+        let (mut marks, mut sources) = (NewMarks::default(), self.sources());
+        for event in &events {
+            let Source { agent, host } = sources.of(event)?;
+            let values = [
+                (Facet::Kind, Some(event.kind.as_str())),
+                (Facet::Day, Some(&day(event.at))),
+                (Facet::Agent, agent.as_deref()),
+                (Facet::Host, host.as_deref()),
+                (Facet::Error, Reading::of(event).is_error().then_some("")),
+            ];
+            for (facet, value) in values {
+                value.into_iter().for_each(|value| marks.mark(facet, value, event.seq, event.at));
+            }
+        }
+        derived.writing(|| {
+            match derived.cursor(CURSOR)? {
+                // Another process has done this page.
+                now if now != cursor => return Ok(()),
+                None => derived.clear_facets()?,
+                Some(_) => {}
+            }
+            derived.add_marks(&marks)?;
+            derived.set_cursor(CURSOR, events.last().map_or(head, |last| last.seq))
+        })?;
+        Ok(true)
+    }
+}
