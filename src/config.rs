@@ -19,6 +19,7 @@ pub struct Config {
     pub cycles: Policy,
     pub prices: Overrides,
     pub budgets: Budgets,
+    pub server: crate::serve::Settings,
 }
 
 pub fn home() -> Result<Home> {

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod config;
 mod output;
+mod serve;
 mod signals;
 mod spend;
 mod view;

@@ -3,8 +3,14 @@
 use std::{
     env,
     fs::{self, File},
+    io::{self, IsTerminal},
     path::Path,
-    time::Duration,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -17,10 +23,13 @@ use super::{agents::install, run::run_here};
 use crate::{
     Verdict, config,
     output::{self, BOLD, DIM},
+    serve,
     signals::interrupt_flag,
-    view,
+    view::{self, ask::Keyboard},
 };
 
+/// A script that has a terminal and nobody at it must still end.
+const OFFER_TIME: Duration = Duration::from_secs(60);
 const TASK: &str = "Make the test pass";
 const CHECK: &str = "sh test.sh";
 const WRONG_KEY: &str = r#"thread/start:sandboxPolicy="danger-full-access""#;
@@ -117,6 +126,7 @@ pub fn demo(json: bool) -> Result<Verdict> {
     let (home, program) = (shell_word(&home), shell_word(&program));
     tell(&format!(
         "{BOLD}Next{BOLD:#}\n  Look around:  SPINE_HOME={home} {program} list   {DIM}(or show, diff, events){DIM:#}\n  \
+         The pages:    SPINE_HOME={home} {program} serve\n  \
          Your set-up:  {program} doctor\n  A real task:  {program} run \"…\" --check \"…\""
     ))?;
     if json {
@@ -125,9 +135,34 @@ pub fn demo(json: bool) -> Result<Verdict> {
             &json!({"model": "scripted", "home": host.home.data, "refused": refused, "cycles": [&false_claim, &fixed]}),
         )?;
     }
+    if !json {
+        offer_pages(host, &interrupted)?;
+    }
     Ok(Verdict::good_if(
         refusal.is_some() && false_claim.reason == Some(Reason::CheckFailed) && fixed.verified,
     ))
+}
+
+fn offer_pages(host: Host, interrupted: &Arc<AtomicBool>) -> Result<()> {
+    let mut keyboard = Keyboard::open(true);
+    if !keyboard.is_attended() || !io::stdout().is_terminal() {
+        return Ok(());
+    }
+    keyboard.discard_typed();
+    output::line(&format!("\n{BOLD}See these cycles in a browser now?{BOLD:#} [y/N]"))?;
+    let asked = Instant::now();
+    while asked.elapsed() < OFFER_TIME && !interrupted.load(Ordering::Relaxed) {
+        match keyboard.answer() {
+            Some(true) => {
+                return serve::show_pages(host, interrupted, |link| {
+                    output::line(&format!("Open {link}\nCtrl-C ends the demo."))
+                });
+            }
+            Some(false) => break,
+            None => thread::sleep(Duration::from_millis(50)),
+        }
+    }
+    Ok(())
 }
 
 /// Replaces the last demo's repository, Codex home and Spine home with fresh ones.

@@ -8,7 +8,7 @@ mod emit;
 mod import;
 mod prices;
 mod search;
-mod serve;
+
 mod sql;
 mod token;
 
@@ -29,7 +29,7 @@ pub fn run(host: Host, command: Command, json: bool) -> Result<Verdict> {
         Command::Search(args) => search::search(&host, &args, json),
         Command::Sql(args) => sql::sql(&host, args, json),
         Command::Emit(args) => emit::emit(&host, args, json),
-        Command::Serve(args) => serve::serve(host, &args, json),
+        Command::Serve(args) => crate::serve::serve(host, &args.listen, json),
         Command::Token(args) => token::token(&host, args, json),
     }
     .map(|()| Verdict::Good)

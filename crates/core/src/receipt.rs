@@ -278,13 +278,18 @@ impl Receipt {
         }
     }
 
+    /// The reasoning effort in effect, or the one asked for until the agent has said.
+    pub fn effort(&self) -> Option<&str> {
+        self.config
+            .effective
+            .as_ref()
+            .map_or(&self.config.requested.effort, |effective| &effective.effort)
+            .as_deref()
+    }
+
     /// The model and its reasoning effort: `gpt-5.5 high`.
     pub fn model_text(&self) -> Option<String> {
-        let effort = match &self.config.effective {
-            Some(effective) => &effective.effort,
-            None => &self.config.requested.effort,
-        };
-        let words: Vec<&str> = [&self.model, effort].into_iter().filter_map(Option::as_deref).collect();
+        let words: Vec<&str> = [self.model.as_deref(), self.effort()].into_iter().flatten().collect();
         (!words.is_empty()).then(|| words.join(" "))
     }
 

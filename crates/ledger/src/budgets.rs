@@ -60,7 +60,7 @@ impl Standing {
         self.percent() >= WARNING_PERCENT
     }
 
-    fn percent(&self) -> u128 {
+    pub fn percent(&self) -> u128 {
         (u128::from(self.spent_usd.nanos()) * 100).checked_div(self.limit_usd.nanos().into()).unwrap_or(100)
     }
 

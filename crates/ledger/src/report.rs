@@ -196,6 +196,23 @@ impl Question {
 }
 
 impl Ledger {
+    /// A report whose rate is the last week's whatever its range, with the question that the rate answers.
+    pub fn report_with_usual_rate(
+        &self,
+        timeline: &Timeline,
+        question: &Question,
+    ) -> Result<(Answer, Question)> {
+        let usual = Question {
+            by: Vec::new(),
+            since: None,
+            until: None,
+            zone: question.zone.clone(),
+            now: question.now,
+        };
+        let rate = self.ask(timeline, |books| rate(books, &usual))?;
+        Ok((Answer { rate, ..self.report(timeline, question)? }, usual))
+    }
+
     pub fn report(&self, timeline: &Timeline, question: &Question) -> Result<Answer> {
         let Question { by, zone, .. } = question;
         self.ask(timeline, |books| {

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
+    time::Duration,
 };
 
 use spine_core::{
@@ -198,6 +199,12 @@ impl Timeline {
         let reached = events.last().filter(|_| events.len() == limit).map_or(head, |last| last.seq);
         self.sieve(filter).keep(events, &mut found)?;
         Ok((found, reached))
+    }
+
+    /// The head, once it is beyond `after` or `patience` has run out.
+    pub fn await_news(&self, after: Seq, patience: Duration) -> Result<Seq> {
+        self.store.wait(after, patience)?;
+        self.head()
     }
 
     /// The place just after the last event up to `seq`.

@@ -1,10 +1,20 @@
-//! The HTTP server. Each group of routes names the scope that it needs; only `/healthz` is open.
+//! The HTTP server: pages, `/api/v1` and OTLP. `routes.rs` lists every path with the scope that it needs.
 
+mod actions;
+mod api;
 mod auth;
 mod body;
-mod events;
+mod call;
+mod emit;
+mod filters;
+mod hosts;
+mod listing;
+mod login;
 mod otlp;
+mod pages;
 mod problem;
+mod routes;
+mod stream;
 pub mod tokens;
 
 use std::{
@@ -17,12 +27,12 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, http::StatusCode, middleware, routing::get};
-use spine_core::{Context, Error, Result, kinds::Scope};
+pub use routes::listed as routes;
+use spine_core::{Context, Error, Result};
 use spine_runner::Host;
 use tokio::sync::Semaphore;
 
-use crate::{problem::Problem, tokens::Bearer};
+use crate::{hosts::Hosts, login::Link, stream::News};
 
 /// How many request bodies are held at once. Further senders wait, and are then told to retry.
 const MAX_UPLOADS: usize = 8;
@@ -30,22 +40,36 @@ const TICK: Duration = Duration::from_millis(100);
 /// How long requests under way have to finish when the server is told to stop.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// What the server is given.
+pub struct Site {
+    /// Opens Spine afresh, with the config as it now is.
+    pub open: Box<dyn Fn() -> Result<Host> + Send + Sync>,
+    /// Accepted beside the tokens on the timeline, and not stored.
+    pub owner_token: Option<String>,
+    /// Where browsers reach it, if that is through a proxy.
+    pub url: Option<String>,
+}
+
 /// What every handler works with.
 pub(crate) struct App {
-    host: Arc<Host>,
-    /// The hash of `SPINE_TOKEN`.
+    site: Site,
+    hosts: Hosts,
     owner: Option<blake3::Hash>,
+    /// Browsers send a host's cookies to all of its ports, so each server's has a name of its own.
+    cookie: String,
+    link: Link,
+    news: News,
     uploads: Arc<Semaphore>,
 }
 
 pub struct Server {
     app: Arc<App>,
     listener: TcpListener,
+    address: SocketAddr,
 }
 
 impl Server {
-    /// `owner_token` is accepted beside the tokens on the timeline, and is not stored.
-    pub fn bind(host: Arc<Host>, address: &str, owner_token: Option<&str>) -> Result<Self> {
+    pub fn bind(host: Host, address: &str, site: Site) -> Result<Self> {
         let listener = TcpListener::bind(address).map_err(|cause| {
             Error::new(format!("cannot listen on {address}: {cause}")).hint(match cause.kind() {
                 std::io::ErrorKind::AddrInUse => {
@@ -54,17 +78,31 @@ impl Server {
                 _ => "--listen takes an address of this machine and a port, such as 127.0.0.1:7420.",
             })
         })?;
+        let address = listener.local_addr().context("cannot tell the server's address")?;
         host.timeline.expect_bulk()?;
         let app = App {
-            host,
-            owner: owner_token.map(tokens::hash),
+            hosts: Hosts::new(host, (site.open)()?),
+            owner: site.owner_token.as_deref().map(tokens::hash),
+            cookie: format!("spine_{}", address.port()),
+            link: Link::new()?,
+            news: News::default(),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+            site,
         };
-        Ok(Self { app: Arc::new(app), listener })
+        Ok(Self { app: Arc::new(app), listener, address })
     }
 
-    pub fn address(&self) -> Result<SocketAddr> {
-        self.listener.local_addr().context("cannot tell the server's address")
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Logs one browser in as the owner.
+    pub fn login_link(&self) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip([127, 0, 0, 1].into());
+        }
+        self.app.link.at(self.app.site.url.as_ref().unwrap_or(&format!("http://{address}")))
     }
 
     /// Serves until `stop` is set.
@@ -74,11 +112,10 @@ impl Server {
                 tokio::time::sleep(TICK).await;
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .max_blocking_threads(2 * MAX_UPLOADS)
-            .build();
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(32).build();
         let runtime = runtime.context("cannot start the server")?;
+        stream::announce(Arc::clone(&self.app), Arc::clone(stop));
         let served = runtime.block_on(async {
             self.listener.set_nonblocking(true)?;
             let listener = axum::serve::ListenerExt::tap_io(
@@ -87,8 +124,8 @@ impl Server {
                     stream.set_nodelay(true).ok();
                 },
             );
-            let serving =
-                axum::serve(listener, routes(self.app)).with_graceful_shutdown(stopped(Arc::clone(stop)));
+            let serving = axum::serve(listener, routes::router(self.app))
+                .with_graceful_shutdown(stopped(Arc::clone(stop)));
             let serving = tokio::spawn(serving.into_future());
             stopped(Arc::clone(stop)).await;
             tokio::time::timeout(GRACE, serving).await.ok();
@@ -96,43 +133,5 @@ impl Server {
         });
         runtime.shutdown_timeout(GRACE);
         served.context("the server failed")
-    }
-}
-
-fn routes(app: Arc<App>) -> Router {
-    let needing = |scope: Scope, routes: Router<Arc<App>>| {
-        routes.route_layer(middleware::from_fn_with_state((Arc::clone(&app), scope), auth::require))
-    };
-    Router::new()
-        .route("/healthz", get("ok\n"))
-        .merge(needing(Scope::Ingest, otlp::routes().merge(events::routes())))
-        .fallback(async || {
-            Problem::new(
-                StatusCode::NOT_FOUND,
-                "there is nothing at this path; OTLP goes to /v1/traces and /v1/logs, over HTTP",
-            )
-        })
-        .with_state(app)
-}
-
-impl App {
-    /// Runs work that may wait for the disk, off the thread that serves connections.
-    async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Host) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        let host = Arc::clone(&self.host);
-        let done = tokio::task::spawn_blocking(move || work(&host)).await;
-        done.unwrap_or_else(|_| {
-            Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request could not be handled"))
-        })
-    }
-
-    async fn bearer(self: &Arc<Self>, token: &str) -> Result<Option<Bearer>, Problem> {
-        let hash = tokens::hash(token);
-        if self.owner == Some(hash) {
-            return Ok(Some(Bearer { name: tokens::OWNER.to_owned(), scope: Scope::Owner }));
-        }
-        self.blocking(move |host| Ok(tokens::bearer(&host.timeline, hash)?)).await
     }
 }

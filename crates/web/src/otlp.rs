@@ -3,30 +3,20 @@
 use std::sync::Arc;
 
 use axum::{
-    Router,
     body::Body,
-    extract::State,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
-    routing::post,
 };
 use spine_ingest::otlp::{self, Encoding, MAX_BODY_BYTES, Refusal, Signal};
 use spine_timeline::now;
 
 use crate::{
     App, body,
+    hosts::Lane,
     problem::{Problem, encoding_of, respond},
 };
 
-pub fn routes() -> Router<Arc<App>> {
-    let paths =
-        [("/v1/traces", Signal::Traces), ("/v1/logs", Signal::Logs), ("/v1/metrics", Signal::Metrics)];
-    paths.into_iter().fold(Router::new(), |router, (path, signal)| {
-        router.route(path, post(move |State(app), headers, body| export(app, signal, headers, body)))
-    })
-}
-
-async fn export(app: Arc<App>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
+pub async fn export(app: Arc<App>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
     let Some(encoding) = encoding_of(&headers) else {
         body::discard(body).await;
         let message = "set Content-Type to application/x-protobuf or application/json";
@@ -46,7 +36,7 @@ async fn store(
     body: Body,
 ) -> Result<Vec<u8>, Problem> {
     let mut upload = body::receive(app, headers, body, MAX_BODY_BYTES).await?;
-    app.blocking(move |host| {
+    app.blocking(Lane::Ingest, move |host| {
         let mut export =
             otlp::decode(signal, encoding, upload.plain()?, now()).map_err(|refusal| match refusal {
                 Refusal::Malformed(message) => Problem::new(StatusCode::BAD_REQUEST, message),

@@ -1,11 +1,14 @@
 //! A refused request: its status, and a message that says what to do.
 
 use axum::{
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
-use spine_core::Error;
+use spine_core::{Error, error::DISK_FULL};
 use spine_ingest::otlp::{Encoding, error_reply};
+use spine_runner::Host;
+
+use crate::{auth::header_text, pages};
 
 pub struct Problem {
     status: StatusCode,
@@ -17,8 +20,35 @@ impl Problem {
         Self { status, message: message.into() }
     }
 
+    pub fn bad(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// A page for a browser, and otherwise what [`Self::encoded`] gives.
+    pub fn for_request(self, uri: &Uri, headers: &HeaderMap) -> Response {
+        if !header_text(headers, "accept").is_some_and(|accepted| accepted.contains("text/html")) {
+            return self.encoded(encoding_of(headers).unwrap_or(Encoding::Json));
+        }
+        let page = match self.status {
+            StatusCode::UNAUTHORIZED => {
+                let asked_by_link = !headers.contains_key(header::CONTENT_TYPE);
+                pages::login(
+                    None,
+                    uri.path_and_query().filter(|_| asked_by_link).map_or("/", |path| path.as_str()),
+                )
+            }
+            status => pages::trouble(status.canonical_reason().unwrap_or("Error"), &self.message),
+        };
+        (self.status, page).into_response()
+    }
+
     pub fn of(status: StatusCode, error: &Error) -> Self {
-        Self::new(status, format!("{}. {}", error.message, error.hints.join(" ")).trim_end())
+        Self::new(
+            status,
+            format!("{}. {}", error.message.trim_end_matches('.'), error.hints.join(" "))
+                .trim_end()
+                .replace("?.", "?"),
+        )
     }
 
     /// A `google.rpc.Status`, which OTLP asks for in the request's own encoding.
@@ -27,6 +57,7 @@ impl Problem {
             StatusCode::UNAUTHORIZED => (16, Some((header::WWW_AUTHENTICATE, "Bearer"))),
             StatusCode::FORBIDDEN => (7, None),
             StatusCode::NOT_FOUND => (5, None),
+            StatusCode::CONFLICT | StatusCode::GONE => (9, None),
             StatusCode::SERVICE_UNAVAILABLE => (14, Some((header::RETRY_AFTER, "1"))),
             StatusCode::INTERNAL_SERVER_ERROR => (13, None),
             _ => (3, None),
@@ -34,6 +65,20 @@ impl Problem {
         let mut response = respond(self.status, encoding, error_reply(encoding, code, &self.message));
         response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
+    }
+}
+
+/// Gives an error the status of a request that was at fault, unless it is the timeline that is.
+pub trait Refuse<T> {
+    fn refuse(self, status: StatusCode, host: &Host) -> Result<T, Problem>;
+}
+
+impl<T> Refuse<T> for Result<T, Error> {
+    fn refuse(self, status: StatusCode, host: &Host) -> Result<T, Problem> {
+        self.map_err(|error| {
+            let unwell = error.hints.iter().any(|hint| hint == DISK_FULL) || host.timeline.head().is_err();
+            if unwell { error.into() } else { Problem::of(status, &error) }
+        })
     }
 }
 
@@ -52,8 +97,7 @@ impl IntoResponse for Problem {
 
 pub fn respond(status: StatusCode, encoding: Encoding, body: Vec<u8>) -> Response {
     let content_type = if encoding == Encoding::Json { "application/json" } else { "application/x-protobuf" };
-    (status, [(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
-        .into_response()
+    (status, [(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
 /// The encoding that a request declares.

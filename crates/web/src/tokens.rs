@@ -16,6 +16,8 @@ pub const OWNER: &str = "owner";
 pub struct Bearer {
     pub name: String,
     pub scope: Scope,
+    #[serde(skip)]
+    pub(crate) hash: blake3::Hash,
 }
 
 /// A token that has not been revoked.
@@ -25,8 +27,6 @@ pub struct Token {
     pub bearer: Bearer,
     pub issued_at: Time,
     pub issued_by: String,
-    #[serde(skip)]
-    hash: String,
 }
 
 /// A token is random and long, so a plain hash is as good as a slow one. Hashes compare in constant time.
@@ -42,14 +42,12 @@ pub fn list(timeline: &Timeline) -> Result<Vec<Token>> {
     )? {
         match event.payload() {
             Some(Payload::TokenIssued(TokenIssued { name, scope, hash, by })) => {
-                tokens.push(Token {
-                    bearer: Bearer { name, scope },
-                    issued_at: event.at,
-                    issued_by: by,
-                    hash,
-                });
+                let bearer = blake3::Hash::from_hex(hash).ok().map(|hash| Bearer { name, scope, hash });
+                tokens.extend(bearer.map(|bearer| Token { bearer, issued_at: event.at, issued_by: by }));
             }
-            Some(Payload::TokenRevoked(revoked)) => tokens.retain(|token| token.hash != revoked.hash),
+            Some(Payload::TokenRevoked(revoked)) => {
+                tokens.retain(|token| token.bearer.hash.to_string() != revoked.hash)
+            }
             _ => {}
         }
     }
@@ -57,10 +55,13 @@ pub fn list(timeline: &Timeline) -> Result<Vec<Token>> {
 }
 
 pub(crate) fn bearer(timeline: &Timeline, hash: blake3::Hash) -> Result<Option<Bearer>> {
-    let token = list(timeline)?
-        .into_iter()
-        .find(|token| blake3::Hash::from_hex(&token.hash).is_ok_and(|known| known == hash));
-    Ok(token.map(|token| token.bearer))
+    Ok(list(timeline)?.into_iter().map(|token| token.bearer).find(|bearer| bearer.hash == hash))
+}
+
+pub(crate) fn random() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|cause| Error::new(format!("cannot get random bytes: {cause}")))?;
+    Ok(format!("spine_{}", hex::encode(bytes)))
 }
 
 /// `stem`, or else `stem-2`, `stem-3` and so on.
@@ -81,9 +82,7 @@ pub fn issue(timeline: &Timeline, name: &str, scope: Scope, by: &str) -> Result<
         return Err(Error::new(format!("there is already a token named `{name}`"))
             .hint(format!("Choose another name, or run `spine token revoke {name}` first.")));
     }
-    let mut random = [0; 24];
-    getrandom::fill(&mut random).map_err(|cause| Error::new(format!("cannot get random bytes: {cause}")))?;
-    let token = format!("spine_{}", hex::encode(random));
+    let token = random()?;
     let hash = hash(&token).to_string();
     record(
         timeline,
@@ -99,7 +98,8 @@ pub fn revoke(timeline: &Timeline, name: &str, by: &str) -> Result<()> {
         return Err(Error::new(format!("no token is named `{}`", one_line(name, 70)))
             .hint("`spine token list` shows the names."));
     }
-    named.into_iter().try_for_each(|Token { hash, .. }| {
+    named.into_iter().try_for_each(|token| {
+        let hash = token.bearer.hash.to_string();
         record(
             timeline,
             &hash.clone(),
@@ -109,7 +109,8 @@ pub fn revoke(timeline: &Timeline, name: &str, by: &str) -> Result<()> {
 }
 
 fn record(timeline: &Timeline, hash: &str, payload: &Payload) -> Result<()> {
-    let (at, kind, data) = (now(), payload.kind().to_owned(), payload.to_data());
-    let id = EventId::derive(at, &[kind.as_bytes(), hash.as_bytes()]);
-    timeline.claim(Fact { id, at, kind, trace_id: None, span_id: None, parent_id: None, data }).map(drop)
+    let at = now();
+    timeline
+        .claim(Fact::apart(EventId::derive(at, &[payload.kind().as_bytes(), hash.as_bytes()]), at, payload))
+        .map(drop)
 }

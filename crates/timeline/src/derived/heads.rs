@@ -33,6 +33,7 @@ pub struct CycleFilter {
     /// It retries or continues this one.
     pub follows: Option<CycleId>,
     pub among: Option<Vec<CycleId>>,
+    pub except: Vec<CycleId>,
     /// It comes after this one in the list.
     pub below: Option<CycleId>,
 }
@@ -91,12 +92,12 @@ fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
         require("NOT EXISTS (SELECT 1 FROM heads later WHERE later.follows = listed.id)", &[]);
     }
     filter.follows.iter().for_each(|earlier| require("follows = ?", &[blob(*earlier)]));
-    if let Some(among) = &filter.among {
-        let traces: Vec<TraceId> = among.iter().map(|id| id.trace()).collect();
-        require(
-            "id IN (SELECT unhex(value) FROM json_each(?))",
-            &[serde_json::json!(traces).to_string().into()],
-        );
+    let except = Some(&filter.except).filter(|ids| !ids.is_empty());
+    for (operator, ids) in [("IN", filter.among.as_ref()), ("NOT IN", except)] {
+        let Some(ids) = ids else { continue };
+        let traces: Vec<TraceId> = ids.iter().map(|id| id.trace()).collect();
+        let condition = format!("id {operator} (SELECT unhex(value) FROM json_each(?))");
+        require(&condition, &[serde_json::json!(traces).to_string().into()]);
     }
     filter
         .below

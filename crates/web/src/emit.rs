@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::{
-    Extension, Router,
+    Extension,
     body::Body,
     extract::State,
     http::{HeaderMap, StatusCode},
     response::Response,
-    routing::post,
 };
 use serde_json::{Value, json};
+use spine_core::Error;
 use spine_ingest::{
     Origin,
     emit::{Emitted, MAX_EVENT_BYTES},
@@ -21,24 +21,21 @@ use spine_timeline::now;
 
 use crate::{
     App, body,
+    hosts::Lane,
     problem::{Problem, respond},
     tokens::Bearer,
 };
 
 const SHAPE: &str = r#"Send {"kind": "deploy.finished", "data": {…}}, or a list of such objects."#;
 
-pub fn routes() -> Router<Arc<App>> {
-    Router::new().route("/api/v1/events", post(append))
-}
-
-async fn append(
+pub async fn append(
     State(app): State<Arc<App>>,
     Extension(bearer): Extension<Bearer>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
     let mut upload = body::receive(&app, &headers, body, MAX_EVENT_BYTES).await?;
-    app.blocking(move |host| {
+    app.blocking(Lane::Ingest, move |host| {
         let malformed = |reason: String| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not an event: {reason}. {SHAPE}"))
         };
@@ -48,10 +45,14 @@ async fn append(
         };
         // The sender's host is its own to name.
         let origin = Origin { host: String::new(), requested_by: bearer.name };
-        let facts = items.into_iter().map(|item| {
+        let several = items.len() > 1;
+        let facts = items.into_iter().zip(1..).map(|(item, number): (Value, usize)| {
+            let which = if several { format!("event {number}: ") } else { String::new() };
             let emitted: Emitted =
-                serde_json::from_value(item).map_err(|cause| malformed(cause.to_string()))?;
-            emitted.into_fact(&origin, now()).map_err(|error| Problem::of(StatusCode::BAD_REQUEST, &error))
+                serde_json::from_value(item).map_err(|cause| malformed(format!("{which}{cause}")))?;
+            emitted.into_fact(&origin, now()).map_err(|error| {
+                Problem::of(StatusCode::BAD_REQUEST, &Error { message: which + &error.message, ..error })
+            })
         });
         let facts = facts.collect::<Result<Vec<_>, _>>()?;
         let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();

@@ -1,0 +1,127 @@
+//! Dispatching and controlling cycles, for forms and the API alike.
+
+use axum::http::StatusCode;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use spine_core::{
+    CycleId, Data,
+    spec::Request,
+    text::{not_one_of, one_line},
+    words,
+};
+use spine_runner::{Order, Placed};
+
+use crate::{
+    call::Call,
+    problem::{Problem, Refuse},
+};
+
+const MAX_KEY_BYTES: usize = 255;
+
+words! {
+    Action { Steer = "steer", Approve = "approve", Deny = "deny", Cancel = "cancel", Continue = "continue", Retry = "retry" }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Control {
+    text: String,
+    approval_id: Option<String>,
+}
+
+/// The keys that a task may have. Whether a person is there to answer is said by `approvals`.
+pub fn task_keys() -> Vec<String> {
+    let keys =
+        json!(Request::default()).as_object().into_iter().flat_map(Data::keys).cloned().collect::<Vec<_>>();
+    keys.into_iter().filter(|key| key != "attended").collect()
+}
+
+/// Refuses a key that would be ignored, and names the key whose value is wrong.
+pub fn strictly<T: DeserializeOwned>(mut fields: Data, keys: &[impl AsRef<str>]) -> Result<T, Problem> {
+    let keys: Vec<&str> = keys.iter().map(AsRef::as_ref).collect();
+    for (key, value) in &fields {
+        if !keys.contains(&key.as_str()) {
+            return Err(Problem::bad(format!(
+                "unknown key: {}",
+                not_one_of(&one_line(key, 60), &keys).message
+            )));
+        }
+        if let (false, Err(cause)) = (value.is_null(), T::deserialize(&json!({key: value}))) {
+            return Err(Problem::bad(format!("`{key}`: {}", one_line(&cause.to_string(), 300))));
+        }
+    }
+    fields.retain(|_, value| !value.is_null());
+    T::deserialize(Value::Object(fields)).map_err(|cause| Problem::bad(cause.to_string()))
+}
+
+fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
+    let mut request: Request = strictly(fields, &task_keys())?;
+    // No shell has been at these paths.
+    for path in request.cwd.iter_mut().chain(request.add_dirs.iter_mut().flatten()) {
+        if let Some((rest, home)) = path.strip_prefix("~").ok().zip(std::env::home_dir()) {
+            *path = home.join(rest);
+        }
+    }
+    Ok(Request { attended, ..request })
+}
+
+fn place(call: &Call<'_>, order: Order, key: Option<&str>) -> Result<Placed, Problem> {
+    if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
+        return Err(Problem::bad(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
+    }
+    // The runner will read the config as it is now, so a mistake in it is reported now.
+    let host = (call.app.site.open)()?;
+    match host.place(order, key, &call.bearer.name).refuse(StatusCode::BAD_REQUEST, &host)? {
+        Placed::Conflict(id) => Err(Problem::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            format!(
+                "that idempotency key started cycle {id} for a different request; give each request its own key"
+            ),
+        )),
+        placed => Ok(placed),
+    }
+}
+
+pub fn dispatch(call: &Call<'_>, fields: Data, key: Option<&str>, attended: bool) -> Result<Placed, Problem> {
+    place(call, Order::Run(request(fields, attended)?), key)
+}
+
+/// Does what the path names. Returns its cycle, and the new one if it started one.
+pub fn act(
+    call: &Call<'_>,
+    mut fields: Data,
+    key: Option<&str>,
+    attended: bool,
+) -> Result<(CycleId, Option<Placed>), Problem> {
+    let (host, id, by) = (call.host, call.cycle()?, &call.bearer.name);
+    let action: Action = call.part("action").parse().refuse(StatusCode::NOT_FOUND, host)?;
+    let done = match action {
+        Action::Continue => {
+            if let Some(text) = fields.remove("text") {
+                fields.insert("prompt".to_owned(), text);
+            }
+            return Ok((id, Some(place(call, Order::Continue(id, request(fields, attended)?), key)?)));
+        }
+        Action::Retry if fields.contains_key("prompt") => {
+            return Err(Problem::bad("a retry keeps its prompt; dispatch a new cycle to change it"));
+        }
+        Action::Retry => {
+            return Ok((id, Some(place(call, Order::Retry(id, request(fields, attended)?), key)?)));
+        }
+        Action::Steer => match strictly::<Control>(fields, &["text"])?.text {
+            text if text.trim().is_empty() => {
+                return Err(Problem::bad("say what the agent should do, in `text`"));
+            }
+            text => host.steer(id, &text, by),
+        },
+        Action::Cancel => {
+            strictly::<Control>(fields, &[] as &[&str])?;
+            host.cancel(id, by)
+        }
+        Action::Approve | Action::Deny => {
+            let Control { approval_id, .. } = strictly(fields, &["approval_id"])?;
+            host.decide(id, approval_id.as_deref(), action == Action::Approve, by).map(drop)
+        }
+    };
+    done.refuse(StatusCode::CONFLICT, host).map(|()| (id, None))
+}

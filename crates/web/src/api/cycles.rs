@@ -1,0 +1,61 @@
+//! Cycles: listing, reading, dispatching and controlling them.
+
+use axum::{
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use serde_json::{Value, json};
+use spine_runner::Placed;
+
+use super::fields;
+use crate::{
+    actions,
+    call::{Answer, Call, json},
+    filters,
+    listing::{self, Listing},
+    problem::{Problem, Refuse},
+};
+
+pub fn list(call: &Call<'_>) -> Answer {
+    call.query.only(&[listing::KEYS, &["limit"]])?;
+    let listing = Listing::of(call)?;
+    json(StatusCode::OK, &listing.receipts(call, &listing.filter, filters::limit(&call.query, 50, 500)?)?)
+}
+
+pub fn receipt(call: &Call<'_>) -> Answer {
+    json(StatusCode::OK, &call.host.full_receipt(call.cycle()?).refuse(StatusCode::NOT_FOUND, call.host)?)
+}
+
+pub fn diff(call: &Call<'_>) -> Answer {
+    json(StatusCode::OK, &call.host.changes(call.cycle()?)?.unwrap_or_default())
+}
+
+pub fn agents(call: &Call<'_>) -> Answer {
+    // An agent's command and environment may hold secrets.
+    let agents = call.host.agents.iter().map(|(name, config)| {
+        json!({"name": name, "model": config.model, "effort": config.effort, "sandbox": config.sandbox, "cwd": config.cwd})
+    });
+    json(StatusCode::OK, &agents.collect::<Value>())
+}
+
+pub fn dispatch(call: &Call<'_>) -> Answer {
+    placed(call, actions::dispatch(call, fields(call)?, key(call)?, false)?)
+}
+
+pub fn act(call: &Call<'_>) -> Answer {
+    match actions::act(call, fields(call)?, key(call)?, false)? {
+        (_, Some(new)) => placed(call, new),
+        (id, None) => json(StatusCode::OK, &call.host.full_receipt(id)?),
+    }
+}
+
+fn key<'a>(call: &Call<'a>) -> Result<Option<&'a str>, Problem> {
+    let key = call.headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes())).transpose();
+    key.map_err(|_| Problem::bad("the idempotency key is not UTF-8"))
+}
+
+fn placed(call: &Call<'_>, placed: Placed) -> Answer {
+    let status = if matches!(placed, Placed::Started(_)) { StatusCode::CREATED } else { StatusCode::OK };
+    let location = [(header::LOCATION, format!("/api/v1/cycles/{}", placed.id()))];
+    Ok((location, json(status, &call.host.full_receipt(placed.id())?)?).into_response())
+}

@@ -1,0 +1,75 @@
+//! Reading and searching events.
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use spine_core::{Event, Seq};
+use spine_timeline::Query;
+
+use crate::{
+    call::{Answer, Call, json},
+    filters,
+    problem::{Problem, Refuse},
+    stream,
+};
+
+/// One request reads forward through at most this many pages, and then says how far it got.
+const MAX_PAGES: usize = 50;
+
+pub fn list(call: &Call<'_>) -> Answer {
+    call.query.only(&[filters::KEYS, &["before", "after", "limit", "full"]])?;
+    let (timeline, filter) = (&call.host.timeline, filters::events(call.host, &call.query, &call.zone)?);
+    let (limit, head) = (filters::limit(&call.query, 100, 1000)?, timeline.head()?);
+    let (mut events, reached) = match (call.query.parsed("after")?, call.query.parsed("before")?) {
+        (Some(_), Some(_)) => return Err(Problem::bad("give `after` or `before`, and not both")),
+        (None, before) => {
+            (timeline.sift(&filter, Seq(before.unwrap_or(i64::MAX).min(head.0 + 1)), limit)?, head)
+        }
+        (Some(cursor), None) => {
+            let (mut events, mut reached) = (Vec::new(), stream::known(call.host, cursor)?.seq);
+            for _ in 0..MAX_PAGES {
+                let page;
+                (page, reached) = timeline.sift_after(&filter, reached, 1000)?;
+                events.extend(page);
+                if reached >= head || events.len() >= limit {
+                    break;
+                }
+            }
+            let reached = if events.len() > limit { events[limit - 1].seq } else { reached };
+            events.truncate(limit);
+            (events, reached)
+        }
+    };
+    if call.query.parsed("full")?.unwrap_or(false) {
+        events.iter_mut().try_for_each(|event| timeline.restore(event))?;
+    }
+    json(
+        StatusCode::OK,
+        &json!({"events": events, "cursor": timeline.cursor_at(reached)?, "more": reached < head}),
+    )
+}
+
+/// The event that the path names, with previews in place of large values.
+pub fn named(call: &Call<'_>) -> Result<Event, Problem> {
+    let seqs = Some(call.path.parsed("seq")?.map(Seq).into_iter().collect());
+    let found = call.host.timeline.read(&Query { seqs, ..Query::default() })?.pop();
+    found
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such event; it may have been pruned"))
+}
+
+pub fn one(call: &Call<'_>) -> Answer {
+    let mut event = named(call)?;
+    call.host.timeline.restore(&mut event)?;
+    json(StatusCode::OK, &event)
+}
+
+pub fn search(call: &Call<'_>) -> Answer {
+    call.query.only(&[&["q", "cycle", "limit"]])?;
+    let (trace, limit) =
+        (filters::events(call.host, &call.query, &call.zone)?.trace, filters::limit(&call.query, 20, 500)?);
+    let hits = call.host.timeline.search(call.query.get("q").unwrap_or_default(), trace, limit, drop);
+    let hits = hits.refuse(StatusCode::BAD_REQUEST, call.host)?.into_iter();
+    json(
+        StatusCode::OK,
+        &hits.map(|hit| json!({"event": hit.event, "excerpt": hit.excerpt})).collect::<Value>(),
+    )
+}

@@ -1,0 +1,25 @@
+//! `/api/v1`. Its JSON is the same as the commands'.
+
+pub mod cycles;
+pub mod events;
+pub mod openapi;
+pub mod reports;
+pub mod tokens;
+
+use serde_json::Value;
+use spine_core::Data;
+use spine_ingest::json;
+
+use crate::{call::Call, problem::Problem};
+
+/// The body's fields. An empty body has none.
+fn fields(call: &Call<'_>) -> Result<Data, Problem> {
+    if call.body.trim_ascii().is_empty() {
+        return Ok(Data::new());
+    }
+    match json::parse(call.body) {
+        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(_) => Err(Problem::bad("the body must be a JSON object")),
+        Err(cause) => Err(Problem::bad(format!("the body is not JSON: {}", json::complaint(&cause)))),
+    }
+}

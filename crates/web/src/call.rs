@@ -1,0 +1,171 @@
+//! One request, as a handler that may block sees it.
+
+use std::{str::FromStr, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, RawPathParams, Request},
+    http::{HeaderMap, StatusCode, Uri},
+    response::Response,
+};
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use spine_core::{
+    Context, CycleId, Error,
+    text::{not_one_of, one_line},
+};
+use spine_ingest::otlp::Encoding;
+use spine_ledger::period;
+use spine_runner::Host;
+
+use crate::{
+    App, auth, body,
+    hosts::Lane,
+    problem::{Problem, Refuse, respond},
+    tokens::Bearer,
+};
+
+/// Room for the longest prompt, however it is escaped.
+pub const BODY_BYTES: usize = 8 << 20;
+
+pub type Answer = Result<Response, Problem>;
+
+/// A query, or a form's fields. A blank value is the same as none.
+#[derive(Clone, Debug, Default)]
+pub struct Params(pub Vec<(String, String)>);
+
+impl Params {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(
+            form_urlencoded::parse(encoded)
+                .into_owned()
+                .filter(|(_, value)| !value.trim().is_empty())
+                .collect(),
+        )
+    }
+
+    pub fn all(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.trim())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.all(key).last()
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.get(key).map(str::to_owned)
+    }
+
+    pub fn parsed<T: FromStr<Err: ToString>>(&self, key: &str) -> Result<Option<T>, Problem> {
+        let refuse = |cause: T::Err| Problem::bad(format!("`{key}`: {}", one_line(&cause.to_string(), 300)));
+        self.get(key).map(|value| value.parse().map_err(refuse)).transpose()
+    }
+
+    /// A misspelt filter would otherwise be dropped in silence.
+    pub fn only(&self, known: &[&[&str]]) -> Result<(), Problem> {
+        let known = known.concat();
+        match self.0.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            Some((key, _)) => Err(Problem::bad(format!(
+                "unknown parameter: {}",
+                not_one_of(&one_line(key, 60), &known).message
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A link to `path` with these parameters, after `changes`. An empty value removes one.
+    pub fn link(&self, path: &str, changes: &[(&str, &str)]) -> String {
+        let kept = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let kept = kept.filter(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
+        let pairs = kept.chain(changes.iter().copied()).filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
+    }
+}
+
+/// A link with exactly these parameters.
+pub fn link(path: &str, params: &[(&str, &str)]) -> String {
+    Params::default().link(path, params)
+}
+
+pub struct Call<'a> {
+    pub app: &'a App,
+    pub host: &'a Host,
+    pub bearer: Bearer,
+    pub uri: &'a Uri,
+    pub headers: &'a HeaderMap,
+    /// The named parts of the path.
+    pub path: Params,
+    pub query: Params,
+    pub body: &'a [u8],
+    /// `tz` in the query, or else the browser's zone, or else the server's.
+    pub zone: TimeZone,
+}
+
+impl Call<'_> {
+    pub fn part(&self, name: &str) -> &str {
+        self.path.get(name).unwrap_or_default()
+    }
+
+    /// The cycle that the path names.
+    pub fn cycle(&self) -> Result<CycleId, Problem> {
+        self.host.find(self.part("id")).refuse(StatusCode::NOT_FOUND, self.host)
+    }
+
+    /// Whether the page's script asked, and wants only what can change.
+    pub fn is_refresh(&self) -> bool {
+        self.headers.contains_key("spine-refresh")
+    }
+}
+
+pub fn json(status: StatusCode, value: &impl Serialize) -> Answer {
+    Ok(respond(status, Encoding::Json, serde_json::to_vec(value).context("cannot encode the reply")?))
+}
+
+pub fn zone(query: &Params, headers: &HeaderMap) -> Result<TimeZone, Error> {
+    let browsers = || period::zone(Some(&auth::cookie(headers, "spine_tz")?)).ok();
+    match query.get("tz") {
+        Some(name) => period::zone(Some(name)),
+        None => Ok(browsers().unwrap_or_else(TimeZone::system)),
+    }
+}
+
+pub async fn answer(
+    app: Arc<App>,
+    request: Request,
+    limit: usize,
+    handler: fn(&Call<'_>) -> Answer,
+) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let (uri, headers) = (parts.uri.clone(), parts.headers.clone());
+    let answered = async {
+        let path = RawPathParams::from_request_parts(&mut parts, &())
+            .await
+            .map_err(|_| Problem::bad("the path is not UTF-8"))?;
+        let path = Params(path.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
+        let bearer = parts
+            .extensions
+            .remove::<Bearer>()
+            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "log in first"))?;
+        let mut upload =
+            if limit > 0 { Some(body::receive(&app, &parts.headers, body, limit).await?) } else { None };
+        let shared = Arc::clone(&app);
+        app.blocking(Lane::Page, move |host| {
+            let query = Params::parse(parts.uri.query().unwrap_or_default().as_bytes());
+            let zone = zone(&query, &parts.headers).refuse(StatusCode::BAD_REQUEST, host)?;
+            let body = upload.as_mut().map_or(Ok(&[][..]), |upload| upload.plain())?;
+            handler(&Call {
+                app: &shared,
+                host,
+                bearer,
+                uri: &parts.uri,
+                headers: &parts.headers,
+                path,
+                query,
+                body,
+                zone,
+            })
+        })
+        .await
+    };
+    answered.await.unwrap_or_else(|problem| problem.for_request(&uri, &headers))
+}

@@ -1,0 +1,76 @@
+//! The cycles that a query asks for.
+
+use std::collections::HashMap;
+
+use axum::http::StatusCode;
+use spine_core::{CycleId, Event, Receipt, Status};
+use spine_ledger::period::{EARLIEST, LATEST};
+use spine_timeline::derived::{CycleFilter, Stage};
+
+use crate::{
+    call::Call,
+    filters,
+    problem::{Problem, Refuse},
+};
+
+pub const KEYS: &[&str] =
+    &["q", "status", "agent", "host", "project", "requester", "model", "since", "until", "before", "tz"];
+/// A search looks at this many of the latest matching events.
+pub const SEARCH_REACH: usize = 2000;
+
+pub struct Listing {
+    pub filter: CycleFilter,
+    status: Option<Status>,
+    /// Each cycle's latest match for the search.
+    pub hits: HashMap<CycleId, Event>,
+    /// The search has matches beyond its reach.
+    pub cut_short: bool,
+}
+
+impl Listing {
+    pub fn of(call: &Call<'_>) -> Result<Self, Problem> {
+        let (host, query) = (call.host, &call.query);
+        let (status, (since, until)) =
+            (query.parsed::<Status>("status")?, filters::range(query, &call.zone)?);
+        let (mut hits, mut cut_short, mut among) = (HashMap::new(), false, None);
+        if let Some(text) = query.get("q") {
+            let found =
+                host.timeline.search_traces(text, SEARCH_REACH).refuse(StatusCode::BAD_REQUEST, host)?;
+            hits.extend(found.0.into_iter().filter_map(|event| Some((event.cycle()?, event))));
+            // Looking for an id reads every id, so only what could be one is tried.
+            let could_be_id = text.len() >= 6 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+            let named = (could_be_id && hits.len() < 5).then(|| host.find(text).ok()).flatten();
+            (cut_short, among) = (found.1, Some(hits.keys().copied().chain(named).collect()));
+        }
+        let filter = CycleFilter {
+            stage: status
+                .map(|status| if status.is_final() { Stage::Ended(status) } else { Stage::Unfinished }),
+            agent: query.text("agent"),
+            host: query.text("host"),
+            project: query.text("project"),
+            requester: query.text("requester"),
+            model: query.text("model"),
+            during: since.or(until).map(|_| since.unwrap_or(EARLIEST)..until.unwrap_or(LATEST)),
+            among,
+            below: query.parsed("before")?,
+            ..CycleFilter::default()
+        };
+        Ok(Self { filter, status, hits, cut_short })
+    }
+
+    /// Newest first. A cycle that this version cannot read is left out.
+    pub fn receipts(
+        &self,
+        call: &Call<'_>,
+        filter: &CycleFilter,
+        limit: usize,
+    ) -> Result<Vec<Receipt>, Problem> {
+        let most = (filter.stage != Some(Stage::Unfinished)).then_some(limit);
+        let heads = call.host.ledger.cycles(&call.host.timeline, filter, most)?;
+        let receipts = heads.into_iter().filter_map(|head| call.host.receipt(head.id).ok());
+        Ok(receipts
+            .filter(|receipt| self.status.is_none_or(|status| status == receipt.status))
+            .take(limit)
+            .collect())
+    }
+}

@@ -1,0 +1,151 @@
+//! The list of cycles: what needs a person, then what runs, then the rest.
+
+use std::{path::Path, time::Duration};
+
+use maud::{Markup, html};
+use spine_core::{
+    Receipt, Status,
+    kinds::Scope,
+    text::{compact, grouped, one_line},
+};
+use spine_timeline::{
+    derived::{CycleFilter, Stage},
+    now,
+};
+
+use super::{
+    Frame, Live, forms,
+    parts::{ago, chips, choice, cycle_url, dot, field},
+};
+use crate::{
+    call::{Answer, Call},
+    listing::{Listing, SEARCH_REACH},
+    problem::Problem,
+};
+
+const PAGE: usize = 40;
+/// A failure stays on top for this long, unless it is retried or continued.
+const ATTENTION_TIME: Duration = Duration::from_secs(3 * 24 * 3600);
+const MAX_FAILURES: usize = 20;
+const MAX_UNFINISHED: usize = 200;
+const FILTERS: &[&str] = &["status", "agent", "host", "project", "requester", "model", "since", "until"];
+
+#[derive(Default)]
+struct Groups {
+    attention: Vec<Receipt>,
+    running: Vec<Receipt>,
+    rest: Vec<Receipt>,
+    /// The last cycle that this page covers, if there may be earlier ones.
+    last: Option<String>,
+}
+
+fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
+    let (filter, mut groups) = (&listing.filter, Groups::default());
+    if filter.stage.is_none() && filter.below.is_none() {
+        let unfinished = CycleFilter { stage: Some(Stage::Unfinished), ..filter.clone() };
+        let unfinished = listing
+            .receipts(call, &unfinished, MAX_UNFINISHED)?
+            .into_iter()
+            .filter(|receipt| !receipt.status.is_final());
+        (groups.attention, groups.running) =
+            unfinished.partition(|receipt| receipt.status == Status::Waiting);
+        groups.running.sort_by_key(|receipt| receipt.status == Status::Queued);
+        let (stage, finished_since) = (Some(Stage::Ended(Status::Failed)), Some(now().minus(ATTENTION_TIME)));
+        let failed = CycleFilter { stage, finished_since, not_followed: true, ..filter.clone() };
+        groups.attention.extend(listing.receipts(call, &failed, MAX_FAILURES)?);
+    }
+    let shown: Vec<_> = groups.attention.iter().chain(&groups.running).map(|receipt| receipt.id).collect();
+    groups.rest = listing.receipts(call, &CycleFilter { except: shown, ..filter.clone() }, PAGE + 1)?;
+    if groups.rest.len() > PAGE {
+        groups.rest.truncate(PAGE);
+        groups.last = groups.rest.last().map(|receipt| receipt.id.to_string());
+    }
+    Ok(groups)
+}
+
+pub fn page(call: &Call<'_>) -> Answer {
+    let (frame, listing, query) = (Frame::new(call, "/")?, Listing::of(call)?, &call.query);
+    let Groups { attention, running, rest, last } = groups(call, &listing)?;
+    let empty = attention.is_empty() && running.is_empty() && rest.is_empty();
+    let filtered = FILTERS.iter().chain(&["q", "before"]).any(|key| query.get(key).is_some());
+    let rest_title = if attention.is_empty() && running.is_empty() { "Cycles" } else { "Earlier" };
+    let main = html! {
+        h1.unseen { "Cycles" }
+        .toolbar {
+            form.filters method="get" action="/" role="search" {
+                input type="search" name="q" value=[query.get("q")] placeholder="Search tasks, answers and output" aria-label="Search" data-key="/";
+                details.more {
+                    summary { "Filters" }
+                    .fields {
+                        (choice("status", "Status", Some("any"), Status::WORDS.iter().copied(), query.get("status")))
+                        (field(query, "agent", "Agent", "codex")) (field(query, "host", "Host", ""))
+                        (field(query, "model", "Model", "")) (field(query, "project", "Folder", ""))
+                        (field(query, "requester", "Requester", ""))
+                        (field(query, "since", "Since", "7d, today, 2026-01-24")) (field(query, "until", "Until", ""))
+                        button { "Apply" }
+                    }
+                }
+            }
+        }
+        @if call.bearer.scope.allows(Scope::Dispatch) && !call.is_refresh() {
+            (forms::new_task(call, attention.iter().chain(&running).chain(&rest), (empty && !filtered) || query.get("new").is_some()))
+        }
+        (chips(query, "/", FILTERS))
+        #cycles data-live {
+            @for (id, title, receipts) in [("attention", "Needs you", &attention), ("running", "Running", &running), ("rest", rest_title, &rest)] {
+                @if !receipts.is_empty() {
+                    section #(id) aria-label=(title) {
+                        h2 { (title) @if id != "rest" { " " span.count { (receipts.len()) } } }
+                        ol.cycles { @for receipt in receipts { (row(call, &listing, receipt)) } }
+                    }
+                }
+            }
+            @if empty && filtered {
+                p.empty {
+                    "No cycle matches. " a href="/" { "Clear the filters" } ", or look at the "
+                    a href=(query.link("/timeline", &[("q", ""), ("before", ""), ("model", ""), ("status", "")])) { "timeline" }
+                    ", which also has calls that belong to no cycle."
+                }
+            } @else if empty {
+                p.empty {
+                    "No cycles yet. Give an agent a task here or with " code { "spine run" } ", or bring in past sessions with " code { "spine import" } "."
+                }
+            }
+            @if listing.cut_short {
+                p.dim { "Only the latest " (grouped(SEARCH_REACH as u64)) " matching events were looked at. Add a word to reach further back." }
+            }
+            @if let Some(last) = last { p { a href=(query.link("/", &[("before", &last)])) { "Older cycles" } } }
+        }
+    };
+    let waiting = attention.iter().filter(|receipt| receipt.status == Status::Waiting).count();
+    let title = if waiting > 0 { format!("({waiting}) Cycles") } else { "Cycles".to_owned() };
+    frame.show(&title, Live::Refresh(500), main)
+}
+
+fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
+    let task = one_line(&receipt.prompt, 160);
+    let hit = listing.hits.get(&receipt.id).zip(call.query.get("q"));
+    let excerpt = hit.and_then(|(event, text)| call.host.timeline.excerpt(event.clone(), text).ok());
+    let detail = match receipt.status {
+        Status::Waiting => {
+            receipt.approvals.pending.first().map(|request| format!("asks: {}", request.action))
+        }
+        Status::Failed => receipt.error.clone(),
+        _ => None,
+    };
+    let folder = receipt.project.as_deref().unwrap_or(&receipt.config.requested.cwd);
+    let folder = Path::file_name(folder).map(|name| name.to_string_lossy().into_owned());
+    let labels = [Some(receipt.agent.clone()), receipt.model.clone(), folder].into_iter().flatten();
+    html! {
+        li id={ "cycle-" (receipt.id) } {
+            (dot(receipt.status))
+            a.task href=(cycle_url(receipt.id)) data-row { @if task.is_empty() { (receipt.id.short()) } @else { (task) } }
+            span.state.(receipt.status) { (receipt.status.word(receipt.reason, receipt.verified).replace('_', " ")) }
+            span.labels { (one_line(&labels.collect::<Vec<_>>().join(" · "), 100)) }
+            span.age { (ago(receipt.finished_at.unwrap_or(receipt.queued_at), &call.zone)) }
+            span.tokens title="tokens" { (compact(receipt.spend.usage.tokens.total())) }
+            span.cost { (receipt.spend.cost_text()) }
+            @if let Some(detail) = excerpt.or(detail) { span.detail { (one_line(&detail, 200)) } }
+        }
+    }
+}

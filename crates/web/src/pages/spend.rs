@@ -1,0 +1,177 @@
+//! What was spent: per day and per month, by model and agent, and against the budgets.
+
+use std::collections::BTreeMap;
+
+use jiff::{ToSpan, civil::Date};
+use maud::{Markup, html};
+use spine_core::{
+    Spend,
+    text::{compact, counted, grouped},
+    words,
+};
+use spine_ledger::{
+    Standing,
+    period::{date_of, midnight},
+    report::{Answer as Report, Grouping, Question},
+};
+use spine_timeline::now;
+
+use super::{
+    Frame, Live,
+    chart::{self, Bar},
+    parts::{sentence, tabs},
+};
+use crate::call::{Answer, Call, link};
+
+words! {
+    Range { Week = "7d", Month = "30d", Quarter = "90d", Year = "12m" }
+}
+
+impl Range {
+    /// Its days or months, oldest first, with what groups them and the formats of their keys and labels.
+    fn periods(self, today: Date) -> (Vec<Date>, Grouping, &'static str, &'static str) {
+        let days = match self {
+            Self::Week => 7,
+            Self::Month => 30,
+            Self::Quarter => 90,
+            Self::Year => {
+                let months = (0..12).rev().map(|back| today.first_of_month().saturating_sub(back.months()));
+                return (months.collect(), Grouping::Month, "%Y-%m", "%b %Y");
+            }
+        };
+        (
+            (0..days).rev().map(|back| today.saturating_sub(back.days())).collect(),
+            Grouping::Day,
+            "%F",
+            "%b %-d",
+        )
+    }
+}
+
+pub fn page(call: &Call<'_>) -> Answer {
+    let (frame, host, zone, now) = (Frame::new(call, "/spend")?, call.host, &call.zone, now());
+    let range = call.query.parsed("range")?.unwrap_or(Range::Month);
+    let (periods, unit, key_format, label_format) = range.periods(date_of(now, zone));
+    let since = periods.first().map(|first| midnight(*first, zone));
+    let question = Question {
+        by: vec![unit, Grouping::Model, Grouping::Agent],
+        since,
+        until: None,
+        zone: zone.clone(),
+        now,
+    };
+    let (report, usual) = host.ledger.report_with_usual_rate(&host.timeline, &question)?;
+    let bars = |column: usize| {
+        let mut bars: Vec<Bar> = (periods.iter())
+            .map(|date| Bar {
+                key: date.strftime(key_format).to_string(),
+                label: date.strftime(label_format).to_string(),
+                parts: BTreeMap::new(),
+            })
+            .collect();
+        for row in &report.rows {
+            if let Some(bar) = bars.iter_mut().find(|bar| Some(&bar.key) == row.key[0].1.as_ref()) {
+                let cost = bar.parts.entry(row.key[column].1.clone()).or_default();
+                *cost = *cost + row.spend.priced();
+            }
+        }
+        bars
+    };
+    let first = periods.first().map(Date::to_string).unwrap_or_default();
+    let cycles = |label: &str, key: Option<&str>, name: Option<&str>| {
+        let span = [("since", key.unwrap_or(&first)), ("until", key.unwrap_or_default())];
+        link(
+            "/",
+            &[
+                span[0],
+                span[1],
+                (label, name.unwrap_or_default()),
+                ("tz", call.query.get("tz").unwrap_or_default()),
+            ],
+        )
+    };
+    let mut sums: BTreeMap<&str, Spend> = BTreeMap::new();
+    report
+        .rows
+        .iter()
+        .for_each(|row| *sums.entry(row.key[0].1.as_deref().unwrap_or_default()).or_default() += row.spend);
+    let ranges = [
+        ("7 days", Range::Week),
+        ("30 days", Range::Month),
+        ("90 days", Range::Quarter),
+        ("12 months", Range::Year),
+    ];
+    let main = html! {
+        #spend data-live {
+            h1.rate { strong { (report.rate.per_day_usd) } " a day, or " strong { (report.rate.per_month_usd) } " a month" }
+            p.dim { (report.rate.basis(&usual)) }
+            dl.figures {
+                @for (name, spend) in [("Today", report.today), ("7 days", report.last_7_days), ("30 days", report.last_30_days)] {
+                    div { dt { (name) } dd { (spend.cost_text()) } }
+                }
+            }
+            (budgets(&report.budgets))
+            .toolbar {
+                (tabs("Range", ranges.map(|(name, each)| (name, call.query.link("/spend", &[("range", each.as_str())]), each == range))))
+                span { (report.total.cost_text()) span.dim { " in this range" } }
+            }
+            @if report.total.usage.calls == 0 {
+                p.empty { "No model calls in this range. " code { "spine import" } " reads Claude Code's and Codex's own logs." }
+            } @else {
+                .columns {
+                    (chart::stacked("By model", &bars(1), |bar, name| cycles("model", bar.map(|bar| bar.key.as_str()), name)))
+                    (chart::stacked("By agent", &bars(2), |bar, name| cycles("agent", bar.map(|bar| bar.key.as_str()), name)))
+                }
+                (remarks(&report))
+                table.numbers {
+                    thead { tr { th { (unit) } th { "calls" } th { "input" } th { "cached" } th { "output" } th { "cost" } } }
+                    tbody {
+                        @for (key, spend) in sums.iter().rev() {
+                            @let tokens = spend.usage.tokens;
+                            tr {
+                                th scope="row" { a href=(cycles("model", Some(key), None)) data-row { (key) } }
+                                td { (grouped(spend.usage.calls)) } td { (compact(tokens.prompt())) } td { (compact(tokens.cache_read)) }
+                                td { (compact(tokens.output)) } td { (spend.cost_text()) }
+                            }
+                        }
+                    }
+                }
+            }
+            p.dim { "Estimates at list prices, whatever your plan. Days are in " (zone.iana_name().map_or_else(|| now.local(zone, "%Z"), str::to_owned)) "." }
+        }
+    };
+    frame.show("Spend", Live::Refresh(5000), main)
+}
+
+fn remarks(report: &Report) -> Markup {
+    html! {
+        dl.facts {
+            @if let Some(text) = report.caching() { dt { "caching" } dd { (text) } }
+            @if let Some(text) = report.failures() { dt { "failures" } dd { a href="/?status=failed" { (text) } } }
+            @if let Some(text) = report.unpriced() {
+                dt { "unpriced" } dd { span.warn { (sentence(&text)) } (sentence(". Run `spine prices update`, or add `[prices.MODEL]` to the config.")) }
+            }
+        }
+    }
+}
+
+fn budgets(budgets: &[Standing]) -> Markup {
+    html! {
+        section aria-label="Budgets" {
+            h2 { "Budgets" }
+            @if budgets.is_empty() { p.dim { "None is set. Add " code { "day" } " or " code { "month" } " under " code { "[budgets]" } " in the config." } }
+            ul.budgets {
+                @for budget in budgets {
+                    @let tone = if budget.is_spent() { "bad" } else if budget.is_nearly_spent() { "warn" } else { "plain" };
+                    li {
+                        svg aria-hidden="true" { rect.(tone) height="100%" width={ (budget.percent().min(100)) "%" } {} }
+                        span.(tone) {
+                            (budget)
+                            @if budget.unpriced_calls > 0 { "; it cannot see " (counted(budget.unpriced_calls, "unpriced call")) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

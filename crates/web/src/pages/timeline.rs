@@ -1,0 +1,104 @@
+//! Every source's events in one list.
+
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use serde_json::json;
+use spine_core::{
+    Event, Result,
+    reading::Reading,
+    text::{exposed, one_line},
+    words,
+};
+use spine_runner::Host;
+
+use super::{
+    Frame, Live,
+    parts::{chips, clock, cycle_link, field, tabs},
+};
+use crate::{
+    call::{Answer, Call, link},
+    filters,
+};
+
+const PAGE: usize = 150;
+const FILTERS: &[&str] = &["kind", "cycle", "span", "agent", "host", "since", "until"];
+
+words! {
+    Mode { Readable = "readable", Raw = "raw", Errors = "errors" }
+}
+
+pub fn page(call: &Call<'_>) -> Answer {
+    let (frame, host, mut query) = (Frame::new(call, "/timeline")?, call.host, call.query.clone());
+    let (filter, mode) =
+        (filters::events(host, &query, &call.zone)?, query.parsed("mode")?.unwrap_or(Mode::Readable));
+    // `last` must go on meaning the same cycle in the stream.
+    query
+        .0
+        .iter_mut()
+        .filter(|(key, _)| key == "cycle")
+        .for_each(|(_, id)| *id = filter.trace.map(|trace| trace.to_string()).unwrap_or_default());
+    let events = host.timeline.sift(&filter, frame.before()?, PAGE)?;
+    let (is_latest, filtered) = (query.get("before").is_none(), filter != spine_timeline::Filter::default());
+    let modes = [("Readable", Mode::Readable), ("Raw", Mode::Raw), ("Errors", Mode::Errors)];
+    let older =
+        query.link("/timeline", &[("before", &events.last().map_or(0, |last| last.seq.0).to_string())]);
+    let main = html! {
+        h1.unseen { "Timeline" }
+        .toolbar {
+            form.filters method="get" action="/timeline" role="search" {
+                input type="hidden" name="mode" value=[query.get("mode")];
+                input type="search" name="kind" value=[query.get("kind")] placeholder="Kind, such as tool or otel.span" aria-label="Kind" autocapitalize="none" data-key="/";
+                details.more {
+                    summary { "Filters" }
+                    .fields {
+                        (field(&query, "cycle", "Cycle or trace", "last")) (field(&query, "span", "Span, and those below", ""))
+                        (field(&query, "agent", "Agent", "")) (field(&query, "host", "Host", ""))
+                        (field(&query, "since", "Since", "2h, today, 2026-01-24T09:30")) (field(&query, "until", "Until", ""))
+                        button { "Apply" }
+                    }
+                }
+            }
+        }
+        .toolbar {
+            (tabs("Mode", modes.map(|(name, each)| (name, query.link("/timeline", &[("mode", each.as_str())]), each == mode))))
+            @if let Some(trace) = filter.trace { a href={ "/traces/" (trace) } { "As a tree" } }
+            @if is_latest { button #pause type="button" data-key="p" { "Pause" } }
+            @else { a href=(query.link("/timeline", &[("before", "")])) { "Back to now" } }
+        }
+        (chips(&query, "/timeline", FILTERS))
+        ol #feed.events data-newest-first { (rows(host, &events, mode, &call.zone)?) }
+        p.empty.if-no-feed {
+            @if mode == Mode::Errors { "No errors here. " } @else if filtered { "No event matches. " }
+            @else { "Nothing has happened yet. Run a task, " code { "spine import" } " your agents' logs, or send OTLP to this server. " }
+            @if is_latest { "New ones appear as they come." }
+        }
+        p { a #older href=(older) hidden[events.len() < PAGE] { "Older events" } }
+    };
+    let live = if is_latest { Live::Feed(query.link("/live", &[("view", "timeline")])) } else { Live::Never };
+    frame.show("Timeline", live, main)
+}
+
+pub fn rows(host: &Host, events: &[Event], mode: Mode, zone: &TimeZone) -> Result<Markup> {
+    let mut sources = host.timeline.sources();
+    Ok(html! {
+        @for event in events {
+            @let (reading, source) = (Reading::of(event), sources.of(event)?);
+            li.(reading.tone) id={ "event-" (event.seq.0) } data-seq=(event.seq.0) {
+                a.when href={ "/events/" (event.seq.0) } data-row { (clock(event.at, zone)) }
+                span.whose {
+                    @match event.trace_id {
+                        Some(trace) if sources.is_of_cycle(event)? => (cycle_link(trace.into())),
+                        Some(trace) => a.mono href={ "/traces/" (trace) } title="Its trace, as a tree" { (format!("{trace:.6}")) },
+                        None => {},
+                    }
+                }
+                span.agent title=[source.host.as_ref().map(|host| one_line(host, 80))] {
+                    @if let Some(agent) = &source.agent { a href=(link("/timeline", &[("agent", agent)])) { (one_line(agent, 40)) } }
+                }
+                a.kind href=(link("/timeline", &[("kind", &event.kind)])) { (one_line(&event.kind, 100)) }
+                @if mode == Mode::Raw { code.text { (exposed(&json!(event).to_string())) } }
+                @else { span.text { @if reading.label != event.kind { span.label { (reading.label) } " " } (reading.text) } }
+            }
+        }
+    })
+}

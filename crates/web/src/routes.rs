@@ -1,0 +1,147 @@
+//! Every path, with the scope that it needs. Only the health check and logging in are open.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    handler::Handler,
+    http::{HeaderName, HeaderValue, Method, StatusCode, header},
+    middleware,
+    response::Response,
+    routing::{MethodFilter, MethodRouter, on},
+};
+use spine_core::kinds::Scope::{self, Dispatch, Ingest, Owner, Read};
+use spine_ingest::otlp::Signal;
+
+use crate::{
+    App, api, auth,
+    call::{self, Answer, Call},
+    emit, login, otlp, pages,
+    problem::Problem,
+    stream,
+};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+fn table() -> Vec<Route> {
+    let export = |path, signal: Signal| {
+        Route::raw(Method::POST, path, Some(Ingest), move |State(app), headers, body| {
+            otlp::export(app, signal, headers, body)
+        })
+    };
+    vec![
+        Route::raw(Method::GET, "/healthz", None, "ok\n"),
+        Route::raw(Method::GET, "/login", None, login::log_in),
+        Route::raw(Method::POST, "/login", None, login::log_in),
+        Route::raw(Method::GET, "/login/style.css", None, pages::assets::style),
+        Route::post("/logout", Read, login::log_out),
+        Route::raw(Method::GET, "/assets/app.js", Some(Read), pages::assets::script),
+        Route::raw(Method::GET, "/live", Some(Read), stream::for_page),
+        Route::get("/", Read, pages::cycles::page),
+        Route::get("/cycles", Read, pages::cycles::page),
+        Route::post("/cycles", Dispatch, pages::forms::dispatch),
+        Route::get("/cycles/{id}", Read, pages::cycle::page),
+        Route::get("/cycles/{id}/diff", Read, pages::diff::page),
+        Route::post("/cycles/{id}/{action}", Dispatch, pages::forms::act),
+        Route::get("/timeline", Read, pages::timeline::page),
+        Route::get("/events/{seq}", Read, pages::event::page),
+        Route::get("/traces/{id}", Read, pages::waterfall::page),
+        Route::get("/spend", Read, pages::spend::page),
+        Route::get("/api/v1/openapi.json", Read, api::openapi::document),
+        Route::get("/api/v1/agents", Read, api::cycles::agents),
+        Route::get("/api/v1/cycles", Read, api::cycles::list),
+        Route::post("/api/v1/cycles", Dispatch, api::cycles::dispatch),
+        Route::get("/api/v1/cycles/{id}", Read, api::cycles::receipt),
+        Route::get("/api/v1/cycles/{id}/diff", Read, api::cycles::diff),
+        Route::post("/api/v1/cycles/{id}/{action}", Dispatch, api::cycles::act),
+        Route::get("/api/v1/events", Read, api::events::list),
+        Route::raw(Method::POST, "/api/v1/events", Some(Ingest), emit::append),
+        Route::get("/api/v1/events/{seq}", Read, api::events::one),
+        Route::raw(Method::GET, "/api/v1/stream", Some(Read), stream::for_script),
+        Route::get("/api/v1/search", Read, api::events::search),
+        Route::get("/api/v1/cost", Read, api::reports::cost),
+        Route::get("/api/v1/tokens", Owner, api::tokens::list),
+        Route::post("/api/v1/tokens", Owner, api::tokens::issue),
+        Route::plain(Method::DELETE, "/api/v1/tokens/{name}", Owner, call::BODY_BYTES, api::tokens::revoke),
+        export("/v1/traces", Signal::Traces),
+        export("/v1/logs", Signal::Logs),
+        export("/v1/metrics", Signal::Metrics),
+    ]
+}
+
+struct Route {
+    method: Method,
+    path: &'static str,
+    scope: Option<Scope>,
+    handler: MethodRouter<Arc<App>>,
+}
+
+impl Route {
+    fn raw<T: 'static>(
+        method: Method,
+        path: &'static str,
+        scope: Option<Scope>,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        let filter = MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET);
+        Self { method, path, scope, handler: on(filter, handler) }
+    }
+
+    /// A handler that may block, and takes a body of up to `limit` bytes.
+    fn plain(
+        method: Method,
+        path: &'static str,
+        scope: Scope,
+        limit: usize,
+        handler: fn(&Call<'_>) -> Answer,
+    ) -> Self {
+        Self::raw(method, path, Some(scope), move |State(app), request: Request| {
+            call::answer(app, request, limit, handler)
+        })
+    }
+
+    fn get(path: &'static str, scope: Scope, handler: fn(&Call<'_>) -> Answer) -> Self {
+        Self::plain(Method::GET, path, scope, 0, handler)
+    }
+
+    fn post(path: &'static str, scope: Scope, handler: fn(&Call<'_>) -> Answer) -> Self {
+        Self::plain(Method::POST, path, scope, call::BODY_BYTES, handler)
+    }
+}
+
+/// Each route's method, path and scope.
+pub fn listed() -> Vec<(String, &'static str, Option<Scope>)> {
+    table().into_iter().map(|route| (route.method.to_string(), route.path, route.scope)).collect()
+}
+
+pub(crate) fn router(app: Arc<App>) -> Router {
+    let add = |router: Router<Arc<App>>, Route { path, scope, handler, .. }| {
+        router.route(
+            path,
+            handler.route_layer(middleware::from_fn_with_state((Arc::clone(&app), scope), auth::require)),
+        )
+    };
+    let missing = async |request: Request| {
+        let message = "there is nothing at this path; the API is under /api/v1, and OTLP goes to /v1/traces and /v1/logs, over HTTP";
+        Problem::new(StatusCode::NOT_FOUND, message).for_request(request.uri(), request.headers())
+    };
+    let router = table().into_iter().fold(Router::new(), add);
+    router.fallback(missing).layer(middleware::map_response(guarded)).with_state(app)
+}
+
+async fn guarded(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // Under `no-referrer`, browsers leave the origin out of a form's request.
+        (header::REFERRER_POLICY, "same-origin"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
