@@ -55,6 +55,8 @@ pub enum Command {
     Follow(FollowArgs),
     #[command(flatten)]
     Spend(crate::spend::Command),
+    /// Check whether an agent could delete the fleet's data for good
+    Audit(crate::audit::AuditArgs),
     /// Check messages against the installed agent's own schema
     #[command(subcommand)]
     Wire(WireCommand),

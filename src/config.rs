@@ -20,6 +20,7 @@ pub struct Config {
     pub prices: Overrides,
     pub budgets: Budgets,
     pub server: crate::serve::Settings,
+    pub audit: spine_audit::Config,
 }
 
 pub fn home() -> Result<Home> {
@@ -53,6 +54,7 @@ pub fn open_without_config() -> Result<Host> {
 
 pub fn open_at(home: Home) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
+    spine_agents::withhold(config.audit.secret_variables());
     let host = Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })?;
     Ok(Host { policy: config.cycles, ..host })
 }
@@ -70,6 +72,7 @@ impl Config {
             .map_err(|error| Error { message: format!("{}: {}", path.display(), error.message), ..error })?;
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
+        config.audit.locate(|path| locate(path, &folder));
         for agent in config.agents.values_mut() {
             // Relative to the current folder, it could be a program that a repository supplies.
             if let Some(program) =

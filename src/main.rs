@@ -1,6 +1,7 @@
 //! The `spine` program: arguments, configuration, terminal output and wiring.
 
 mod args;
+mod audit;
 mod commands;
 mod config;
 mod output;

@@ -49,6 +49,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
             agents::install_named(&names, json).map(done)
         }
         Command::Spend(command) => crate::spend::run(config::open()?, command, json),
+        Command::Audit(args) => crate::audit::audit(&config::open()?, args, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }

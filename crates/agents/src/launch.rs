@@ -1,12 +1,13 @@
 //! A command line with its environment.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Read, Seek, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus},
+    sync::{Mutex, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -16,6 +17,14 @@ use spine_core::{Context, Error, Result, text::one_line};
 
 /// Variables that must reach no agent and no check.
 pub const SPINE_SECRETS: &[&str] = &["SPINE_TOKEN", "SPINE_DATABASE_URL", "SPINE_CAPABILITY"];
+
+/// The same, for variables that the config names.
+static WITHHELD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// From now on, no launch inherits these variables. One that is given a value of its own keeps that.
+pub fn withhold(names: impl IntoIterator<Item = String>) {
+    WITHHELD.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
+}
 
 /// How long a question such as `--version` may take.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -60,6 +69,9 @@ impl Launch {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        for name in WITHHELD.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            command.env_remove(name);
+        }
         command.args(&self.args).envs(&self.env);
         for name in SPINE_SECRETS {
             command.env_remove(name);

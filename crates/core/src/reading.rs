@@ -122,6 +122,12 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         Payload::WorkspaceChanged(changed) => (Plain, "changed", changed.changes.summary()),
         Payload::CheckStarted(check) => (Quiet, "check", check.command),
         Payload::CheckCompleted(check) => check_end(&check),
+        Payload::AuditFound(found) => (found.finding.severity.tone(), "finding", found.finding.message),
+        Payload::AuditFixed(fixed) => {
+            (Good, "fixed", format!("{} {}", fixed.finding.rule, fixed.finding.resource))
+        }
+        Payload::AuditVanished(disk) => (if disk.retired { Plain } else { Bad }, "vanished", disk.message),
+        Payload::AuditCompleted(audit) => (audit.tone(), "audit", audit.verdict),
         Payload::SessionImported(head) => match head.subagent {
             Some(name) => (Plain, "subagent", format!("{name} started")),
             None => (Plain, "session", format!("{} {}", head.driver, head.session_id)),

@@ -20,6 +20,7 @@ const MAX_LABEL_BYTES: usize = 500;
 const RESERVED: &[&str] = &[
     "agent",
     "approval",
+    "audit",
     "chat",
     "check",
     "control",

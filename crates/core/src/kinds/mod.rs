@@ -1,12 +1,14 @@
 //! The kinds of event that this version knows, each with its payload.
 
 mod agent;
+mod audit;
 mod control;
 mod cycle;
 mod llm;
 mod outside;
 
 pub use agent::*;
+pub use audit::*;
 pub use control::*;
 pub use cycle::*;
 pub use llm::*;
@@ -96,6 +98,10 @@ kinds! {
     WorkspaceChanged = "workspace.changed",
     CheckStarted = "check.started",
     CheckCompleted = "check.completed",
+    AuditFound = "audit.found",
+    AuditFixed = "audit.fixed",
+    AuditVanished = "audit.vanished",
+    AuditCompleted = "audit.completed",
     SessionImported = "session.imported",
     OtelSpan = "otel.span",
     OtelLog = "otel.log",

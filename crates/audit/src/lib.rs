@@ -1,0 +1,72 @@
+//! Could an agent delete the fleet's data for good? Cloud inventories in, findings out, and no write to a cloud.
+
+mod config;
+mod coverage;
+mod credentials;
+mod fix;
+mod gce;
+mod hetzner;
+mod history;
+mod http;
+mod inventory;
+mod json;
+mod markdown;
+mod report;
+mod rules;
+mod saved;
+mod wording;
+
+use std::path::PathBuf;
+
+pub use config::Config;
+pub use history::{latest, record};
+pub use markdown::markdown;
+pub use report::{Disk, Instance, Loss, Protection, Report, Row, Unseen, Waived};
+use spine_core::{Error, Result, Time};
+use spine_timeline::Timeline;
+pub use wording::{age, moment};
+
+use crate::inventory::Inventory;
+
+/// What to audit. The default is the configured clouds, as they are now.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Saved replies, as files or folders. With any, no cloud is called.
+    pub from: Vec<PathBuf>,
+    pub now: Option<Time>,
+    /// Machines approved for deletion, beside those in the config.
+    pub retired: Vec<String>,
+}
+
+/// Audits, compares with the audit before, and records the result.
+pub fn run(timeline: &Timeline, config: &Config, request: &Request, host: &str, by: &str) -> Result<Report> {
+    let report = look(timeline, config, request)?;
+    record(timeline, &report, host, by)?;
+    Ok(report)
+}
+
+/// Like [`run`], but records nothing.
+pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<Report> {
+    // Before the listing, so that a slow one makes no snapshot look old.
+    let now = request.now.unwrap_or_else(spine_timeline::now);
+    let mut inventory = Inventory::default();
+    if !request.from.is_empty() {
+        saved::read(&request.from, request.now.is_none(), &mut inventory)?;
+    } else if config.has_clouds() {
+        config.gce.iter().for_each(|account| gce::fetch(account, &mut inventory));
+        config.hetzner.iter().for_each(|(name, account)| hetzner::fetch(name, account, &mut inventory));
+    } else {
+        return Err(Error::new("there is no cloud to audit")
+            .hint("Add [audit.gce] with `projects`, or [audit.hetzner.NAME] with `token_env`, to the config.")
+            .hint("Or save what `gcloud … --format=json` or `hcloud … -o json` lists, and use --from DIR."));
+    }
+    inventory.finish();
+    let before = latest(timeline).unwrap_or_else(|error| {
+        inventory
+            .notes
+            .push(format!("The audit before cannot be read, so all findings count as new: {error}"));
+        None
+    });
+    let judged = rules::judge(&inventory, config, &request.retired, before.as_ref(), now);
+    Ok(history::compare(judged, before, &inventory))
+}

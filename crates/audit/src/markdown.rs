@@ -1,0 +1,53 @@
+//! A report as Markdown.
+
+use spine_core::text::exposed;
+
+use crate::{Report, Row, wording::moment};
+
+pub fn markdown(report: &Report) -> String {
+    let mut blocks = vec!["# Backup audit".to_owned(), format!("**{}**", text(&report.verdict))];
+    let changes = report.changes().map(|changes| format!(" {changes}.")).unwrap_or_default();
+    blocks.push(format!("As of {}.{changes}", moment(report.as_of)));
+    let line = |cells: [String; 9]| format!("| {} |", cells.join(" | "));
+    let head = [line(Row::HEADINGS.map(str::to_owned)), "|---".repeat(Row::HEADINGS.len()) + "|"];
+    let rows = report.rows().into_iter().map(|row| line(row.cells.map(|cell| text(&cell))));
+    blocks.push(head.into_iter().chain(rows).collect::<Vec<_>>().join("\n"));
+    section(&mut blocks, "Vanished", report.vanished.iter().map(|disk| disk.message.clone()));
+    let mut severity = None;
+    for (finding, new) in report.marked_findings() {
+        if severity.replace(finding.severity) != Some(finding.severity) {
+            let word = finding.severity.as_str();
+            blocks.push(format!("## {}{}", word[..1].to_uppercase(), &word[1..]));
+        }
+        let mark = if new && report.previous.is_some() { " (new)" } else { "" };
+        blocks.push(format!("### {}: {}{mark}", finding.rule, text(&finding.resource)));
+        blocks.push(text(&finding.message));
+        blocks.extend(bullets(finding.evidence.iter().cloned()));
+        let longest = finding.fix.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        blocks.push(format!("{fence}sh\n{}\n{fence}", exposed(&finding.fix)));
+    }
+    report.asides().into_iter().for_each(|(title, lines)| section(&mut blocks, title, lines));
+    blocks.join("\n\n") + "\n"
+}
+
+fn section(blocks: &mut Vec<String>, title: &str, lines: impl IntoIterator<Item = String>) {
+    blocks.extend(bullets(lines).map(|list| format!("## {title}\n\n{list}")));
+}
+
+fn bullets(lines: impl IntoIterator<Item = String>) -> Option<String> {
+    let lines: Vec<String> = lines.into_iter().map(|line| format!("- {}", text(&line))).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// One line in which nothing is markup.
+fn text(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in exposed(text).chars() {
+        if "\\`*_[]<>|&#~!$".contains(c) {
+            shown.push('\\');
+        }
+        shown.push(if c.is_whitespace() { ' ' } else { c });
+    }
+    shown
+}

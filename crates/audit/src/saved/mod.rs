@@ -1,0 +1,340 @@
+//! Replies that somebody saved, recognised by their content.
+
+mod documents;
+mod pages;
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use serde_json::value::RawValue;
+use spine_core::{
+    Context, Error, Result,
+    kinds::Cloud,
+    text::{counted, decode, one_line},
+};
+use walkdir::WalkDir;
+
+use self::{
+    documents::{Document, documents},
+    pages::Pages,
+};
+use crate::{
+    coverage::{Gap, Listing},
+    gce::{self, iam::Policy},
+    hetzner,
+    http::complaint,
+    inventory::{Inventory, Project},
+    json::{self, Object},
+    wording::{age, moment},
+};
+
+const MAX_FILE_BYTES: u64 = 2 << 30;
+/// How far lists and wrappers may be nested around a reply.
+const MAX_DEPTH: usize = 6;
+/// Older files than this make fresh snapshots look stale.
+const OLD: Duration = Duration::from_secs(1800);
+
+/// `at_present` is whether they will be judged by today's clock.
+pub fn read(paths: &[PathBuf], at_present: bool, inventory: &mut Inventory) -> Result<()> {
+    let mut reader = Reader { inventory, found: Found::default(), file: File::default() };
+    for root in paths {
+        fs::metadata(root).context(format_args!("cannot read {}", root.display()))?;
+        let hidden = |entry: &walkdir::DirEntry| {
+            entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in WalkDir::new(root)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| !hidden(entry))
+        {
+            match entry {
+                // A pipe is read only if it is named, since one in a folder could block for ever.
+                Ok(entry)
+                    if entry.file_type().is_file() || (entry.depth() == 0 && !entry.file_type().is_dir()) =>
+                {
+                    reader.start(root, entry.path());
+                    reader.file(entry.path());
+                }
+                Ok(_) => {}
+                Err(cause) if cause.loop_ancestor().is_some() => {}
+                Err(cause) => {
+                    reader.start(root, cause.path().unwrap_or(root));
+                    reader.fault("", &cause.io_error().map(ToString::to_string).unwrap_or_default());
+                }
+            }
+        }
+    }
+    let Reader { inventory, found, .. } = reader;
+    found.settle(at_present, inventory);
+    if inventory.coverage.projects().next().is_none() && inventory.coverage.gaps().next().is_none() {
+        let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+        return Err(Error::new(format!(
+            "{} holds no saved list of machines, disks or snapshots",
+            names.join(", ")
+        ))
+        .hint(
+            "Save `gcloud compute instances list --format=json`, and disks, snapshots and resource-policies,",
+        )
+        .hint("or `hcloud server list -o json`, and volume and image."));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct File {
+    name: String,
+    /// Something in it belongs to the audit.
+    used: bool,
+    /// What its lists held, where no page tells what was asked for.
+    held: BTreeSet<(Project, Listing)>,
+}
+
+/// What can be judged only once every file has been read.
+#[derive(Default)]
+struct Found {
+    pages: Pages,
+    /// Empty lists, by what their files' names suggest. Their content tells nothing.
+    empty: BTreeMap<Option<Listing>, usize>,
+    /// Listings that came as plain lists.
+    plain: BTreeSet<(Cloud, Listing)>,
+    /// A list held several projects, so a project that another lacks has none of its kind.
+    merged: bool,
+    policies: Vec<(String, Policy)>,
+    skipped: Vec<String>,
+    newest: Option<SystemTime>,
+}
+
+struct Reader<'a> {
+    inventory: &'a mut Inventory,
+    found: Found,
+    file: File,
+}
+
+impl Reader<'_> {
+    fn start(&mut self, root: &Path, path: &Path) {
+        let name = path.strip_prefix(root).ok().filter(|name| !name.as_os_str().is_empty()).unwrap_or(path);
+        self.file = File { name: name.display().to_string(), ..File::default() };
+    }
+
+    fn file(&mut self, path: &Path) {
+        let about = fs::metadata(path).ok();
+        if about.as_ref().is_some_and(|about| about.len() > MAX_FILE_BYTES) {
+            return self.fault("", "it is over the limit of 2 GiB; save each project in a file of its own");
+        }
+        let bytes = match fs::read(path) {
+            Ok(bytes) => bytes,
+            Err(cause) => return self.fault("", &cause.to_string()),
+        };
+        // Without a copy, where that can be. A label in a legacy encoding spoils no more than itself.
+        let text = match bytes.as_slice() {
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => decode(&bytes).unwrap_or_default().into(),
+            _ => str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Borrowed),
+        };
+        let (mut sound, mut broken, mut failed) = (false, None, None);
+        for document in documents(&text) {
+            sound |= matches!(document, Document::List(_) | Document::Object(_));
+            match document {
+                Document::List(items) => self.list(items, 0),
+                Document::Object(fields) => self.object(&fields, 0),
+                Document::Complaint(line) => failed = Some(line),
+                Document::Broken { rest, reason } => broken = Some((rest, reason)),
+            }
+        }
+        failed.into_iter().for_each(|line| self.fault(&text, &format!("it says: {line}")));
+        let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        match broken {
+            Some((rest, reason)) if self.file.used || named_json || !subjects(rest).is_empty() => {
+                self.fault(if subjects(rest).is_empty() { &text } else { rest }, &reason);
+            }
+            _ if self.file.used => {}
+            None if !sound && text.trim().is_empty() && named_json => self.fault("", "it is empty"),
+            None if !sound && (named_json || text.contains("kind: compute#")) => {
+                self.fault(&text, "it is not JSON")
+            }
+            _ => return self.found.skipped.push(self.file.name.clone()),
+        }
+        for (project, listing) in std::mem::take(&mut self.file.held) {
+            self.inventory.coverage.add_listing(&project, listing, None);
+            self.found.plain.insert((project.cloud, listing));
+        }
+        self.found.newest = self.found.newest.max(about.and_then(|about| about.modified().ok()));
+    }
+
+    /// A file that should have told more. `text` may show what it was to tell.
+    fn fault(&mut self, text: &str, reason: &str) {
+        let mut subjects: Vec<_> =
+            subjects(text).into_iter().map(|(cloud, listing)| (Some(cloud), Some(listing))).collect();
+        if subjects.is_empty() {
+            subjects.push((None, suggested(&self.file.name)));
+        }
+        for (cloud, listing) in subjects {
+            let gap = Gap { cloud, listing, file: Some(self.file.name.clone()), ..Gap::default() };
+            self.inventory.coverage.add_gap(gap, one_line(reason, 400));
+        }
+        self.file.used = true;
+    }
+
+    fn list(&mut self, items: Vec<&RawValue>, depth: usize) {
+        if items.is_empty() {
+            *self.found.empty.entry(suggested(&self.file.name)).or_default() += 1;
+            self.file.used = true;
+        }
+        items.into_iter().for_each(|item| self.value(item, depth + 1));
+        let projects =
+            self.file.held.iter().map(|(project, _)| project).filter(|project| project.cloud == Cloud::Gce);
+        self.found.merged |= depth == 0 && projects.clone().min() != projects.max();
+    }
+
+    fn value(&mut self, raw: &RawValue, depth: usize) {
+        if depth > MAX_DEPTH {
+            return;
+        }
+        if let Some(fields) = json::object(raw) {
+            self.object(&fields, depth);
+        } else if let Some(items) = json::array(raw) {
+            self.list(items, depth);
+        }
+    }
+
+    fn object(&mut self, fields: &Object<'_>, depth: usize) {
+        let (inventory, unnamed) = (&mut *self.inventory, hetzner::project(""));
+        if let Some(held) = gce::read::item(fields, None, None, inventory) {
+            self.file.held.insert(held);
+        } else if let Some(page) = gce::read::page(fields, None, inventory) {
+            self.found.pages.add_gce(page, fields.text("selfLink").as_deref(), inventory);
+        } else if let Some(page) = hetzner::read::page(fields, &unnamed, inventory) {
+            self.found.pages.add_hetzner(page, inventory);
+        } else if let Some(listing) = hetzner::read::item(fields, &unnamed, inventory) {
+            self.file.held.insert((unnamed, listing));
+        } else if let Some(policy) = Policy::read(fields) {
+            self.found.policies.push((self.file.name.clone(), policy));
+        } else if let Some(said) = complaint(fields) {
+            // A refused IAM policy only leaves findings saying "may".
+            if !said.contains("getIamPolicy") {
+                self.fault(&said, &format!("it holds an error: {said}"));
+            }
+        } else {
+            return self.wrapper(fields, depth);
+        }
+        self.file.used = true;
+    }
+
+    /// A recorder's `body`, or lists that somebody gathered under names.
+    fn wrapper(&mut self, fields: &Object<'_>, depth: usize) {
+        let body = fields.text("body").and_then(|body| RawValue::from_string(body.into_owned()).ok());
+        body.iter().for_each(|body| self.value(body, depth + 1));
+        for (key, raw) in fields.fields().filter(|_| !fields.has("kind") && !fields.has("id")) {
+            match json::array(raw).filter(Vec::is_empty).map(|_| suggested(key)) {
+                None => self.value(raw, depth + 1),
+                Some(None) => {}
+                Some(listing) => *self.found.empty.entry(listing).or_default() += 1,
+            }
+        }
+    }
+}
+
+fn subjects(text: &str) -> BTreeSet<(Cloud, Listing)> {
+    let gce = gce::read::sniff(text).map(|listing| (Cloud::Gce, listing));
+    gce.chain(hetzner::read::sniff(text).map(|listing| (Cloud::Hetzner, listing))).collect()
+}
+
+/// What a name says a file holds, for when its content cannot.
+fn suggested(path: &str) -> Option<Listing> {
+    let words: [(&[&str], Listing); 4] = [
+        (&["polic", "schedule"], Listing::Schedules),
+        (&["snap", "image"], Listing::Snapshots),
+        (&["disk", "volume"], Listing::Disks),
+        (&["instance", "server", "machine"], Listing::Instances),
+    ];
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    words
+        .into_iter()
+        .find(|(words, _)| words.iter().any(|word| name.contains(word)))
+        .map(|(_, listing)| listing)
+}
+
+impl Found {
+    fn settle(mut self, at_present: bool, inventory: &mut Inventory) {
+        std::mem::take(&mut self.pages).note_missing(&mut inventory.coverage);
+        self.note_missing_listings(inventory);
+        let projects: Vec<&Project> =
+            inventory.coverage.projects().filter(|project| project.cloud == Cloud::Gce).collect();
+        for (file, policy) in self.policies {
+            // A policy does not name its project.
+            let owners =
+                projects.iter().filter(|project| projects.len() == 1 || file.contains(&project.name));
+            match owners.max_by_key(|project| project.name.len()) {
+                Some(project) => drop(inventory.iam.insert(project.name.clone(), policy)),
+                None => inventory
+                    .notes
+                    .push(format!("The IAM policy {file} is not used: put its project's id in its name.")),
+            }
+        }
+        if let [first, others @ ..] = self.skipped.as_slice() {
+            let others =
+                (!others.is_empty()).then(|| format!(" and {}", counted(others.len() as u64, "other file")));
+            inventory.notes.push(format!(
+                "Passed over, as no list of the audit's: {first}{}.",
+                others.unwrap_or_default()
+            ));
+        }
+        if let Some((saved, since)) = self.newest.and_then(|saved| Some((saved, saved.elapsed().ok()?)))
+            && at_present
+            && since > OLD
+        {
+            inventory.notes.push(format!(
+                "The files were saved {} ago, at {}. To judge snapshots as of then, add --now {:.0}.",
+                age(since),
+                moment(saved.into()),
+                spine_core::Time::from(saved).timestamp()
+            ));
+        }
+    }
+
+    /// Schedules are left out: one that matters is named by a disk, and then missed.
+    fn note_missing_listings(&mut self, inventory: &mut Inventory) {
+        let coverage = &mut inventory.coverage;
+        let mut missing: BTreeMap<Listing, Vec<Project>> = BTreeMap::new();
+        for project in coverage.projects().cloned().collect::<Vec<_>>() {
+            for listing in [Listing::Instances, Listing::Disks, Listing::Snapshots] {
+                match coverage.locations(&project, listing) {
+                    Some(listed) if listed.contains(&None) => {}
+                    Some(listed) if listing != Listing::Snapshots => {
+                        let places: Vec<&str> = listed.iter().flatten().map(String::as_str).collect();
+                        inventory.notes.push(format!(
+                            "The {listing} of {} are only those in {}.",
+                            project.name,
+                            places.join(", ")
+                        ));
+                    }
+                    _ if self.merged && self.plain.contains(&(project.cloud, listing)) => {
+                        coverage.add_listing(&project, listing, None);
+                    }
+                    _ if coverage.has_gap(&project, listing, "") => {}
+                    _ => missing.entry(listing).or_default().push(project.clone()),
+                }
+            }
+        }
+        // Empty lists stand for the missing ones only if there are enough for all, or it would be a guess which.
+        let count = |listing| self.empty.get(&listing).copied().unwrap_or(0);
+        let short =
+            |listing: Listing, projects: &[Project]| projects.len().saturating_sub(count(Some(listing)));
+        let enough =
+            missing.iter().map(|(listing, projects)| short(*listing, projects)).sum::<usize>() <= count(None);
+        for (listing, projects) in missing {
+            for project in &projects {
+                if enough || short(listing, &projects) == 0 {
+                    coverage.add_listing(project, listing, None);
+                } else {
+                    coverage.add_gap(Gap::of(project, listing), "no saved file lists them");
+                }
+            }
+        }
+    }
+}

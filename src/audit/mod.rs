@@ -1,0 +1,79 @@
+//! `spine audit`.
+
+mod view;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use spine_audit::Request;
+use spine_core::{Error, Result, kinds::Severity};
+use spine_ledger::period;
+use spine_runner::Host;
+use spine_timeline::now;
+
+use crate::{Verdict, commands::person, config::Config, output};
+
+#[derive(Args)]
+pub struct AuditArgs {
+    /// Read saved gcloud, hcloud or API replies, and call no cloud
+    #[arg(long, value_name = "DIR")]
+    from: Vec<PathBuf>,
+    /// Count ages to this time, such as 2026-01-24T09:30:00Z
+    #[arg(long, value_name = "T")]
+    now: Option<String>,
+    /// A machine that is approved for deletion, as NAME or PROJECT/NAME
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    retired: Vec<String>,
+    /// Exit 1 for findings from this up: low, medium, high or critical. An incomplete audit always does
+    #[arg(long, value_name = "SEVERITY", default_value = "low", value_parser = severity)]
+    fail_on: Severity,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Leave this audit off the timeline, so that the next is not compared with it
+    #[arg(long)]
+    no_record: bool,
+    /// Print the last recorded audit, and make no new one
+    #[arg(long, conflicts_with_all = ["from", "now", "retired", "no_record"])]
+    last: bool,
+}
+
+/// Also in the words of other linters.
+fn severity(text: &str) -> Result<Severity> {
+    match text.to_lowercase().as_str() {
+        "info" => Ok(Severity::Low),
+        "warn" | "warning" => Ok(Severity::Medium),
+        "error" => Ok(Severity::High),
+        word => word.parse(),
+    }
+}
+
+pub fn audit(host: &Host, args: AuditArgs, json: bool) -> Result<Verdict> {
+    let report = if args.last {
+        spine_audit::latest(&host.timeline)?
+            .ok_or_else(|| Error::new("no audit has been recorded").hint("Run `spine audit`."))?
+    } else {
+        let time = |text: String| period::parse(&text, &period::zone(None)?, now()).map(|(start, _)| start);
+        let request =
+            Request { from: args.from, now: args.now.map(time).transpose()?, retired: args.retired };
+        spine_audit::look(&host.timeline, &Config::load(&host.home.config_file)?.audit, &request)?
+    };
+    // A full disk must not cost the reader the report.
+    let recorded = if args.last || args.no_record {
+        Ok(())
+    } else {
+        spine_audit::record(&host.timeline, &report, &host.name, &person())
+    };
+    if json {
+        output::json(&report)?;
+    } else if args.markdown {
+        output::verbatim(&spine_audit::markdown(&report))?;
+    } else {
+        view::print(&report)?;
+    }
+    recorded.map_err(|error| Error {
+        message: format!("the audit was not recorded: {}", error.message),
+        ..error
+    })?;
+    Ok(Verdict::good_if(report.complete && report.worst() < Some(args.fail_on)))
+}

@@ -1,0 +1,58 @@
+//! An audit in a terminal.
+
+use spine_audit::{Report, Row};
+use spine_core::{Result, reading::Tone, text::exposed};
+
+use crate::{
+    output::{self, BOLD, CYAN, DIM, RED},
+    view::{table, tone_mark},
+};
+
+pub fn print(report: &Report) -> Result<()> {
+    let (mark, style) = tone_mark(if report.tone() == Tone::Plain { Tone::Good } else { report.tone() });
+    output::line(&format!("{style}{mark}{style:#} {BOLD}{}{BOLD:#}", report.verdict))?;
+    report.changes().iter().try_for_each(|changes| output::line(&format!("  {changes}.")))?;
+    let rows = report.rows();
+    if !rows.is_empty() {
+        let cells = |row: Row| {
+            let (mut cells, (_, style)) =
+                (row.cells.map(|cell| inert(&cell)), tone_mark(row.protection.tone()));
+            cells[2] = format!("{style}{}{style:#}", cells[2]);
+            cells.to_vec()
+        };
+        let headings = Row::HEADINGS.map(|heading| {
+            format!(
+                "{}{}",
+                if matches!(heading, "Size" | "Retention") { ">" } else { "" },
+                heading.to_uppercase()
+            )
+        });
+        output::line("")?;
+        table::print(&headings.each_ref().map(String::as_str), rows.into_iter().map(cells).collect())?;
+    }
+    for disk in &report.vanished {
+        let style = if disk.retired { DIM } else { RED };
+        output::line(&format!("\n{style}vanished{style:#}  {}", inert(&disk.message)))?;
+    }
+    for (finding, new) in report.marked_findings() {
+        let (_, style) = tone_mark(finding.severity.tone());
+        let new =
+            if new && report.previous.is_some() { format!("  {CYAN}new{CYAN:#}") } else { String::new() };
+        let (severity, rule, resource) = (finding.severity, finding.rule, inert(&finding.resource));
+        let mut lines = vec![format!("\n{style}{severity}{style:#}  {rule}  {BOLD}{resource}{BOLD:#}{new}")];
+        lines.push(inert(&finding.message));
+        lines.extend(finding.evidence.iter().map(|line| format!("{DIM}· {}{DIM:#}", inert(line))));
+        lines.push(format!("{CYAN}{}{CYAN:#}", inert(&finding.fix)));
+        output::line(&lines.join("\n  "))?;
+    }
+    for (title, lines) in report.asides().into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        output::line(&format!("\n{BOLD}{title}{BOLD:#}"))?;
+        lines.iter().try_for_each(|line| output::line(&format!("  {}", inert(line))))?;
+    }
+    Ok(())
+}
+
+/// Drops nothing, since a person will paste these commands, and lets no name start a line of its own.
+fn inert(text: &str) -> String {
+    exposed(text).replace('\n', "\\n").replace('\t', "\\t")
+}
