@@ -14,5 +14,6 @@ mod records;
 #[path = "../cli/rig.rs"]
 mod rig;
 mod samples;
+#[allow(dead_code, reason = "shared with the other tests")]
 mod served;
 mod server;

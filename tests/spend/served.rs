@@ -1,9 +1,15 @@
 //! A running `spine serve`, on a port of its own.
 
-use std::io::{BufRead, BufReader, Write};
+use std::{
+    io::{BufRead, BufReader, Write},
+    time::Duration,
+};
 
 use flate2::{Compression, write::GzEncoder};
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::{
+    blocking::{Client, RequestBuilder},
+    redirect::Policy,
+};
 use serde_json::Value;
 
 use crate::rig::{Rig, Running};
@@ -13,6 +19,7 @@ pub const TOKEN: &str = "a-token-for-tests";
 pub struct Served {
     pub running: Running,
     pub url: String,
+    pub login_url: String,
     /// The owner's token, if the server made one.
     pub made: Option<String>,
     client: Client,
@@ -24,23 +31,46 @@ impl Served {
     }
 
     pub fn with_token(rig: &Rig, token: &str) -> Self {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let mut running = Running::spawn(
-            rig.command(&["serve", "--listen", "127.0.0.1:0", "--json"]).env("SPINE_TOKEN", token),
-        );
+        Self::at(rig, "127.0.0.1:0", token)
+    }
+
+    pub fn at(rig: &Rig, address: &str, token: &str) -> Self {
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(Policy::none())
+            .timeout(Duration::from_secs(120));
+        let client = client.build().unwrap();
+        let mut running =
+            Running::spawn(rig.command(&["serve", "--listen", address, "--json"]).env("SPINE_TOKEN", token));
         let mut line = String::new();
         BufReader::new(running.0.as_mut().unwrap().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let started: Value = serde_json::from_str(&line).unwrap();
         let text = |key: &str| started[key].as_str().map(str::to_owned);
-        Self { running, url: text("url").unwrap(), made: text("token"), client }
+        Self {
+            running,
+            url: text("url").unwrap(),
+            login_url: text("login_url").unwrap(),
+            made: text("token"),
+            client,
+        }
     }
 
     pub fn get(&self, path: &str) -> RequestBuilder {
-        self.client.get(format!("{}{path}", self.url))
+        self.any("GET", path)
+    }
+
+    pub fn any(&self, method: &str, path: &str) -> RequestBuilder {
+        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    /// What a browser that logged in with `token` would send.
+    pub fn cookie(&self, token: &str) -> String {
+        format!("spine_{}={token}", self.url.rsplit(':').next().unwrap())
     }
 
     pub fn anonymous(&self, path: &str, content_type: &str) -> RequestBuilder {
-        self.client.post(format!("{}{path}", self.url)).header("content-type", content_type)
+        self.any("POST", path).header("content-type", content_type)
     }
 
     pub fn request(&self, path: &str) -> RequestBuilder {

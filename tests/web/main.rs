@@ -1,0 +1,49 @@
+//! Drives the built program's pages in real Chromium, and its API over HTTP.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod access;
+mod api;
+mod browser;
+mod cycles;
+mod hostile;
+mod reading;
+#[allow(dead_code, reason = "the rig is shared with the other tests")]
+#[path = "../cli/rig.rs"]
+mod rig;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../spend/served.rs"]
+mod served;
+mod stream;
+
+use serde_json::{Value, json};
+use spine_rehearsal::Step;
+
+/// A command for which Codex asks leave to go beyond its sandbox.
+fn escalated(command: &str) -> Step {
+    Step::tool(
+        "exec_command",
+        json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "it is needed"}),
+    )
+}
+
+/// A command that ends once the test writes `name` in the repository.
+fn held_until(name: &str) -> Step {
+    let command = format!("until [ -e {name} ]; do sleep 0.05; done");
+    Step::tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
+}
+
+/// An OTLP request of one trace. Each span is its number, its parent's, its name and one attribute's value.
+fn trace(service: &str, spans: &[(u8, u8, &str, &str)]) -> Value {
+    let spans = spans.iter().map(|(number, parent, name, value)| {
+        let start = 1_790_000_000_000_000_000 + u64::from(*number) * 1_000_000;
+        json!({
+            "traceId": "ab".repeat(16), "spanId": format!("{number:016x}"), "name": name,
+            "parentSpanId": if *parent == 0 { String::new() } else { format!("{parent:016x}") },
+            "startTimeUnixNano": start.to_string(), "endTimeUnixNano": (start + 50_000_000).to_string(),
+            "attributes": [{"key": value, "value": {"stringValue": value}}],
+            "status": {"code": if name.contains("fails") { 2 } else { 1 }},
+        })
+    });
+    let resource = json!({"attributes": [{"key": "service.name", "value": {"stringValue": service}}]});
+    json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans.collect::<Value>()}]}]})
+}
