@@ -302,3 +302,59 @@ impl Timeline {
         Ok(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{option::of, prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+    use spine_core::{EventId, Fact};
+
+    use super::*;
+    use crate::Redactor;
+
+    const KINDS: [&str; 4] = ["a", "a.b", "ab", "cycle.notice"];
+
+    fn fact(number: i64) -> Fact {
+        // Out of order in time, and on both sides of 1970.
+        let at = Time::from_micros((number * 7919 % 500 - 100) * DAY / 100);
+        let data = json!({"agent": format!("agent-{}", number % 3), "host": format!("host-{}", number / 2100), "level": "warning", "message": ""});
+        let (id, kind) =
+            (EventId::derive(at, &[&number.to_be_bytes()]), KINDS[number as usize % 4].to_owned());
+        Fact {
+            id,
+            at,
+            kind,
+            trace_id: None,
+            span_id: None,
+            parent_id: None,
+            data: data.as_object().unwrap().clone(),
+        }
+    }
+
+    #[test]
+    fn the_index_finds_what_a_scan_finds() {
+        let folder = tempfile::tempdir().unwrap();
+        let timeline = Timeline::open(folder.path(), Redactor::for_variables([])).unwrap();
+        timeline.append((0..3000).map(fact).collect()).unwrap();
+        // So that one block is written in two parts.
+        timeline.last_seen(Facet::Agent).unwrap();
+        timeline.append((3000..4500).map(fact).collect()).unwrap();
+        let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 60, ..ProptestConfig::default() };
+        let time = || of((-2 * DAY..5 * DAY).prop_map(Time::from_micros));
+        proptest!(config, |(kind in of("a|a\\.|c|z"), agent in of(0..4), host in of(0..3), since in time(), until in time(), errors: bool, before in 0..5000i64)| {
+            let wanted = |number: &i64| {
+                let fact = fact(*number);
+                kind.as_ref().is_none_or(|kind| fact.kind.starts_with(kind))
+                    && agent.is_none_or(|agent: i64| agent == number % 3)
+                    && host.is_none_or(|host: i64| host == number / 2100)
+                    && since.is_none_or(|since| since <= fact.at)
+                    && until.is_none_or(|until| fact.at < until)
+                    && (!errors || fact.kind == "cycle.notice")
+            };
+            let expected: Vec<Seq> = (0..4500.min(before - 1)).rev().filter(wanted).take(40).map(|number| Seq(number + 1)).collect();
+            let (agent, host) = (agent.map(|agent| format!("agent-{agent}")), host.map(|host| format!("host-{host}")));
+            let found = timeline.sift(&Filter { kind: kind.clone(), agent, host, since, until, errors, ..Filter::default() }, Seq(before), 40).unwrap();
+            prop_assert_eq!(found.iter().map(|event| event.seq).collect::<Vec<_>>(), expected);
+        });
+    }
+}

@@ -73,7 +73,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         h1.unseen { "Cycles" }
         .toolbar {
             form.filters method="get" action="/" role="search" {
-                input type="search" name="q" value=[query.get("q")] placeholder="Search tasks, answers and output" aria-label="Search" data-key="/";
+                input type="search" name="q" value=[query.get("q")] placeholder="Search tasks and output" aria-label="Search" data-key="/";
                 details.more {
                     summary { "Filters" }
                     .fields {

@@ -80,7 +80,7 @@ impl<'a> Frame<'a> {
                     @if self.header.is_some() { nav aria-label="Sections" { (sections) } }
                     p.keys {
                         kbd { "j" } kbd { "k" } " move · " kbd { "/" } " search or type · " kbd { "n" } " new task · "
-                        @for (_, _, key) in SECTIONS { kbd { (key) } } " sections "
+                        @for (_, _, key) in SECTIONS { kbd { (key) } } " sections · "
                         button.link #keys type="button" aria-pressed="true" { "keys" }
                     }
                     form method="post" action="/logout" {
