@@ -57,6 +57,8 @@ pub enum Command {
     Spend(crate::spend::Command),
     /// Check whether an agent could delete the fleet's data for good
     Audit(crate::audit::AuditArgs),
+    /// Keep the ten-register wiki
+    Wiki(crate::wiki::WikiArgs),
     /// Check messages against the installed agent's own schema
     #[command(subcommand)]
     Wire(WireCommand),

@@ -21,6 +21,7 @@ pub struct Config {
     pub budgets: Budgets,
     pub server: crate::serve::Settings,
     pub audit: spine_audit::Config,
+    pub wiki: spine_wiki::Config,
 }
 
 pub fn home() -> Result<Home> {
@@ -73,6 +74,7 @@ impl Config {
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
         config.audit.locate(|path| locate(path, &folder));
+        config.wiki.root = config.wiki.root.map(|root| locate(&root, &folder));
         for agent in config.agents.values_mut() {
             // Relative to the current folder, it could be a program that a repository supplies.
             if let Some(program) =

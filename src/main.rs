@@ -9,6 +9,7 @@ mod serve;
 mod signals;
 mod spend;
 mod view;
+mod wiki;
 
 use std::{env, ffi::OsString, process::ExitCode};
 

@@ -11,7 +11,7 @@ mod tap;
 mod wire;
 mod worktrees;
 
-pub use run::person;
+pub use run::{person, print_receipt, run_here};
 
 pub use crate::signals::interrupt_flag;
 use spine_core::Result;
@@ -50,6 +50,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         }
         Command::Spend(command) => crate::spend::run(config::open()?, command, json),
         Command::Audit(args) => crate::audit::audit(&config::open()?, args, json),
+        Command::Wiki(args) => crate::wiki::run(args, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }

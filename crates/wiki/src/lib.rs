@@ -1,0 +1,122 @@
+//! Ten domains of plain files. Nothing here is needed for the wiki to work, and nothing knows of the timeline.
+
+pub mod check;
+pub mod draft;
+mod files;
+mod grid;
+mod media;
+mod name;
+pub mod nginx;
+mod publish;
+mod registers;
+mod route;
+pub mod serve;
+mod settings;
+mod starter;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+pub use grid::{Grid, Row, State};
+pub use name::{Entity, Item};
+pub use publish::{MAX_FILE_BYTES, Outcome, Published, Replace, Version, read_limited};
+pub use registers::{Domain, Register, Voice};
+use spine_core::{Context, Error, Result};
+pub use starter::Accent;
+
+use crate::settings::Settings;
+
+/// The `[wiki]` table of Spine's config.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    pub root: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wiki {
+    /// Absolute.
+    pub root: PathBuf,
+    pub domain: Domain,
+    voices: [Voice; 10],
+}
+
+impl Wiki {
+    /// A folder that was made by hand opens too: its domain is read off its folders' names.
+    pub fn open(root: &Path) -> Result<Self> {
+        let missing = || {
+            Error::new(format!("there is no wiki in {}", root.display()))
+                .hint("Make one with `spine wiki init`, or name another folder with --root.")
+        };
+        let Settings { domain, voices } = Settings::read(root)?.ok_or_else(missing)?;
+        let root = root.canonicalize().context(format_args!("cannot open {}", root.display()))?;
+        Ok(Self { root, domain, voices })
+    }
+
+    /// The wiki that a folder is in.
+    pub fn around(folder: &Path) -> Option<&Path> {
+        folder.ancestors().find(|folder| folder.join(settings::FILE).is_file())
+    }
+
+    /// Makes what is missing, and changes nothing that exists. Gives the files that it made.
+    pub fn init(root: &Path, domain: Option<Domain>) -> Result<(Self, Vec<String>)> {
+        fs::create_dir_all(root).context(format_args!("cannot create {}", root.display()))?;
+        let known = Settings::read(root)?.map(|settings| settings.domain);
+        if let Some(known) = known.as_ref().filter(|known| domain.as_ref().is_some_and(|new| new != *known)) {
+            return Err(Error::new(format!(
+                "{} already holds a wiki, for the domain {known}",
+                root.display()
+            ))
+            .hint("Its pages link to that domain. Use another folder, or leave --domain out."));
+        }
+        let (mut made, file) = (Vec::new(), root.join(settings::FILE));
+        if !file.exists() {
+            publish::write(
+                &file,
+                settings::template(&known.or(domain).unwrap_or_default()).as_bytes(),
+                None,
+            )?;
+            made.push(settings::FILE.to_owned());
+        }
+        let wiki = Self::open(root)?;
+        for register in Register::ALL {
+            let (page, fallback) = (starter::fallback(&wiki, register), Item::fallback());
+            let published = wiki.add(register, &fallback, page.as_bytes())?;
+            made.extend((published.outcome == Outcome::Created).then_some(published.file));
+        }
+        Ok((wiki, made))
+    }
+
+    pub fn voice(&self, register: Register) -> &Voice {
+        &self.voices[register.index()]
+    }
+
+    /// `3.foo`.
+    pub fn host(&self, register: Register) -> String {
+        format!("{register}.{}", self.domain)
+    }
+
+    pub fn folder(&self, register: Register) -> PathBuf {
+        self.root.join(self.host(register))
+    }
+
+    /// `3.foo/Entity`, escaped for a link.
+    pub fn address(&self, register: Register, item: &Item) -> String {
+        format!("{}{}", self.host(register), route::link_to(item.path()))
+    }
+
+    /// From its digit, its host or its name.
+    pub fn register(&self, text: &str) -> Result<Register> {
+        let text = text.trim().trim_end_matches('/');
+        let fits = |register: &Register| {
+            let names = [register.to_string(), self.host(*register), self.voice(*register).name.clone()];
+            names.iter().any(|name| name.to_lowercase() == text.to_lowercase())
+        };
+        Register::ALL.into_iter().find(fits).ok_or_else(|| {
+            Error::new(format!("`{text}` is not a register"))
+                .hint(format!("Give a digit from 0 to 9, or a name such as {}.", self.voices[0].name))
+        })
+    }
+}

@@ -1,0 +1,265 @@
+//! Writing to the wiki. A reader sees the old file or the new, and what is replaced is kept.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use serde::Serialize;
+use spine_core::{Context, Error, Result, Time, words};
+
+use crate::{
+    Accent, Entity, Item, Register, Wiki,
+    files::{self, Kind},
+    name::{PAGE, difference, folded},
+    starter,
+};
+
+pub const MAX_FILE_BYTES: usize = 64 << 20;
+/// Beside the registers' folders, so never served.
+const HISTORY: &str = ".history";
+
+/// Whether a file that somebody wrote may be replaced. An untouched starter always may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replace {
+    Never,
+    Asked,
+}
+
+words! {
+    Outcome { Created = "created", Replaced = "replaced", Unchanged = "unchanged", Kept = "kept" }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Published {
+    pub register: Register,
+    /// From the root.
+    pub file: String,
+    pub address: String,
+    pub outcome: Outcome,
+    /// The version under which what it replaced is kept.
+    pub replaced: Option<u64>,
+}
+
+/// A file as it was before it was replaced.
+#[derive(Debug, Serialize)]
+pub struct Version {
+    pub version: u64,
+    pub replaced_at: Time,
+    pub bytes: u64,
+    pub path: PathBuf,
+}
+
+pub fn read_limited(source: impl Read, name: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .context(format_args!("cannot read {name}"))?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(Error::new(format!("{name} is over the limit of {} MiB", MAX_FILE_BYTES >> 20))
+            .hint("A larger file can be copied into the register's folder by hand."));
+    }
+    Ok(bytes)
+}
+
+impl Wiki {
+    /// Writes a starter wherever the entity has no page.
+    pub fn start(&self, entity: &Entity, accent: &Accent) -> Result<Vec<Published>> {
+        let page = entity.page();
+        Register::ALL.into_iter().try_for_each(|register| self.refuse_lookalikes(register, &page))?;
+        let add =
+            |register| self.add(register, &page, starter::page(self, register, entity, accent).as_bytes());
+        Register::ALL.into_iter().map(add).collect()
+    }
+
+    pub fn put(&self, register: Register, item: &Item, bytes: &[u8], replace: Replace) -> Result<Published> {
+        if bytes.is_empty() {
+            return Err(Error::new(format!("the new {} is empty, so it was not published", item.path()))
+                .hint("Check the file, or the command that made it."));
+        }
+        let _lock = self.lock()?;
+        let old = self.clear_way(register, item, bytes, replace)?;
+        self.install(register, item, bytes, old)
+    }
+
+    /// Ten pages, none of which is written unless all may be.
+    pub(crate) fn put_all(
+        &self,
+        entity: &Entity,
+        pages: &[Vec<u8>],
+        replace: Replace,
+    ) -> Result<Vec<Published>> {
+        let (_lock, item) = (self.lock()?, entity.page());
+        let pages = || Register::ALL.into_iter().zip(pages);
+        let olds = pages().map(|(register, page)| self.clear_way(register, &item, page, replace));
+        let olds: Vec<Option<Vec<u8>>> = olds.collect::<Result<_>>()?;
+        pages().zip(olds).map(|((register, page), old)| self.install(register, &item, page, old)).collect()
+    }
+
+    /// Leaves whatever is there.
+    pub(crate) fn add(&self, register: Register, item: &Item, bytes: &[u8]) -> Result<Published> {
+        let _lock = self.lock()?;
+        if self.folder(register).join(item.path()).symlink_metadata().is_ok() {
+            return Ok(self.published(register, item, Outcome::Kept, None));
+        }
+        self.install(register, item, bytes, None)
+    }
+
+    /// Oldest first.
+    pub fn versions(&self, register: Register, item: &Item) -> Result<Vec<Version>> {
+        let folder = self.history(register, item);
+        let read = |(name, _): (String, Kind)| {
+            let (path, version) = (folder.join(&name), name.split('.').next()?.parse().ok()?);
+            let about = fs::metadata(&path).ok()?;
+            Some(Version { version, replaced_at: about.modified().ok()?.into(), bytes: about.len(), path })
+        };
+        let mut versions: Vec<Version> = files::list(&folder, 1)?.into_iter().filter_map(read).collect();
+        versions.sort_by_key(|version| version.version);
+        Ok(versions)
+    }
+
+    /// Puts back a version, by default the last. What it replaces becomes a version too.
+    pub fn restore(&self, register: Register, item: &Item, version: Option<u64>) -> Result<Published> {
+        let versions = self.versions(register, item)?;
+        let Some(found) = versions.iter().rfind(|known| version.is_none_or(|wanted| wanted == known.version))
+        else {
+            let which = version.map_or("earlier version".to_owned(), |version| format!("version {version}"));
+            return Err(Error::new(format!("{}/{} has no {which}", self.host(register), item.path()))
+                .hint("`spine wiki history` lists what `put` and `commission` have replaced."));
+        };
+        let bytes = fs::read(&found.path).context(format_args!("cannot read {}", found.path.display()))?;
+        self.put(register, item, &bytes, Replace::Asked)
+    }
+
+    fn history(&self, register: Register, item: &Item) -> PathBuf {
+        self.root.join(HISTORY).join(self.host(register)).join(item.path())
+    }
+
+    /// Two writers must not both find a name free.
+    fn lock(&self) -> Result<File> {
+        File::open(&self.root)
+            .and_then(|root| root.lock().map(|()| root))
+            .context(format_args!("cannot lock {}", self.root.display()))
+    }
+
+    /// Refuses what may not be done, and gives the file that is there.
+    pub(crate) fn clear_way(
+        &self,
+        register: Register,
+        item: &Item,
+        new: &[u8],
+        replace: Replace,
+    ) -> Result<Option<Vec<u8>>> {
+        let is_page = Entity::of_file(item.path()).is_some();
+        let mut near = Register::ALL.into_iter().filter(|other| is_page || *other == register);
+        near.try_for_each(|other| self.refuse_lookalikes(other, item))?;
+        let (folder, file) = (self.folder(register), format!("{}/{}", self.host(register), item.path()));
+        for (index, part) in
+            Path::new(item.path()).ancestors().enumerate().filter(|(_, part)| *part != Path::new(""))
+        {
+            let fits = |about: fs::Metadata| if index == 0 { about.is_file() } else { about.is_dir() };
+            if !folder.join(part).symlink_metadata().map_or(true, fits) {
+                return Err(Error::new(format!(
+                    "{file} cannot be written: {} is in the way",
+                    part.display()
+                ))
+                .hint("It is a link, or a folder where a file must be, or the reverse. Move it first."));
+            }
+        }
+        if folder.join(format!("{}{PAGE}", item.path())).is_file() {
+            return Err(Error::new(format!("{file} would never be served: a page has that address"))
+                .hint("Give the asset another name."));
+        }
+        let old = match fs::read(folder.join(item.path())) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.context(format_args!("cannot read {file}"))?,
+        };
+        if replace == Replace::Never && old != new && !starter::is_untouched(&old) {
+            return Err(Error::new(format!("{file} already exists")).hint(
+                "To replace it, add --force. The old one is kept, and `spine wiki restore` brings it back.",
+            ));
+        }
+        Ok(Some(old))
+    }
+
+    /// A name that differs from another only in case or normalisation would overwrite it on some disks.
+    fn refuse_lookalikes(&self, register: Register, item: &Item) -> Result<()> {
+        let mut folder = self.folder(register);
+        for part in item.path().split('/') {
+            let (names, wanted) = (files::list(&folder, 1)?, folded(part));
+            let lookalike = names.iter().find(|(name, _)| folded(name) == wanted);
+            if let Some((name, _)) = lookalike.filter(|_| names.iter().all(|(name, _)| name != part)) {
+                let how = difference(name, part);
+                return Err(Error::new(format!(
+                    "{} has {name}, which differs from {part} only in {how}",
+                    self.host(register)
+                ))
+                .hint("Some disks cannot hold both. Use that spelling, or rename that file first."));
+            }
+            folder.push(part);
+        }
+        Ok(())
+    }
+
+    fn install(
+        &self,
+        register: Register,
+        item: &Item,
+        bytes: &[u8],
+        old: Option<Vec<u8>>,
+    ) -> Result<Published> {
+        let path = self.folder(register).join(item.path());
+        let Some(old) = old else {
+            write(&path, bytes, None)?;
+            return Ok(self.published(register, item, Outcome::Created, None));
+        };
+        if old == bytes {
+            return Ok(self.published(register, item, Outcome::Unchanged, None));
+        }
+        let version = self.versions(register, item)?.last().map_or(1, |last| last.version.saturating_add(1));
+        let ending =
+            crate::media::extension(item.path()).map(|ending| format!(".{ending}")).unwrap_or_default();
+        write(&self.history(register, item).join(format!("{version}{ending}")), &old, None)?;
+        let before = fs::metadata(&path).context(format_args!("cannot read {}", path.display()))?;
+        write(&path, bytes, Some(&before))?;
+        Ok(self.published(register, item, Outcome::Replaced, Some(version)))
+    }
+
+    fn published(
+        &self,
+        register: Register,
+        item: &Item,
+        outcome: Outcome,
+        replaced: Option<u64>,
+    ) -> Published {
+        let file = format!("{}/{}", self.host(register), item.path());
+        Published { register, file, address: self.address(register, item), outcome, replaced }
+    }
+}
+
+/// Writes a whole file or none. It overwrites only the one that it is told of.
+pub(crate) fn write(path: &Path, bytes: &[u8], replacing: Option<&fs::Metadata>) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let write = || {
+        fs::create_dir_all(folder)?;
+        // A dotfile, so that it is not served; and as readable as any new file, since nginx is another user.
+        let mut draft = tempfile::Builder::new()
+            .prefix(".put-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        draft.write_all(bytes)?;
+        if let Some(old) = replacing {
+            draft.as_file().set_permissions(old.permissions())?;
+            // Caches tell versions apart by whole seconds.
+            draft.as_file().set_modified(SystemTime::now().max(old.modified()? + Duration::from_secs(1)))?;
+        }
+        draft.as_file().sync_all()?;
+        if replacing.is_some() { draft.persist(path) } else { draft.persist_noclobber(path) }?;
+        File::open(folder)?.sync_all()
+    };
+    write().context(format_args!("cannot write {}", path.display()))
+}

@@ -1,0 +1,11 @@
+//! Drives the built program's wiki, beside real nginx and with real Codex. Every request goes to loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod check;
+mod commission;
+mod pages;
+#[allow(dead_code, reason = "the rig is shared with the other tests")]
+#[path = "../cli/rig.rs"]
+mod rig;
+mod servers;
+mod serving;
