@@ -62,6 +62,11 @@ pub enum Command {
     /// Check messages against the installed agent's own schema
     #[command(subcommand)]
     Wire(WireCommand),
+    /// Run the cycles that are sent to this machine, within its config's [worker] table
+    Worker,
+    /// Set up, back up, restore, copy, verify and prune the timeline
+    #[command(subcommand)]
+    Db(crate::db::Command),
     /// List the cycles' worktrees
     Worktrees {
         /// Remove those whose work is all merged, with their branches
@@ -144,6 +149,9 @@ pub struct CycleOptions {
     /// The folder to work in [default: this one]
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
+    /// Run it on the worker with this name or label; folders are then that machine's
+    #[arg(long, value_name = "HOST_OR_LABEL")]
+    pub on: Option<String>,
     /// The model [default: the agent's own]
     #[arg(long, short)]
     pub model: Option<String>,

@@ -10,13 +10,15 @@ use spine_core::{
     text::{decode, listed, nearest},
 };
 use spine_ledger::{Budgets, Overrides, Terms};
-use spine_runner::{Home, Host, Policy};
+use spine_runner::{Home, Host, Policy, WorkerConfig};
+use spine_timeline::Access;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
     pub cycles: Policy,
+    pub worker: WorkerConfig,
     pub prices: Overrides,
     pub budgets: Budgets,
     pub server: crate::serve::Settings,
@@ -50,13 +52,22 @@ pub fn open() -> Result<Host> {
 
 /// For stopping a cycle, which a typo in the config must not prevent.
 pub fn open_without_config() -> Result<Host> {
-    Host::open(home()?, BTreeMap::new(), Terms::default())
+    Host::open_with(home()?, BTreeMap::new(), Terms::default(), &access())
+}
+
+pub fn access() -> Access {
+    Access::from_variables(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
 }
 
 pub fn open_at(home: Home) -> Result<Host> {
+    open_with(home, &access())
+}
+
+pub fn open_with(home: Home, access: &Access) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
     spine_agents::withhold(config.audit.secret_variables());
-    let host = Host::open(home, config.agents, Terms { prices: config.prices, budgets: config.budgets })?;
+    let terms = Terms { prices: config.prices, budgets: config.budgets };
+    let host = Host::open_with(home, config.agents, terms, access)?.named(config.worker.name);
     Ok(Host { policy: config.cycles, ..host })
 }
 
@@ -88,6 +99,7 @@ impl Config {
                 *path = locate(path, &folder);
             }
         }
+        config.worker.folders.iter_mut().for_each(|path| *path = locate(path, &folder));
         for (name, agent) in &config.agents {
             let known = |other: &String| {
                 config.agents.contains_key(other) || spine_agents::install::Package::named(other).is_some()

@@ -4,12 +4,14 @@ mod args;
 mod audit;
 mod commands;
 mod config;
+mod db;
 mod output;
 mod serve;
 mod signals;
 mod spend;
 mod view;
 mod wiki;
+mod worker;
 
 use std::{env, ffi::OsString, process::ExitCode};
 

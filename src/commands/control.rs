@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 use spine_core::{Error, Result, text::exposed};
-use spine_runner::Host;
+use spine_runner::{Host, if_reached};
 
 use super::run::{person, print_receipt, report};
 use crate::{
@@ -27,7 +27,7 @@ pub fn wait(host: &Host, args: &WaitArgs, json: bool) -> Result<Verdict> {
             Some(Keyboard::open(true)).filter(Keyboard::is_attended).map(|keyboard| (keyboard, person()));
         Live::new(host, id, args.quiet, asker)?.watch(|time| {
             thread::sleep(time);
-            host.has_finished(id) == Ok(false)
+            if_reached(host.has_finished(id)).is_ok_and(|finished| finished != Some(true))
                 && !args.timeout.is_some_and(|limit| limit.passed(started.elapsed()))
         })?;
     }

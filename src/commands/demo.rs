@@ -197,5 +197,5 @@ fn set_stage(folder: &Path, codex: &Path, model_url: &str) -> Result<Host> {
         .run()?
         .success()
         .map_err(|error| error.hint("The demo needs git."))?;
-    config::open_at(spine)
+    config::open_with(spine, &Default::default())
 }

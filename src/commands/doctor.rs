@@ -81,10 +81,24 @@ fn examine(host: &Host, report: &mut Report) {
             if config.exists() { "" } else { " (none, and none is needed)" }
         )),
     );
-    report.result(
-        "timeline",
-        host.timeline.cycles(Some(1)).map(|_| host.home.data.join("timeline.db").display().to_string()),
-    );
+    let timeline = match host.timeline.shared() {
+        Some(database) => {
+            let role = if host.has_role() {
+                format!("as the worker {}", host.name)
+            } else {
+                "as its owner".to_owned()
+            };
+            report.result(
+                "blobs",
+                host.timeline
+                    .try_blobs()
+                    .map(|()| database.blobs.as_deref().unwrap_or("in the database").to_owned()),
+            );
+            format!("PostgreSQL at {}, {role}", database.shown())
+        }
+        None => host.home.data.join("timeline.db").display().to_string(),
+    };
+    report.result("timeline", host.timeline.cycles(Some(1)).map(|_| timeline));
     let found: Vec<(&String, Result<Agent>)> =
         host.agents.keys().map(|name| (name, host.agent(name))).collect();
     let any_found = found.iter().any(|(_, agent)| agent.is_ok());

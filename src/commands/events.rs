@@ -9,7 +9,7 @@ use spine_core::{
     reading::{Reading, Tone},
     text::one_line,
 };
-use spine_runner::Host;
+use spine_runner::{Host, if_reached};
 use spine_timeline::Query;
 
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
     output::{self, DIM},
     view::{fit, local, step, tone_mark},
 };
+
+const PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn events(host: &Host, args: EventsArgs, json: bool) -> Result<()> {
     let trace = args.cycle.map(|id| host.find(&id)).transpose()?.map(|id| id.trace());
@@ -86,14 +88,22 @@ pub fn follow(host: &Host, args: &FollowArgs, json: bool) -> Result<()> {
         events.sort_by_key(|event| event.at);
         return events.iter().try_for_each(show);
     }
+    let mut away = false;
     while !output::closed() {
-        let page = follower.next_page(Duration::from_millis(500))?;
+        let Some(page) = if_reached(follower.next_page(PATIENCE))? else {
+            if !std::mem::replace(&mut away, true) {
+                output::warning("the database is out of reach; this goes on from here once it is back");
+            }
+            std::thread::sleep(PATIENCE);
+            continue;
+        };
+        away = false;
         page.iter().try_for_each(show)?;
         match cycle {
             Some(_) if page.iter().any(|event| event.kind == CycleFinished::KIND) => break,
             // A runner that has died sends no last event until somebody notices.
-            Some(id) if page.is_empty() => host.close_if_lost(id)?,
-            None if page.is_empty() => host.recover()?,
+            Some(id) if page.is_empty() => drop(if_reached(host.close_if_lost(id))?),
+            None if page.is_empty() => drop(if_reached(host.recover())?),
             _ => {}
         }
     }

@@ -11,7 +11,7 @@ mod tap;
 mod wire;
 mod worktrees;
 
-pub use run::{person, print_receipt, run_here};
+pub use run::{person, print_receipt, read_text, run_here};
 
 pub use crate::signals::interrupt_flag;
 use spine_core::Result;
@@ -51,20 +51,27 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Spend(command) => crate::spend::run(config::open()?, command, json),
         Command::Audit(args) => crate::audit::audit(&config::open()?, args, json),
         Command::Wiki(args) => crate::wiki::run(args, json),
+        Command::Worker => crate::worker::worker(json).map(done),
+        Command::Db(command) => crate::db::run(command, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }
 }
 
 fn mcp(home: Option<&[std::path::PathBuf]>) -> Result<()> {
+    let capability = std::env::var(spine_runner::CAPABILITY).ok();
     let host = match home {
         // Under an agent, whatever this process started would be stopped with it, so it picks nothing up.
-        Some([config_file, data, cache]) => config::open_at(spine_runner::Home {
-            config_file: config_file.clone(),
-            data: data.clone(),
-            cache: cache.clone(),
-        })?,
+        Some([config_file, data, cache]) => {
+            let home = spine_runner::Home {
+                config_file: config_file.clone(),
+                data: data.clone(),
+                cache: cache.clone(),
+            };
+            let access = spine_runner::Capability::access(&home, capability.as_deref().unwrap_or_default());
+            config::open_with(home, &access)?
+        }
         _ => config::open()?,
     };
-    spine_mcp::serve(host, std::env::var(spine_runner::CAPABILITY).ok().as_deref(), &run::person())
+    spine_mcp::serve(host, capability.as_deref(), &run::person())
 }

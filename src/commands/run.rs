@@ -66,6 +66,7 @@ fn start(
         commit: options.commit,
         worktree: options.worktree,
         on_finish: options.on_finish,
+        on: options.on,
     })?;
     if options.detach {
         let id = task.id;

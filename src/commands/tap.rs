@@ -3,14 +3,14 @@
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::process::ExitStatusExt,
-    process::{Command, Stdio},
+    process::Stdio,
     sync::mpsc::{self, RecvTimeoutError, Sender},
     thread,
     time::Duration,
 };
 
 use serde_json::Value;
-use spine_agents::{Agent, AgentConfig, codex::tap::Tap};
+use spine_agents::{Agent, AgentConfig, Launch, codex::tap::Tap};
 use spine_core::{Context, DriverKind, Error, Result};
 use spine_runner::{Host, Tapped};
 
@@ -29,7 +29,7 @@ enum Traffic {
 
 pub fn tap(command: &[String]) -> Result<Verdict> {
     let (program, args) = command.split_first().ok_or_else(|| Error::new("no command was given"))?;
-    let spawned = Command::new(program).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let spawned = Launch::new(program, args).command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
     let mut codex = spawned.context(format_args!("cannot start {program}"))?;
     let (tell, traffic) = mpsc::channel();
     let (pass, passed) = mpsc::channel::<Vec<u8>>();

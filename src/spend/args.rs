@@ -58,6 +58,9 @@ pub struct ImportArgs {
     /// Keep importing what is added, until Ctrl-C
     #[arg(long)]
     pub watch: bool,
+    /// Send the logs to this `spine serve`, with the token in SPINE_TOKEN, and keep no copy here
+    #[arg(long, value_name = "URL")]
+    pub to: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,10 +1,10 @@
 //! `spine import`.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     env,
     path::{Path, PathBuf},
-    sync::atomic::Ordering,
+    sync::{Mutex, PoisonError, atomic::Ordering},
     thread,
     time::Duration,
 };
@@ -14,7 +14,7 @@ use spine_core::{
     Error, Result,
     text::{counted, grouped, one_line},
 };
-use spine_ingest::import::{Importer, Place, Summary};
+use spine_ingest::import::{Importer, Place, Summary, relay::Relay};
 use spine_runner::Host;
 
 use super::{args::ImportArgs, origin};
@@ -39,14 +39,35 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
     let mut places: Vec<Place> =
         if args.paths.is_empty() { usual_places(host) } else { args.paths.iter().map(named).collect() };
     let interrupted = interrupt_flag()?;
+    let known = Mutex::new(HashMap::new());
+    let relay = args.to.as_deref().map(relay).transpose()?;
+    let is_under_way = |id| {
+        // On a shared timeline, it may be running anywhere.
+        let elsewhere = || {
+            host.is_dispatched(id) != Ok(false)
+                && !host.record(id).is_ok_and(|record| record.finished.is_some())
+        };
+        host.is_under_way_here(id)
+            || (host.timeline.shared().is_some()
+                && *known.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(elsewhere))
+    };
     let importer = Importer {
         timeline: &host.timeline,
         ledger: &host.ledger,
         origin: origin(host),
-        is_under_way: &|id| host.is_under_way_here(id),
+        is_under_way: &is_under_way,
+        relay: relay.as_ref(),
         interrupted: &interrupted,
     };
-    let summary = round(&importer, &places)?;
+    let mut away = false;
+    let summary = loop {
+        match round(&importer, &places) {
+            Err(error) if args.watch && error.outage && !interrupted.load(Ordering::Relaxed) => {
+                wait_out(&error, &mut away)
+            }
+            summary => break summary?,
+        }
+    };
     let is_named = |file: &PathBuf| places.iter().any(|place| place.path == *file);
     let (strangers, others): (Vec<_>, Vec<_>) = summary.unknown_files.iter().partition(|file| is_named(file));
     let mut warned = HashSet::new();
@@ -84,7 +105,14 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
         // What is being watched may be moved away and come back.
         places =
             watched.iter().filter(|place| place.path.is_dir() || place.path.is_file()).cloned().collect();
-        let summary = round(&importer, &places)?;
+        let summary = match round(&importer, &places) {
+            Err(error) if error.outage => {
+                wait_out(&error, &mut away);
+                continue;
+            }
+            summary => summary?,
+        };
+        away = false;
         warn(&summary, &mut warned);
         match summary.new_events {
             0 => {}
@@ -97,6 +125,26 @@ pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
         }
     }
     Ok(Verdict::Good)
+}
+
+fn relay(url: &str) -> Result<Relay> {
+    let token = env::var("SPINE_TOKEN").ok().filter(|token| !token.trim().is_empty()).ok_or_else(|| {
+        Error::new("--to needs a token in SPINE_TOKEN")
+            .hint("On the server: spine token new NAME --scope ingest")
+    })?;
+    let relay = Relay::new(url, token.trim())?;
+    if relay.is_exposed() {
+        output::warning("the token and the logs will cross the network unencrypted; use https");
+    }
+    Ok(relay)
+}
+
+/// The files keep what has not been imported, so nothing is lost by waiting.
+fn wait_out(error: &Error, warned: &mut bool) {
+    if !std::mem::replace(warned, true) {
+        output::warning(&format!("{}; trying again until it answers", error.message));
+    }
+    thread::sleep(2 * WATCH_TIME);
 }
 
 fn round(importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {

@@ -15,7 +15,7 @@ use spine_core::{
     reading::{Reading, Tone},
     text::{exposed, one_line},
 };
-use spine_runner::Host;
+use spine_runner::{Host, if_reached};
 use spine_timeline::{Query, now};
 
 use super::{ask::Keyboard, fit, modeline, step};
@@ -56,8 +56,22 @@ impl<'a> Live<'a> {
     pub fn watch(mut self, mut pause: impl FnMut(Duration) -> bool) -> Result<()> {
         let mut follower = self.host.timeline.follow(Query::cycle(self.record.id));
         let (mut going, mut priced, mut unpriced) = (true, Instant::now(), false);
+        let mut away = false;
         while self.record.finished.is_none() {
-            let events = follower.next_page(Duration::ZERO)?;
+            let events = match follower.next_page(Duration::ZERO) {
+                Err(error) if error.outage => {
+                    if !std::mem::replace(&mut away, true) {
+                        self.clear_modeline();
+                        output::warning(&format!(
+                            "{}; the cycle goes on, and is shown once that is back",
+                            error.message
+                        ));
+                    }
+                    if pause(5 * REFRESH) { continue } else { break }
+                }
+                events => events?,
+            };
+            away = false;
             if events.is_empty() && !going {
                 break;
             }
@@ -65,7 +79,8 @@ impl<'a> Live<'a> {
             let caught_up = events.is_empty();
             events.into_iter().try_for_each(|event| self.show(event))?;
             if unpriced && self.has_modeline() && priced.elapsed() > 3 * REFRESH {
-                self.spend = self.host.ledger.cycle_spend(&self.host.timeline, self.record.id)?;
+                let spend = self.host.ledger.cycle_spend(&self.host.timeline, self.record.id);
+                self.spend = if_reached(spend)?.unwrap_or(self.spend);
                 (priced, unpriced) = (Instant::now(), false);
             }
             if caught_up {
@@ -78,7 +93,11 @@ impl<'a> Live<'a> {
     }
 
     fn show(&mut self, mut event: Event) -> Result<()> {
-        self.host.restore_for_fold(&mut event)?;
+        // Its preview will do, but nothing is approved unseen.
+        match self.host.restore_for_fold(&mut event) {
+            Err(error) if error.outage && event.kind != ApprovalRequested::KIND => {}
+            restored => restored?,
+        }
         event.payload().iter().for_each(|payload| self.record.apply(event.at, payload));
         let reading = Reading::of(&event);
         // The receipt follows, and says how it ended.
@@ -107,8 +126,10 @@ impl<'a> Live<'a> {
         if let Some((keyboard, person)) = &mut self.asker
             && let Some(allow) = keyboard.answer()
         {
-            self.host.answer(self.record.id, &request.approval_id, allow, person)?;
-            self.record.work.approvals.pending.remove(0);
+            // An answer that did not arrive is asked for again.
+            if if_reached(self.host.answer(self.record.id, &request.approval_id, allow, person))?.is_some() {
+                self.record.work.approvals.pending.remove(0);
+            }
             self.asking = None;
         }
         Ok(())

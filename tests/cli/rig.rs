@@ -44,6 +44,8 @@ pub fn pinned(package: &Package) -> PathBuf {
 pub struct Rig {
     pub root: PathBuf,
     pub model: ScriptedModel,
+    /// Further variables for everything that it runs.
+    pub variables: Vec<(&'static str, String)>,
     _folder: TempDir,
 }
 
@@ -58,6 +60,7 @@ impl Rig {
         let rig = Self {
             root: folder.path().canonicalize().unwrap(),
             model: ScriptedModel::start().unwrap(),
+            variables: Vec::new(),
             _folder: folder,
         };
         rig.write("home/.codex/config.toml", &codex_config(rig.model.url()));
@@ -118,7 +121,7 @@ impl Rig {
         command.envs(claude_env(self.model.url())).envs(gemini_env(self.model.url()));
         // Its usual one is shared by everything that runs as this user.
         command.env("CLAUDE_CODE_TMPDIR", self.path("tmp"));
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.text_path("bin")));
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.text_path("bin"))).envs(self.variables.clone());
         command
     }
 

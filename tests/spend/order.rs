@@ -85,6 +85,7 @@ fn answers(steps: impl Iterator<Item = (String, String)>) -> (Vec<Row>, Spend, V
     let ledger = Ledger::new(folder.path(), Terms::default());
     let origin = Origin { host: "here".to_owned(), requested_by: "me".to_owned() };
     let importer = Importer {
+        relay: None,
         timeline: &timeline,
         ledger: &ledger,
         is_under_way: &|_| false,

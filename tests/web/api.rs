@@ -65,6 +65,7 @@ fn every_operation_works_as_its_document_says() {
     call("GET", "/cycles/ZZZZZZ", Value::Null, 404);
 
     post("/events", json!({"kind": "note", "data": {"text": "word ".repeat(5000)}}), 200);
+    post("/import", json!({"host": "laptop", "records": []}), 200);
     let note = get("/events?kind=note")["events"][0].take();
     assert_eq!(get(&format!("/events/{}", note["seq"])), rig.events("note")[0]);
     assert_eq!(get("/events?kind=note&full=true")["events"], json!(rig.events("note")));

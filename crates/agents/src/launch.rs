@@ -16,7 +16,14 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use spine_core::{Context, Error, Result, text::one_line};
 
 /// Variables that must reach no agent and no check.
-pub const SPINE_SECRETS: &[&str] = &["SPINE_TOKEN", "SPINE_DATABASE_URL", "SPINE_CAPABILITY"];
+pub const SPINE_SECRETS: &[&str] = &[
+    "SPINE_TOKEN",
+    "SPINE_DATABASE_URL",
+    "SPINE_CAPABILITY",
+    "SPINE_S3_ACCESS_KEY_ID",
+    "SPINE_S3_SECRET_ACCESS_KEY",
+    "SPINE_S3_SESSION_TOKEN",
+];
 
 /// The same, for variables that the config names.
 static WITHHELD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

@@ -10,17 +10,24 @@ pub struct Error {
     pub message: String,
     /// Further lines: the reason in more detail, then the next step.
     pub hints: Vec<String>,
+    /// A server is out of reach, so the same request may succeed later. A write may or may not have been made.
+    pub outage: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hints: Vec::new() }
+        Self { message: message.into(), hints: Vec::new(), outage: false }
     }
 
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
+    }
+
+    #[must_use]
+    pub fn outage(self) -> Self {
+        Self { outage: true, ..self }
     }
 
     /// An I/O failure, with the next step that its kind calls for.
@@ -37,6 +44,11 @@ impl Error {
             _ => error,
         }
     }
+}
+
+/// The last of an error's causes, which is the one that says what went wrong.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 pub const DISK_FULL: &str =

@@ -58,6 +58,7 @@ impl Record {
         }
         let work = &mut self.work;
         match payload {
+            Payload::CycleAssigned(claim) => self.queued = claim.queued.clone(),
             Payload::CycleStarted(_) => work.started_at = Some(at),
             Payload::CycleFinished(finished) => {
                 *work = finished.work.clone();
@@ -105,6 +106,11 @@ impl Record {
             Payload::CheckCompleted(check) => work.checks.push(check.result.clone()),
             _ => {}
         }
+    }
+
+    /// Whether it was sent to a worker, and none has taken it.
+    pub fn awaits_worker(&self) -> bool {
+        self.finished.is_none() && self.queued.links.request.is_some()
     }
 
     pub fn status(&self) -> Status {

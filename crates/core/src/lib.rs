@@ -8,6 +8,7 @@ pub mod id;
 mod imported;
 pub mod kinds;
 pub mod money;
+pub mod offer;
 pub mod reading;
 pub mod receipt;
 pub mod remarks;

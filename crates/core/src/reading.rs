@@ -51,6 +51,7 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
     use Tone::{Bad, Good, Plain, Quiet, Warn};
     match payload {
         Payload::CycleQueued(queued) => (Plain, "task", queued.spec.prompt),
+        Payload::CycleAssigned(claim) => (Plain, "worker", format!("taken by {}", claim.queued.host)),
         Payload::CycleStarted(started) => (Quiet, "started", format!("on {}", started.host)),
         Payload::CycleFinished(end) => match (end.status, end.reason) {
             (_, Some(reason)) => (Bad, "failed", format!("{reason}: {}", end.error.unwrap_or_default())),
@@ -140,6 +141,18 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
             let text = log.body.as_str().map(str::to_owned).or(log.name);
             (if log.severity >= 13 { Warn } else { Quiet }, "log", text.unwrap_or(log.body.to_string()))
         }
+        Payload::WorkerJoined(worker) => (Plain, "worker", format!("{} joined", worker.host)),
+        Payload::WorkerHeartbeat(beat) if beat.stopped => (Plain, "worker", format!("{} stopped", beat.host)),
+        Payload::WorkerHeartbeat(beat) => {
+            (Quiet, "worker", format!("{} has {} running", beat.host, beat.running))
+        }
+        Payload::Pruned(pruned) => match pruned.events {
+            Some(events) => {
+                (Plain, "pruned", format!("{events} events from before {}, by {}", pruned.before, pruned.by))
+            }
+            None => (Quiet, "pruning", format!("begun by {}", pruned.by)),
+        },
+        Payload::Tallied(tally) => (Plain, "pruned", format!("tool calls: {}", tally.tools.calls)),
         Payload::TokenIssued(token) => {
             (Plain, "token", format!("{} ({}) made by {}", token.name, token.scope, token.by))
         }

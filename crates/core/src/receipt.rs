@@ -48,6 +48,8 @@ words! {
         Blocked = "blocked",
         /// Spine itself could not go on, as on a full disk.
         RunnerError = "runner_error",
+        /// The worker that it was sent to would not, or could not, run it.
+        Refused = "refused",
     }
 }
 
@@ -128,6 +130,14 @@ pub struct ToolCounts {
     pub calls: u64,
     pub failed: u64,
     pub denied: u64,
+}
+
+impl std::ops::AddAssign for ToolCounts {
+    fn add_assign(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.failed += more.failed;
+        self.denied += more.denied;
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -87,8 +87,7 @@ pub fn differences(objects: &[Value]) -> Vec<Difference> {
 pub fn requested(spec: &CycleSpec) -> Value {
     let mut settings = spec.settings.clone();
     if let Some(worktree) = &spec.worktree {
-        settings.cwd =
-            worktree.repository.join(settings.cwd.strip_prefix(&worktree.path).unwrap_or(&settings.cwd));
+        settings.cwd = worktree.original_of(&settings.cwd);
     }
     let (Value::Object(mut all), Value::Object(settings)) =
         (serde_json::json!(spec), serde_json::json!(settings))

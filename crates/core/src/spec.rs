@@ -1,6 +1,9 @@
 //! What a cycle was asked to do.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -140,6 +143,16 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    /// Whether `cycle` made it, and did not only come to work in it.
+    pub fn is_made_by(&self, cycle: CycleId) -> bool {
+        self.path.ends_with(cycle.to_string())
+    }
+
+    /// The folder of the repository that a folder of the worktree stands for.
+    pub fn original_of(&self, folder: &Path) -> PathBuf {
+        self.repository.join(folder.strip_prefix(&self.path).unwrap_or(folder)).components().collect()
+    }
+
     pub fn merge_command(&self) -> String {
         format!(
             "git -C {} merge {}",
@@ -166,6 +179,10 @@ pub struct Links {
     /// Another client runs it, and `spine wire tap` only listens.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tapped: bool,
+    /// The host or label that it was sent to.
+    pub on: Option<String>,
+    /// What was asked of the worker, less the prompt. Until one takes it, the cycle's spec is only a forecast.
+    pub request: Option<Box<Request>>,
 }
 
 impl Links {
@@ -201,6 +218,8 @@ pub struct Request {
     pub worktree: bool,
     /// Commands and URLs that get the receipt, beside those in the config.
     pub on_finish: Vec<String>,
+    /// The host or label of the worker that is to run it. `cwd` and `add_dirs` are then that machine's.
+    pub on: Option<String>,
 }
 
 /// A task with every default filled in. It holds no secrets: an agent's environment stays in the config.

@@ -7,7 +7,9 @@ use std::{
 
 use spine_core::{
     Event, Result, Seq, Time,
-    kinds::{AgentConfigured, CycleFinished, CycleQueued, LlmReported, SessionImported, TurnStarted},
+    kinds::{
+        AgentConfigured, CycleAssigned, CycleFinished, CycleQueued, LlmReported, SessionImported, TurnStarted,
+    },
 };
 use spine_timeline::{
     Query, Timeline,
@@ -28,6 +30,7 @@ const PAGE: i64 = 10_000;
 const KINDS: &[&str] = &[
     LlmReported::KIND,
     CycleQueued::KIND,
+    CycleAssigned::KIND,
     CycleFinished::KIND,
     AgentConfigured::KIND,
     TurnStarted::KIND,
@@ -137,12 +140,16 @@ impl Page<'_> {
                 books.finish_cycle(cycle, event.at, text("status"), text("reason"))?;
                 self.touched.extend(books.claimed_by(cycle)?);
             }
-            (CycleQueued::KIND | SessionImported::KIND, Some(id)) => {
+            (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
                 let imported = event.kind == SessionImported::KIND;
                 books.describe_cycle(&CycleRow {
                     id,
-                    at: event.at,
-                    rank: format!("{} {}", text("subagent").is_some(), event.id),
+                    at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
+                    // A worker's own account of a cycle outranks its sender's forecast.
+                    rank: match event.kind == CycleAssigned::KIND {
+                        true => String::new(),
+                        false => format!("{} {}", text("subagent").is_some(), event.id),
+                    },
                     session: text("session_id").filter(|_| imported).map(Scope::of),
                     agent: text("agent").or(text("driver")),
                     project: text("cwd").or_else(|| event.data.get("settings")?["cwd"].as_str()),

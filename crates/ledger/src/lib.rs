@@ -22,7 +22,7 @@ pub use budgets::{Budgets, Standing};
 pub use meter::{Meter, Metered};
 pub use overrides::Overrides;
 pub use prices::{PRICE_LIST_URL, Quote};
-use spine_core::{CycleId, Result, Spend, Time};
+use spine_core::{CycleId, Event, Result, Spend, Time};
 use spine_timeline::{Timeline, now};
 
 use crate::prices::Prices;
@@ -57,6 +57,15 @@ impl Ledger {
     /// What a cycle has spent so far, its agent's own subagents included.
     pub fn cycle_spend(&self, timeline: &Timeline, cycle: CycleId) -> Result<Spend> {
         self.ask(timeline, |books| books.spent_by(cycle))
+    }
+
+    /// What these reports come to by themselves, for when the timeline is out of reach.
+    pub fn spend_of(&self, events: &[Event]) -> Result<Spend> {
+        let (mut spend, (_, prices)) = (Spend::default(), self.prices());
+        for call in calls::count_once(events.iter().filter_map(keys::Report::of).collect(), Vec::new()) {
+            spend += prices.figures(call.at, &call.report)?.spend;
+        }
+        Ok(spend)
     }
 
     /// Cycles and imported sessions, newest first. A session that Spine ran appears only as its cycles.

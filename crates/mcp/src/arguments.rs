@@ -13,6 +13,8 @@ pub struct Dispatch {
     agent: Option<String>,
     /// The folder to work in. Default: yours.
     cwd: Option<String>,
+    /// The host or label of the worker to run it on. Default: this machine.
+    on: Option<String>,
     model: Option<String>,
     effort: Option<String>,
     /// read-only, workspace-write or danger-full-access.
@@ -45,6 +47,7 @@ impl Dispatch {
         Ok(Request {
             prompt: self.prompt,
             agent: self.agent,
+            on: self.on,
             cwd: self.cwd.map(Into::into),
             model: self.model,
             effort: self.effort,

@@ -81,15 +81,15 @@ impl Host {
         }
     }
 
-    fn request_cancel(&self, id: CycleId, by: &str) -> Result<()> {
-        self.timeline
-            .claim(Fact::once(id, "", now(), &CancelRequested { by: by.to_owned() }.into()))
-            .map(drop)
+    pub(crate) fn request_cancel(&self, id: CycleId, by: &str) -> Result<()> {
+        self.timeline.claim(Fact::once(id, "", now(), &CancelRequested { by: by.to_owned() }.into()))?;
+        self.withdraw(id, by)
     }
 
     pub(crate) fn cancel_children(&self, id: CycleId, by: &str) -> Result<()> {
         for child in self.children(id)? {
-            if !self.tree_has_finished(child)? {
+            // A worker can call any cycle its child, so the child must agree.
+            if !self.tree_has_finished(child)? && self.record(child)?.queued.links.owner() == Some(id) {
                 self.request_cancel(child, by)?;
                 self.cancel_children(child, by)?;
             }

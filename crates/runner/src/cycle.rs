@@ -4,28 +4,38 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use spine_agents::Job;
 use spine_core::{
-    CycleId, CycleSpec, DriverKind, Error, Payload, Result, Sandbox,
+    CycleId, CycleSpec, Error, Payload, Result,
     fold::Record,
-    kinds::{CycleStarted, MessageSent, Purpose, WorkspaceChanged},
+    kinds::{CycleStarted, MessageSent, Purpose},
     text::one_line,
 };
 
 use crate::{
-    Host, checks, dispatch::Crew, locks::Lock, outcome::blocked, recorder::Recorder, run_folder::RunFolder,
-    session::Session, stop::Stop, watch::Watch, workspace::Workspace,
+    Host, checks,
+    dispatch::Crew,
+    locks::Lock,
+    outage::patiently,
+    outcome::{blocked, changes},
+    recorder::Recorder,
+    run_folder::RunFolder,
+    session::Session,
+    stop::Stop,
+    watch::Watch,
+    workspace::Workspace,
 };
 
 pub(crate) fn new_id() -> CycleId {
     ulid::Ulid::generate().into()
 }
 
-/// A recorded cycle that this process holds.
+/// A recorded cycle that this process holds, or has sent to a worker.
 pub struct Cycle<'a> {
     pub(crate) host: &'a Host,
     pub(crate) record: Record,
     /// Present if this process also dispatched it.
     pub(crate) crew: Option<Crew>,
-    pub(crate) folder: RunFolder,
+    /// `None` if it was sent to a worker.
+    pub(crate) folder: Option<RunFolder>,
 }
 
 /// A cycle at work.
@@ -49,11 +59,16 @@ impl Cycle<'_> {
     pub fn run(self, interrupted: &AtomicBool) -> Result<()> {
         let Self { host, record, crew, folder } = self;
         let (id, spec) = (record.id, record.queued.spec.clone());
+        let Some(folder) = folder else { return host.await_worker(id, interrupted) };
+        if record.finished.is_some() {
+            host.let_go(folder);
+            return Ok(());
+        }
         let (recorder, watch) =
-            (Recorder::new(&host.timeline, record), Watch::new(host, id, &spec, interrupted));
+            (Recorder::new(&host.timeline, record, &folder), Watch::new(host, id, &spec, interrupted));
         let mut run = Run { host, spec: &spec, folder: &folder, recorder, watch, place: Vec::new() };
         let detached = crew.is_none();
-        let outcome = run.work(crew);
+        let outcome = run.work(crew, interrupted);
         if detached && interrupted.load(Ordering::Relaxed) && run.recorder.record.work.started_at.is_none() {
             // The machine is shutting down. The cycle stays queued for the next command to pick up.
             return run.recorder.flush();
@@ -61,12 +76,12 @@ impl Cycle<'_> {
         run.tidy();
         let Run { recorder, place: _place, .. } = run;
         // The folder goes only once the outcome is safe.
-        host.conclude(recorder, outcome).map_err(|error| {
-            let message = format!(
-                "cycle {} was stopped, and its outcome could not be recorded: {}",
-                id.short(),
-                error.message
-            );
+        host.conclude(recorder, outcome, interrupted).map_err(|error| {
+            let what = match error.outage {
+                true => "has ended, and the next command here will deliver its outcome",
+                false => "was stopped, and its outcome could not be recorded",
+            };
+            let message = format!("cycle {} {what}: {}", id.short(), error.message);
             Error { message, ..error }
         })?;
         host.let_go(folder);
@@ -75,13 +90,16 @@ impl Cycle<'_> {
 }
 
 impl Run<'_> {
-    fn work(&mut self, crew: Option<Crew>) -> Result<(), Stop> {
+    fn work(&mut self, crew: Option<Crew>, interrupted: &AtomicBool) -> Result<(), Stop> {
         let (host, spec) = (self.host, self.spec);
+        // A worker leaves this to the runner, and the queue looks at the folder.
+        spec.worktree.iter().try_for_each(|worktree| host.ensure_worktree(worktree, &spec.settings.cwd))?;
         self.place = host.await_turn(self.folder, &mut self.recorder, &mut self.watch)?;
         self.watch.start(&mut self.recorder)?;
-        self.recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id() });
-        self.recorder.flush()?;
-        let mut crew = crew.map_or_else(|| host.crew(&self.recorder.record, self.folder), Ok)?;
+        self.recorder
+            .claim(CycleStarted { host: host.name.clone(), pid: std::process::id() }, interrupted)?;
+        let mut crew = crew
+            .map_or_else(|| patiently(interrupted, || host.crew(&self.recorder.record, self.folder)), Ok)?;
         let mut workspace = Workspace::snapshot(
             &self.folder.path,
             &spec.settings,
@@ -91,7 +109,7 @@ impl Run<'_> {
         let outcome = self.rounds(&mut crew, &mut workspace).and_then(|()| blocked(&mut self.recorder));
         // A worktree's branch is the cycle's own, so even unfinished work belongs on it.
         let committed = if spec.worktree.is_some() || (spec.commit && outcome.is_ok()) {
-            self.commit(&mut workspace)
+            host.commit_changes(&mut self.recorder, &mut workspace)
         } else {
             Ok(())
         };
@@ -113,7 +131,8 @@ impl Run<'_> {
                 &lock,
                 opening,
             );
-            let listed = self.changes(workspace).map(|changed| self.recorder.record(changed));
+            let listed =
+                changes(&self.recorder.record, workspace).map(|changed| self.recorder.record(changed));
             worked.and(listed.map_err(Stop::from))?;
             let failed = checks::run(
                 spec,
@@ -143,35 +162,6 @@ impl Run<'_> {
         }
     }
 
-    fn changes(&self, workspace: &mut Workspace) -> Result<WorkspaceChanged> {
-        let let_past = self.recorder.record.work.approvals.allowed > 0 && self.spec.driver != DriverKind::Acp;
-        if self.spec.settings.sandbox == Sandbox::ReadOnly && !let_past {
-            // It could not write, and it did not wait for those who can: what differs is theirs.
-            workspace.remove_placeholders();
-            return Ok(WorkspaceChanged::default());
-        }
-        let mut changed = workspace.changes()?;
-        if self.spec.settings.sandbox.confines() && !let_past {
-            // It could not commit, so these are a relative's or the user's.
-            changed.changes.commits.clear();
-        }
-        Ok(changed)
-    }
-
-    fn commit(&mut self, workspace: &mut Workspace) -> Result<()> {
-        if !self.recorder.record.work.checks.is_empty() {
-            // A check may have rewritten the agent's files, as a formatter does, and that is what passed.
-            workspace.overlook_recent()?;
-        }
-        let mut changed = self.changes(workspace)?;
-        if changed.changes.files.is_empty() {
-            return Ok(());
-        }
-        changed.changes.commits.extend(workspace.commit(&self.host.commit_message(&self.recorder.record))?);
-        self.recorder.record(changed);
-        Ok(())
-    }
-
     /// Accounts for what the cycle leaves over: words that came too late, and its worktree.
     fn tidy(&mut self) {
         self.watch.read_control(&mut self.recorder, false).ok();
@@ -183,8 +173,7 @@ impl Run<'_> {
         }
         let (record, Some(worktree)) = (&mut self.recorder.record, &self.spec.worktree) else { return };
         // One that an earlier cycle made may hold that cycle's ignored files, which git would not miss.
-        let disposable =
-            worktree.path.ends_with(record.id.to_string()) && record.work.changes.ignored.is_empty();
+        let disposable = worktree.is_made_by(record.id) && record.work.changes.ignored.is_empty();
         if !disposable || !matches!(self.host.release_worktree(worktree, Some(record.id)), Ok(None)) {
             record.work.merge = Some(worktree.merge_command());
         }

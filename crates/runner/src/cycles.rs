@@ -4,8 +4,8 @@ use spine_core::{
     CycleId, Error, Event, Payload, Receipt, Result, TraceId,
     fold::Record,
     kinds::{
-        ApprovalRequested, CycleFinished, CycleQueued, LlmReported, MessageReceived, MessageSent, Notice,
-        SessionImported, ToolCompleted, ToolStarted, WorkspaceChanged,
+        ApprovalRequested, CycleAssigned, CycleFinished, CycleQueued, LlmReported, MessageReceived,
+        MessageSent, Notice, SessionImported, Tallied, ToolCompleted, ToolStarted, WorkspaceChanged,
     },
     text::one_line,
 };
@@ -57,8 +57,11 @@ impl Host {
     }
 
     pub fn record(&self, id: CycleId) -> Result<Record> {
-        let mut events =
-            self.timeline.read(&Query::cycle(id).kinds(&[CycleQueued::KIND, CycleFinished::KIND]))?;
+        let mut events = self.timeline.read(&Query::cycle(id).kinds(&[
+            CycleQueued::KIND,
+            CycleAssigned::KIND,
+            CycleFinished::KIND,
+        ]))?;
         if events.is_empty() {
             return self.imported_record(id);
         }
@@ -68,6 +71,10 @@ impl Host {
         // A lost blob must not take the whole receipt with it: its preview stands in.
         let lost: Vec<Error> =
             events.iter_mut().filter_map(|event| self.restore_for_fold(event).err()).collect();
+        // One that is only out of reach is not lost.
+        if let Some(error) = lost.iter().find(|error| error.outage) {
+            return Err(error.clone());
+        }
         let mut record = Record::of(&events).ok_or_else(|| unreadable(id))?;
         record.work.warnings.extend(lost.into_iter().map(|error| error.message));
         Ok(record)
@@ -94,6 +101,7 @@ impl Host {
                 ..of(kind)
             })?);
         }
+        events.extend(self.timeline.read(&of(Tallied::KIND))?);
         events.extend(self.timeline.read(&of(Notice::KIND).newest(END))?);
         events.extend(self.timeline.read(&Query {
             newest_first: true,
@@ -113,6 +121,7 @@ impl Host {
     pub fn restore_for_fold(&self, event: &mut Event) -> Result<()> {
         let kinds = [
             CycleQueued::KIND,
+            CycleAssigned::KIND,
             CycleFinished::KIND,
             MessageReceived::KIND,
             ApprovalRequested::KIND,

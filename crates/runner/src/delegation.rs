@@ -10,19 +10,24 @@ use std::{
 
 use spine_agents::{Launch, install::Package};
 use spine_core::{
-    Approvals, Context, CycleId, DriverKind, Error, Fact, Payload, Receipt, Result, Sandbox, Settings,
+    Approvals, Context, CycleId, DriverKind, Error, Event, Fact, Payload, Receipt, Result, Sandbox, Settings,
     Status, Usd,
     fold::Record,
     kinds::{ChildDispatched, DelegationRequested},
     spec::{Links, Request},
     text::listed,
 };
-use spine_timeline::{Query, now};
+use spine_timeline::{Access, Query, now};
 
-use crate::{Host, cycle::new_id, host::own_program, outbox::Delivery, run_folder::RunFolder};
+use crate::{
+    Home, Host, cycle::new_id, host::own_program, outage::if_reached, outbox::Delivery, run_folder::RunFolder,
+};
 
 /// The variable that gives `spine mcp` its capability.
 pub const CAPABILITY: &str = "SPINE_CAPABILITY";
+/// How the MCP server reaches a shared timeline. The agent starts it, so it can be told nothing secret through its
+/// environment or arguments. A sandbox hides the cycle's folder.
+const ACCESS_FILE: &str = "access.json";
 /// How many times in a row a conversation may be continued by its children, with no person involved.
 const MAX_WAKES: usize = 20;
 
@@ -33,12 +38,30 @@ pub struct Capability {
     token: String,
 }
 
+impl Capability {
+    /// The timeline that the token's cycle is on.
+    pub fn access(home: &Home, token: &str) -> Access {
+        let file =
+            cycle_of(token).and_then(|id| fs::read(home.runs().join(id.to_string()).join(ACCESS_FILE)).ok());
+        file.and_then(|file| serde_json::from_slice(&file).ok()).unwrap_or_default()
+    }
+}
+
+fn cycle_of(token: &str) -> Option<CycleId> {
+    token.split_once('.')?.0.parse().ok()
+}
+
 impl Host {
     /// The MCP server for a cycle's agent. Only the hash of its capability is kept, and only while the cycle runs.
     pub(crate) fn mcp_server(&self, id: CycleId, folder: &RunFolder) -> Result<Launch> {
         let token = format!("{id}.{}{}", new_id(), new_id());
         fs::write(folder.path.join("capability"), blake3::hash(token.as_bytes()).as_bytes())
             .context("cannot write a capability")?;
+        if self.timeline.shared().is_some() {
+            let access =
+                serde_json::to_vec(self.timeline.access()).context("cannot encode the database's URL")?;
+            fs::write(folder.path.join(ACCESS_FILE), access).context("cannot write a capability")?;
+        }
         let home = [&self.home.config_file, &self.home.data, &self.home.cache]
             .map(|path| path.to_string_lossy().into_owned());
         let mut launch =
@@ -48,7 +71,7 @@ impl Host {
     }
 
     pub fn capability(&self, token: &str) -> Result<Capability> {
-        let cycle = token.split_once('.').and_then(|(id, _)| id.parse::<CycleId>().ok());
+        let cycle = cycle_of(token);
         let known =
             cycle.and_then(|id| fs::read(self.home.runs().join(id.to_string()).join("capability")).ok());
         match cycle.zip(known) {
@@ -81,24 +104,25 @@ impl Host {
         request: Request,
         continue_parent: bool,
     ) -> Result<CycleId> {
-        let (parent, child) = (self.capability(&capability.token)?.cycle, new_id());
+        let (parent, child) = (self.capability(&capability.token)?.cycle, self.new_id());
         self.timeline.claim(Fact::once(
             parent,
             &child.to_string(),
             now(),
             &DelegationRequested { child, request, continue_parent }.into(),
         ))?;
-        let answer = Query {
-            id: Some(parent.event_id(ChildDispatched::KIND, &child.to_string())),
-            ..Query::default()
+        let answers = Query::cycle(parent).kinds(&[ChildDispatched::KIND]);
+        let answer = |event: &Event| match event.payload()? {
+            Payload::ChildDispatched(answer) if answer.child == child => Some(answer),
+            _ => None,
         };
         loop {
-            if let Some(Payload::ChildDispatched(answer)) =
-                self.timeline.read_full(&answer)?.first().and_then(|event| event.payload())
+            if let Some(answer) =
+                if_reached(self.timeline.read_full(&answers))?.iter().flatten().find_map(answer)
             {
                 return answer.refused.map_or(Ok(child), |why| Err(Error::new(why)));
             }
-            self.capability(&capability.token)?;
+            if_reached(self.capability(&capability.token))?;
             thread::sleep(Duration::from_millis(25));
         }
     }
@@ -120,7 +144,7 @@ impl Host {
             )?;
             task.deliveries.extend(asked.continue_parent.then(|| Delivery::Parent {
                 parent: parent.id,
-                next: new_id(),
+                next: self.new_id(),
                 then: self.hooks_of(parent.id),
             }));
             // What it writes in its parent's worktree belongs on that branch.
@@ -134,7 +158,9 @@ impl Host {
             spec.worktree = spec.worktree.take().or(shared);
             self.dispatch(task)?.detach()
         };
-        start().or_else(|error| self.link(parent.id, child, Some(error.to_string())))
+        start().or_else(|error| {
+            if error.outage { Err(error) } else { self.link(parent.id, child, Some(error.to_string())) }
+        })
     }
 
     pub(crate) fn link(&self, parent: CycleId, child: CycleId, refused: Option<String>) -> Result<()> {
@@ -160,6 +186,7 @@ impl Host {
         let (left, depth) =
             (self.budget_left(parent)?, self.chain(parent, |record| record.queued.links.parent)?.len() + 1);
         let faults = [
+            (asked.on.is_some(), "it would run on another host than its parent".to_owned()),
             (
                 depth > self.policy.max_depth,
                 format!("it would be {depth} levels down, and max_depth is {}", self.policy.max_depth),

@@ -18,8 +18,11 @@ pub const RUNNER: &str = "__runner";
 pub const COURIER: &str = "__courier";
 
 /// The held `lock` becomes the new process's standard input, so it is never free in between.
-pub(crate) fn spawn(home: &Home, role: &str, subject: &str, lock: File) -> Result<()> {
-    let mut command = Command::new(own_program());
+pub(crate) fn spawn(host: &Host, role: &str, subject: &str, lock: File) -> Result<()> {
+    let (home, mut command) = (&host.home, Command::new(own_program()));
+    if host.timeline.shared().is_none() {
+        command.env_remove(spine_timeline::DATABASE_URL);
+    }
     command.args([role, subject]).args([&home.config_file, &home.data, &home.cache]).current_dir(&home.data);
     let mut child = command
         .stdin(lock)

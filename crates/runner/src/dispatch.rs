@@ -1,15 +1,10 @@
 //! Puts a task on the timeline, and hands it to a runner.
 
-use std::fs;
-
 use spine_agents::{Agent, Driver, Job};
-use spine_core::{Context, CycleId, Fact, Result, fold::Record, kinds::CycleQueued};
+use spine_core::{CycleId, Fact, Result, fold::Record};
 use spine_timeline::now;
 
 use crate::{Cycle, Host, Task, detached, run_folder::RunFolder};
-
-/// In a detached cycle's folder. The timeline's copy is redacted, and the agent must get the task as written.
-pub(crate) const TASK_FILE: &str = "task.json";
 
 /// A cycle's agent, ready to be started.
 pub(crate) struct Crew {
@@ -21,10 +16,13 @@ pub(crate) struct Crew {
 impl Host {
     /// Checks a task against the installed agent and records it. One that is refused leaves no trace.
     pub fn dispatch(&self, task: Task) -> Result<Cycle<'_>> {
-        let Task { id, queued, deliveries } = task;
-        self.ledger.admit(&self.timeline, &queued.spec.agent, &queued.requested_by)?;
-        let (folder, record) = (RunFolder::create(&self.home, id)?, Record::new(id, now(), queued));
-        let prepare = || {
+        self.ledger.admit(&self.timeline, &task.queued.spec.agent, &task.queued.requested_by)?;
+        if task.queued.links.request.is_some() {
+            return self.send(task);
+        }
+        let Task { id, queued, deliveries, .. } = task;
+        let (folder, record) = (RunFolder::create(self, id)?, Record::new(id, now(), queued));
+        let prepare = || -> Result<Crew> {
             let crew = self.crew(&record, &folder)?;
             self.post(id, &deliveries)?;
             self.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
@@ -32,7 +30,9 @@ impl Host {
             Ok(crew)
         };
         match prepare() {
-            Ok(crew) => Ok(Cycle { host: self, record, crew: Some(crew), folder }),
+            Ok(crew) => Ok(Cycle { host: self, record, crew: Some(crew), folder: Some(folder) }),
+            // It may have been queued all the same. If so, the next command finds its folder and closes it.
+            Err(error) if error.outage => Err(error),
             Err(error) => {
                 record
                     .queued
@@ -40,6 +40,7 @@ impl Host {
                     .worktree
                     .iter()
                     .for_each(|worktree| drop(self.release_worktree(worktree, Some(id))));
+                self.unpost(id);
                 folder.remove();
                 Err(error)
             }
@@ -68,31 +69,22 @@ impl Host {
     /// The cycle that this process was started to run.
     pub(crate) fn adopt(&self, id: CycleId) -> Result<Cycle<'_>> {
         let (folder, mut record) = (RunFolder::inherit(&self.home, id)?, self.record(id)?);
-        let task = fs::read(folder.path.join(TASK_FILE))
-            .ok()
-            .and_then(|task| serde_json::from_slice::<CycleQueued>(&task).ok());
         // Without it the next command would only start another runner, so the stored copy stands in.
-        record.queued = task.unwrap_or(record.queued);
-        Ok(Cycle { host: self, record, crew: None, folder })
+        record.queued = folder.task().unwrap_or(record.queued);
+        Ok(Cycle { host: self, record, crew: None, folder: Some(folder) })
+    }
+
+    /// For a folder that has its task.
+    pub(crate) fn start_runner(&self, id: CycleId, folder: RunFolder) -> Result<()> {
+        detached::spawn(self, detached::RUNNER, &id.to_string(), folder.into_lock())
     }
 }
 
 impl Cycle<'_> {
-    /// Leaves the cycle to a runner of its own.
+    /// Leaves the cycle to a runner of its own, or to the worker that it was sent to.
     pub fn detach(self) -> Result<()> {
-        let task = serde_json::to_vec(&self.record.queued).context("cannot encode the task")?;
-        let save = || {
-            let draft = self.folder.path.join("task.draft");
-            fs::write(&draft, task)?;
-            fs::File::open(&draft)?.sync_all()?;
-            fs::rename(draft, self.folder.path.join(TASK_FILE))
-        };
-        save().context("cannot save the task")?;
-        detached::spawn(
-            &self.host.home,
-            detached::RUNNER,
-            &self.record.id.to_string(),
-            self.folder.into_lock(),
-        )
+        let Some(folder) = self.folder else { return Ok(()) };
+        folder.save_task(&self.record.queued)?;
+        self.host.start_runner(self.record.id, folder)
     }
 }

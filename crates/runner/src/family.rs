@@ -51,21 +51,16 @@ impl Host {
 
     /// The least that is left of the cycle's own budget and its ancestors'. `None` if none has one.
     pub fn budget_left(&self, record: &Record) -> Result<Option<Usd>> {
-        let left = |record: &Record| {
-            record
-                .queued
-                .spec
-                .budget_usd
-                .map(|budget| Ok(budget.saturating_sub(self.tree_spend(record.id)?.priced())))
+        Ok(self.budgets(record)?.into_iter().map(|(_, budget, spent)| budget.saturating_sub(spent)).min())
+    }
+
+    /// Each cycle whose budget covers this one, with that budget and what its tree has spent.
+    pub(crate) fn budgets(&self, record: &Record) -> Result<Vec<(CycleId, Usd, Usd)>> {
+        let standing = |member: &Record| {
+            let budget = member.queued.spec.budget_usd?;
+            Some(self.tree_spend(member.id).map(|spend| (member.id, budget, spend.priced())))
         };
-        Ok(self
-            .ancestors(record)?
-            .iter()
-            .chain([record])
-            .filter_map(left)
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .min())
+        self.ancestors(record)?.iter().chain([record]).filter_map(standing).collect()
     }
 
     /// A receipt with what takes other cycles to work out: its children, and its repeats.

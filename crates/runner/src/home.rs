@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    fs::DirBuilder,
+    fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -24,6 +24,8 @@ const PRIVATE: &[&str] = &[
     "blobs",
     "outbox",
     "run",
+    "shared",
+    "worker.lock",
 ];
 
 #[derive(Clone, Debug)]
@@ -81,6 +83,15 @@ impl Home {
         let program = program.canonicalize().unwrap_or_else(|_| program.to_owned());
         let open: Vec<&PathBuf> = [&settings.cwd].into_iter().chain(&settings.add_dirs).collect();
         let mut shield = Shield { canary: self.data.join("timeline.db"), ..Shield::default() };
+        if !shield.canary.exists() {
+            shield.canary = self.runs().join("canary");
+            // Not written again, since it would be empty for a moment under another cycle's probe.
+            if !shield.canary.metadata().is_ok_and(|file| file.len() > 0) {
+                let written =
+                    fs::create_dir_all(self.runs()).and_then(|()| fs::write(&shield.canary, "private"));
+                written.context(format_args!("cannot write {}", shield.canary.display()))?;
+            }
+        }
         for folder in self.folders() {
             if open.iter().chain([&&program]).any(|needed| needed.starts_with(folder)) {
                 shield.read_only.push(folder.to_owned());

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, env, num::NonZeroUsize, path::PathBuf};
 
 use spine_agents::{Agent, AgentConfig, install::PACKAGES};
-use spine_core::{Error, Result, text::not_one_of};
+use spine_core::{CycleId, Error, Result, kinds::trace_of_host, text::not_one_of};
 use spine_ledger::{Ledger, Terms};
-use spine_timeline::{Redactor, Timeline};
+use spine_timeline::{Access, Redactor, Timeline};
 
-use crate::Home;
+use crate::{Home, cycle::new_id};
 
 /// The `[cycles]` table.
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -38,7 +38,17 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(home: Home, mut agents: BTreeMap<String, AgentConfig>, terms: Terms) -> Result<Self> {
+    /// On the home's own SQLite timeline.
+    pub fn open(home: Home, agents: BTreeMap<String, AgentConfig>, terms: Terms) -> Result<Self> {
+        Self::open_with(home, agents, terms, &Access::default())
+    }
+
+    pub fn open_with(
+        home: Home,
+        mut agents: BTreeMap<String, AgentConfig>,
+        terms: Terms,
+        access: &Access,
+    ) -> Result<Self> {
         let home = home.create()?;
         for package in PACKAGES {
             agents.entry(package.name.to_owned()).or_default();
@@ -46,10 +56,37 @@ impl Host {
         let inherited = env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let configured = agents.values().flat_map(|agent| agent.env.clone());
-        let timeline = Timeline::open(&home.data, Redactor::for_variables(inherited.chain(configured)))?;
-        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let redactor = Redactor::for_variables(inherited.chain(configured).chain(access.secrets()));
+        let timeline = Timeline::open_with(&home.data, access, redactor)?;
+        let role = timeline.shared().and_then(|shared| shared.role.clone());
+        let name = role.map_or_else(
+            || rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            |role| role.host,
+        );
         let ledger = Ledger::new(&home.data, terms);
         Ok(Self { name, home, timeline, ledger, policy: Policy::default(), agents })
+    }
+
+    /// The same host under a name from its config. A worker's role has the last word.
+    #[must_use]
+    pub fn named(self, name: Option<String>) -> Self {
+        let name = name.filter(|_| !self.has_role()).unwrap_or(self.name);
+        Self { name, ..self }
+    }
+
+    /// Whether the database lets it write only what happens on this host.
+    pub fn has_role(&self) -> bool {
+        self.timeline.shared().is_some_and(|shared| shared.role.is_some())
+    }
+
+    /// A worker's role may queue only ids that carry its mark, so it cannot take one that another host has announced.
+    pub(crate) fn new_id(&self) -> CycleId {
+        const MARK: std::ops::Range<usize> = 6..9;
+        let mut id = new_id().trace();
+        if self.has_role() {
+            id.0[MARK].copy_from_slice(&trace_of_host(&self.name).0[MARK]);
+        }
+        id.into()
     }
 
     /// Folders that change while an agent runs, and are no part of its work.

@@ -15,7 +15,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use spine_agents::Launch;
 use spine_core::{
-    Context, CycleId, Error, Fact, Payload, Receipt, Result, kinds::HookAttempted, text::one_line,
+    Context, CycleId, Error, Fact, Payload, Receipt, Result, error::root_cause, kinds::HookAttempted,
+    text::one_line,
 };
 use spine_timeline::{Query, now};
 
@@ -83,6 +84,13 @@ impl Host {
         deliveries.iter().enumerate().try_for_each(write).context("cannot write to the outbox")
     }
 
+    /// For a cycle that will not run here after all.
+    pub(crate) fn unpost(&self, id: CycleId) {
+        (0..)
+            .try_for_each(|index: usize| fs::remove_file(self.home.outbox().join(format!("{id}.{index}"))))
+            .ok();
+    }
+
     /// The commands and webhooks of a cycle that is still running.
     pub(crate) fn hooks_of(&self, id: CycleId) -> Vec<Delivery> {
         let files =
@@ -104,10 +112,11 @@ impl Host {
             let Some(lock) = File::open(entry.path()).ok().filter(|file| file.try_lock().is_ok()) else {
                 continue;
             };
-            if !self.is_dispatched(id)? {
-                fs::remove_file(entry.path()).ok();
-            } else if self.next_attempt(id, &name)?.is_none_or(|(_, pause)| pause <= PATIENCE) {
-                detached::spawn(&self.home, detached::COURIER, &name, lock)?;
+            // It may be for another timeline that this home is sometimes pointed at.
+            if self.is_dispatched(id)?
+                && self.next_attempt(id, &name)?.is_none_or(|(_, pause)| pause <= PATIENCE)
+            {
+                detached::spawn(self, detached::COURIER, &name, lock)?;
             }
         }
         Ok(())
@@ -142,10 +151,12 @@ impl Host {
                 thread::sleep(Duration::from_millis(250));
                 continue;
             }
-            let error = self
-                .attempt(&delivery, &self.full_receipt(id)?)
-                .err()
-                .map(|error| one_line(&error.to_string(), 400));
+            let error = self.attempt(&delivery, &self.full_receipt(id)?).err();
+            // That is no attempt. A worker, or the next command, starts another courier.
+            if let Some(error) = error.as_ref().filter(|error| error.outage) {
+                return Err(error.clone());
+            }
+            let error = error.map(|error| one_line(&error.to_string(), 400));
             // A refused continuation would be refused again.
             let given_up =
                 error.is_some() && (attempt >= MAX_ATTEMPTS || matches!(delivery, Delivery::Parent { .. }));
@@ -184,14 +195,7 @@ impl Host {
                 }) {
                     Ok(response) if response.status().is_success() => Ok(()),
                     Ok(response) => Err(Error::new(format!("it answered {}", response.status()))),
-                    Err(cause) => {
-                        let cause = cause.without_url();
-                        let root = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
-                            cause.source()
-                        })
-                        .last();
-                        Err(Error::new(root.map(ToString::to_string).unwrap_or_default()))
-                    }
+                    Err(cause) => Err(Error::new(root_cause(&cause.without_url()))),
                 }
             }
         }

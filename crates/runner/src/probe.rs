@@ -42,7 +42,7 @@ impl Host {
             ..Request::default()
         };
         let task = self.resolve(request, "probe")?;
-        let folder = RunFolder::create(&self.home, task.id)?;
+        let folder = RunFolder::create(self, task.id)?;
         let probe = self
             .crew(&Record::new(task.id, spine_timeline::now(), task.queued), &folder)
             .and_then(|Crew { job, mut driver, .. }| open(driver.as_mut(), &folder, &job));

@@ -12,6 +12,7 @@ use spine_core::{Approvals, Context, CycleId, DriverKind, Result, Sandbox, fold:
 use crate::{
     Host,
     locks::{Lock, Mode},
+    outage::patiently,
     recorder::Recorder,
     run_folder::RunFolder,
     stop::Stop,
@@ -49,7 +50,7 @@ impl Host {
         watch: &mut Watch<'_>,
     ) -> Result<Vec<Lock>, Stop> {
         let (id, mut guest) = (recorder.record.id, Vec::new());
-        let needs = self.needs(&recorder.record, &mut guest)?;
+        let needs = patiently(watch.interrupted, || self.needs(&recorder.record, &mut guest))?;
         let mut waiting: Option<(&str, File)> = None;
         loop {
             let lacking = match self.take_all(id, &needs)? {
@@ -97,8 +98,7 @@ impl Host {
         let root = writes.then(|| workspace::root_of(&settings.cwd)).transpose()?;
         // A running parent may be waiting for this cycle, so it lends its place, and its folder if they share
         // one. The guest lock keeps outsiders from that folder should the parent end first.
-        let has_own_worktree =
-            spec.worktree.as_ref().is_some_and(|worktree| worktree.path.ends_with(record.id.to_string()));
+        let has_own_worktree = spec.worktree.as_ref().is_some_and(|worktree| worktree.is_made_by(record.id));
         let mut lent = None;
         if let Some((parent, root)) = links.parent.zip(root.as_ref()) {
             let parents = workspace::root_of(&self.record(parent)?.queued.spec.settings.cwd).ok();

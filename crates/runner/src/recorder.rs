@@ -3,19 +3,23 @@
 use std::{
     collections::{BTreeMap, HashMap},
     mem,
+    sync::atomic::AtomicBool,
     time::{Duration, Instant},
 };
 
 use spine_core::{
-    Fact, Payload, Result, SpanId, Status,
+    Event, Fact, Payload, Result, Seq, SpanId, Status,
     event::ORDER_KEY,
     fold::Record,
-    kinds::{CheckCompleted, CheckStarted, CycleFinished, Level, ToolCompleted, ToolOutput, ToolStatus},
+    kinds::{
+        CheckCompleted, CheckStarted, CycleFinished, CycleStarted, Level, ToolCompleted, ToolOutput,
+        ToolStatus,
+    },
     text::tail,
 };
-use spine_timeline::{Timeline, now};
+use spine_timeline::{Spool, Timeline, now};
 
-use crate::stop::Stop;
+use crate::{outage::patiently, run_folder::RunFolder, stop::Stop};
 
 /// The longest that an ordinary event waits for its commit.
 const BATCH_TIME: Duration = Duration::from_millis(40);
@@ -29,20 +33,28 @@ pub struct Recorder<'a> {
     pub usage_complete: bool,
     /// How many usage reports have been recorded.
     pub reports: u64,
+    /// The reports themselves, if it has a budget to keep while the ledger cannot see them.
+    pub spending: Vec<Event>,
     /// What identifies the cycle's failure better than its message does, such as a check's output.
     pub evidence: Option<String>,
     pub last_denial: Option<String>,
     /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
     order: Option<u64>,
     batch: Vec<Fact>,
+    /// Only a runner has one.
+    spool: Option<Spool<'a>>,
     due: Option<Instant>,
     output: BTreeMap<String, (Instant, String)>,
     tool_parents: HashMap<String, SpanId>,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(timeline: &'a Timeline, record: Record) -> Self {
-        Self { order: Some(0), ..Self::taking_over(timeline, record) }
+    pub fn new(timeline: &'a Timeline, record: Record, folder: &RunFolder) -> Self {
+        Self {
+            order: Some(0),
+            spool: Some(timeline.spool(&folder.path)),
+            ..Self::taking_over(timeline, record)
+        }
     }
 
     pub fn taking_over(timeline: &'a Timeline, record: Record) -> Self {
@@ -52,6 +64,8 @@ impl<'a> Recorder<'a> {
             record,
             usage_complete: true,
             reports: 0,
+            spending: Vec::new(),
+            spool: None,
             evidence: None,
             last_denial: None,
             order: None,
@@ -71,6 +85,25 @@ impl<'a> Recorder<'a> {
             }
             payload => self.push(&payload),
         }
+    }
+
+    /// Waits for the database, since a claim is never spooled.
+    pub fn claim(&mut self, started: CycleStarted, interrupted: &AtomicBool) -> Result<()> {
+        self.flush()?;
+        self.push(&started.into());
+        let claim = mem::take(&mut self.batch);
+        let claimed =
+            patiently(interrupted, || self.deliver().and_then(|()| self.timeline.append(claim.clone())));
+        claimed.map(drop).inspect_err(|_| self.record.work.started_at = None)
+    }
+
+    /// Whether some of its events are on disk, waiting for the database.
+    pub fn is_holding_back(&self) -> bool {
+        self.spool.as_ref().is_some_and(|spool| !spool.is_empty())
+    }
+
+    pub fn deliver(&mut self) -> Result<()> {
+        self.spool.as_mut().map_or(Ok(()), Spool::deliver)
     }
 
     pub fn warn(&mut self, message: impl Into<String>) {
@@ -95,7 +128,11 @@ impl<'a> Recorder<'a> {
         }
         match payload {
             // Spend must survive a kill, so it waits for no batch.
-            Payload::LlmReported(_) => (self.reports, self.due) = (self.reports + 1, Some(Instant::now())),
+            Payload::LlmReported(_) => {
+                (self.reports, self.due) = (self.reports + 1, Some(Instant::now()));
+                let budget = self.record.queued.spec.budget_usd;
+                self.spending.extend(budget.map(|_| Event { seq: Seq::default(), fact: fact.clone() }));
+            }
             Payload::ToolCompleted(tool) => {
                 self.output.remove(&tool.tool_use_id);
                 self.tool_parents.remove(&tool.tool_use_id);
@@ -145,12 +182,18 @@ impl<'a> Recorder<'a> {
             let text = tail(&self.timeline.redactor().text(&text), OUTPUT_BYTES).to_owned();
             self.push(&ToolOutput { tool_use_id, text }.into());
         }
-        if self.due.is_some_and(|due| due <= Instant::now()) { self.flush() } else { Ok(()) }
+        if self.due.is_some_and(|due| due <= Instant::now()) {
+            return self.flush();
+        }
+        self.spool.as_mut().map_or(Ok(()), |spool| spool.append(&[]))
     }
 
-    /// Commits everything. After a failure the batch is kept for the next try.
+    /// Makes everything durable. After a failure the batch is kept for the next try.
     pub fn flush(&mut self) -> Result<()> {
-        self.timeline.append(self.batch.clone())?;
+        match &mut self.spool {
+            Some(spool) => spool.append(&self.batch)?,
+            None => drop(self.timeline.append(self.batch.clone())?),
+        }
         self.batch.clear();
         self.due = None;
         Ok(())
@@ -164,7 +207,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn finish(mut self, outcome: Result<(), Stop>) -> Result<()> {
+    pub fn finish(&mut self, outcome: Result<(), Stop>) -> Result<()> {
         self.close_tools();
         let mut work = self.record.work.clone();
         work.approvals.pending.clear();

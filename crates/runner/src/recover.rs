@@ -1,10 +1,11 @@
 //! Closes cycles whose runner died. Nothing is run again, since agents have side effects.
 
-use spine_core::{CycleId, Reason, Result, Sandbox, Status, fold::Record};
+use spine_core::{CycleId, Reason, Result, Status, fold::Record};
 
 use crate::{
-    Host, detached,
-    dispatch::TASK_FILE,
+    Host,
+    outage::AT_ONCE,
+    outcome::changes,
     process::STOP_TIME,
     recorder::Recorder,
     run_folder::{RunFolder, Taken, await_keeper},
@@ -15,22 +16,34 @@ use crate::{
 impl Host {
     /// Picks up what has outlasted its process on this host: cycles, the queue, and receipts to deliver.
     pub fn recover(&self) -> Result<()> {
-        for id in RunFolder::all(&self.home) {
-            if let Taken::Free(folder) = RunFolder::take(&self.home, id)? {
-                self.take_over(id, folder)?;
-            }
-        }
-        self.send_couriers()
+        let take = |id| match RunFolder::take(&self.home, id)? {
+            Taken::Free(folder) => self.take_over(id, folder),
+            Taken::Held | Taken::Missing => Ok(()),
+        };
+        // One that cannot be picked up must not hold up the rest.
+        let taken: Vec<Result<()>> = RunFolder::all(&self.home).into_iter().map(take).collect();
+        self.send_couriers().and(taken.into_iter().collect())
     }
 
-    fn take_over(&self, id: CycleId, folder: RunFolder) -> Result<()> {
-        // A runner can die before its first event, and then there is nothing to close.
-        if self.is_dispatched(id)? {
-            // Its agent was never started, so nothing is done twice.
-            if folder.path.join(TASK_FILE).exists() && self.record(id)?.status() == Status::Queued {
-                return detached::spawn(&self.home, detached::RUNNER, &id.to_string(), folder.into_lock());
+    pub(crate) fn take_over(&self, id: CycleId, folder: RunFolder) -> Result<()> {
+        let record = self.is_dispatched(id)?.then(|| self.record(id)).transpose()?;
+        let is_ours = |record: &Record| {
+            let links = &record.queued.links;
+            links.on.is_none() || (links.request.is_none() && record.queued.host == self.name)
+        };
+        match record {
+            None if !folder.is_of(self) => return Ok(()),
+            Some(record) if is_ours(&record) => {
+                // Its outcome may be among them.
+                self.timeline.spool(&folder.path).deliver()?;
+                // Its agent was never started, so nothing is done twice.
+                if folder.has_task() && self.record(id)?.status() == Status::Queued {
+                    return self.start_runner(id, folder);
+                }
+                self.close_lost(id, Some(&folder))?;
             }
-            self.close_lost(id, Some(&folder))?;
+            // Its runner died before its first event, or another worker won it.
+            _ => self.unpost(id),
         }
         self.let_go(folder);
         Ok(())
@@ -50,14 +63,24 @@ impl Host {
                 .err()
                 .map(|error| format!("its runner is gone, and that cannot be recorded: {}", error.message)),
         );
+        let silence = self.silence_of(&record)?;
+        record.work.warnings.extend(silence);
         Ok(record)
     }
 
     pub fn close_if_lost(&self, id: CycleId) -> Result<()> {
         match RunFolder::take(&self.home, id)? {
             Taken::Free(folder) => self.take_over(id, folder),
-            // Only its own host can know.
-            Taken::Missing if self.record(id)?.queued.host == self.name => self.close_lost(id, None),
+            // Only its own host can know. Homes that share a timeline may share a name too, so there it is left
+            // to the worker, whose name is its own.
+            Taken::Missing if self.timeline.shared().is_none() => {
+                let queued = self.record(id)?.queued;
+                if queued.host == self.name && queued.links.on.is_none() {
+                    self.close_lost(id, None)
+                } else {
+                    Ok(())
+                }
+            }
             Taken::Held | Taken::Missing => Ok(()),
         }
     }
@@ -65,21 +88,13 @@ impl Host {
     /// Lists what a lost cycle changed, and in a worktree commits it, as its runner would have.
     fn salvage(&self, folder: &RunFolder, recorder: &mut Recorder<'_>) -> Result<()> {
         let Some(mut workspace) = Workspace::reopen(&folder.path)? else { return Ok(()) };
-        let (spec, mut changed) = (&recorder.record.queued.spec, workspace.changes()?);
-        if spec.settings.sandbox == Sandbox::ReadOnly && recorder.record.work.approvals.allowed == 0 {
-            return Ok(());
+        if recorder.record.queued.spec.worktree.is_some() {
+            return self.commit_changes(recorder, &mut workspace);
         }
-        let commit = spec
-            .worktree
-            .as_ref()
-            .map(|_| workspace.commit(&self.commit_message(&recorder.record)))
-            .transpose();
-        changed.changes.commits.extend(commit.clone().ok().flatten().flatten());
-        recorder.record(changed);
-        commit.map(drop)
+        changes(&recorder.record, &mut workspace).map(|changed| recorder.record(changed))
     }
 
-    fn close_lost(&self, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
+    pub(crate) fn close_lost(&self, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
         // Read under the lock: the runner may have finished just before it let go.
         let record = self.record(id)?;
         if record.finished.is_some() {
@@ -99,6 +114,6 @@ impl Host {
         );
         recorder.record.work.merge =
             recorder.record.queued.spec.worktree.as_ref().map(|worktree| worktree.merge_command());
-        self.conclude(recorder, Err(Stop::Failed(lost)))
+        self.conclude(recorder, Err(Stop::Failed(lost)), &AT_ONCE)
     }
 }

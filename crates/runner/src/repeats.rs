@@ -14,6 +14,8 @@ use crate::Host;
 
 /// A receipt names this many, the latest.
 const MAX_REPEATS: usize = 50;
+/// The time in every failure's id. No other id has it, so this is the one range where a worker chooses its own.
+const FAILURES: Time = Time::from_micros(1000);
 
 /// Two cycles side by side.
 #[derive(Debug, Serialize)]
@@ -26,22 +28,20 @@ pub struct Comparison {
 }
 
 impl Host {
-    /// Notes a failure, and returns its fingerprint with the earlier cycles that share it.
-    ///
-    /// The nth occurrence of a fingerprint has an id derived from both, so finding them needs no search.
-    pub(crate) fn note_failure(
-        &self,
-        record: &Record,
-        failure: &Failure,
-        evidence: Option<&str>,
-    ) -> Result<(String, Vec<CycleId>)> {
+    pub(crate) fn fingerprint(&self, record: &Record, failure: &Failure, evidence: Option<&str>) -> String {
         let project = record.queued.links.project.as_ref().unwrap_or(&record.queued.spec.settings.cwd);
         let text = self.timeline.redactor().text(evidence.unwrap_or(&failure.error.message));
-        let fingerprint = fingerprint(&project.to_string_lossy(), failure.reason, &text);
+        fingerprint(&project.to_string_lossy(), failure.reason, &text)
+    }
+
+    /// Notes a failure, and returns the earlier cycles that share its fingerprint.
+    ///
+    /// The nth occurrence of a fingerprint has an id derived from both, so finding them needs no search.
+    pub(crate) fn note_failure(&self, failed: CycleId, fingerprint: &str) -> Result<Vec<CycleId>> {
         let mut earlier = Vec::new();
         loop {
             let id = EventId::derive(
-                Time::from_micros(0),
+                FAILURES,
                 &[b"failure", fingerprint.as_bytes(), earlier.len().to_string().as_bytes()],
             );
             match self
@@ -50,16 +50,16 @@ impl Host {
                 .first()
                 .map(|event| event.cycle())
             {
-                Some(Some(cycle)) if cycle != record.id => earlier.push(cycle),
+                Some(Some(cycle)) if cycle != failed => earlier.push(cycle),
                 Some(_) => break,
                 None => {
                     let seen =
-                        FailureSeen { fingerprint: fingerprint.clone(), occurrence: earlier.len() + 1 };
-                    self.timeline.claim(Fact { id, ..Fact::once(record.id, "", now(), &seen.into()) })?;
+                        FailureSeen { fingerprint: fingerprint.to_owned(), occurrence: earlier.len() + 1 };
+                    self.timeline.claim(Fact { id, ..Fact::once(failed, "", now(), &seen.into()) })?;
                 }
             }
         }
-        Ok((fingerprint, earlier.split_off(earlier.len().saturating_sub(MAX_REPEATS))))
+        Ok(earlier.split_off(earlier.len().saturating_sub(MAX_REPEATS)))
     }
 
     pub(crate) fn repeated(&self, receipt: &Receipt) -> Result<Option<Repeated>> {

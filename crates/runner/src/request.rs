@@ -15,32 +15,38 @@ use spine_core::{
 
 use crate::{
     Host,
-    cycle::new_id,
     outbox::Delivery,
     workspace::{self, Repository},
 };
 
 pub const MAX_PROMPT_BYTES: usize = 1 << 20;
+pub(crate) const USUAL_TIMEOUT: Limit = Limit::minutes(30);
+pub(crate) const USUAL_IDLE_TIMEOUT: Limit = Limit::minutes(10);
 
 /// A cycle that is ready to be dispatched.
 pub struct Task {
     pub id: CycleId,
     pub queued: CycleQueued,
     pub(crate) deliveries: Vec<Delivery>,
+    /// It is for a worker, and all that would take it are silent.
+    pub(crate) unheard: bool,
 }
 
 impl Host {
     pub fn resolve(&self, request: Request, by: &str) -> Result<Task> {
-        self.resolve_as(new_id(), request, Links::default(), by)
+        self.resolve_as(self.new_id(), request, Links::default(), by)
     }
 
     pub(crate) fn resolve_as(
         &self,
         id: CycleId,
-        request: Request,
+        mut request: Request,
         mut links: Links,
         by: &str,
     ) -> Result<Task> {
+        if let Some(on) = request.on.take() {
+            return self.resolve_for(on, id, request, links, by);
+        }
         let agent = self.agent(request.agent.as_deref().unwrap_or("codex"))?;
         let config = agent.config;
         let sandbox = request.sandbox.or(config.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
@@ -95,8 +101,8 @@ impl Host {
             checks,
             trust_checks: request.trust_checks,
             fix: request.fix.unwrap_or(0),
-            timeout: request.timeout.or(config.timeout).unwrap_or(Limit::minutes(30)),
-            idle_timeout: request.idle_timeout.or(config.idle_timeout).unwrap_or(Limit::minutes(10)),
+            timeout: request.timeout.or(config.timeout).unwrap_or(USUAL_TIMEOUT),
+            idle_timeout: request.idle_timeout.or(config.idle_timeout).unwrap_or(USUAL_IDLE_TIMEOUT),
             budget_usd: request.budget_usd.or(config.budget),
             commit: request.commit,
             worktree,
@@ -115,12 +121,12 @@ impl Host {
             .iter()
             .map(|target| Delivery::to(target, env::current_dir().unwrap_or_default()));
         let queued = CycleQueued { spec, links, host: self.name.clone(), requested_by: by.to_owned() };
-        Ok(Task { id, queued, deliveries: configured.chain(own).collect::<Result<_>>()? })
+        Ok(Task { id, queued, deliveries: configured.chain(own).collect::<Result<_>>()?, unheard: false })
     }
 }
 
 /// Refuses what could not work, and options that would silently do nothing.
-fn validate(spec: &CycleSpec) -> Result<()> {
+pub(crate) fn validate(spec: &CycleSpec) -> Result<()> {
     let blank = |text: &String| text.trim().is_empty();
     let settings = &spec.settings;
     let faults = [
@@ -163,7 +169,7 @@ fn validate(spec: &CycleSpec) -> Result<()> {
 }
 
 /// Agents accept a folder that does not exist, and fail only at their first command.
-fn folder(path: &Path, option: &str) -> Result<PathBuf> {
+pub(crate) fn folder(path: &Path, option: &str) -> Result<PathBuf> {
     let problem = match fs::canonicalize(path) {
         Ok(real) if !real.is_dir() => "is not a folder".to_owned(),
         Ok(real) if real.to_str().is_none() => "has a name that is not UTF-8".to_owned(),

@@ -9,9 +9,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_core::{Context, CycleId, Result};
+use spine_core::{Context, CycleId, Result, kinds::CycleQueued};
 
-use crate::Home;
+use crate::{Home, Host};
+
+/// In a detached cycle's folder. The timeline's copy is redacted, and the agent must get the task as written.
+const TASK_FILE: &str = "task.json";
+/// Names the shared timeline that the cycle is on, if it is on one.
+const TIMELINE_FILE: &str = "timeline";
 
 /// Held for as long as the value lives.
 pub struct RunFolder {
@@ -26,13 +31,21 @@ pub enum Taken {
 }
 
 impl RunFolder {
-    pub fn create(home: &Home, id: CycleId) -> Result<Self> {
+    pub fn create(host: &Host, id: CycleId) -> Result<Self> {
+        let home = &host.home;
+        // An earlier try left it, when the database went away.
+        if let Taken::Free(folder) = Self::take(home, id)? {
+            return Ok(folder);
+        }
         let (draft, path) = (home.runs().join(format!(".{id}")), home.runs().join(id.to_string()));
         // Locked before it has its name, so that nobody takes it for abandoned.
         let create = || {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft)?;
             let lock = File::create(draft.join("runner.lock"))?;
             lock.lock()?;
+            if let Some(shared) = host.timeline.shared() {
+                fs::write(draft.join(TIMELINE_FILE), &shared.identity)?;
+            }
             fs::rename(&draft, &path).map(|()| lock)
         };
         let lock = create().context(format_args!("cannot create {}", path.display()))?;
@@ -43,6 +56,30 @@ impl RunFolder {
     pub fn inherit(home: &Home, id: CycleId) -> Result<Self> {
         let lock = io::stdin().as_fd().try_clone_to_owned().context("cannot keep the cycle's lock")?.into();
         Ok(Self { path: home.runs().join(id.to_string()), lock })
+    }
+
+    /// False if its home was pointed at another timeline when it was made.
+    pub fn is_of(&self, host: &Host) -> bool {
+        fs::read_to_string(self.path.join(TIMELINE_FILE)).ok().as_ref()
+            == host.timeline.shared().map(|shared| &shared.identity)
+    }
+
+    pub fn save_task(&self, task: &CycleQueued) -> Result<()> {
+        let save = || {
+            let draft = self.path.join("task.draft");
+            fs::write(&draft, serde_json::to_vec(task)?)?;
+            File::open(&draft)?.sync_all()?;
+            fs::rename(draft, self.path.join(TASK_FILE))
+        };
+        save().context("cannot save the task")
+    }
+
+    pub fn has_task(&self) -> bool {
+        self.path.join(TASK_FILE).exists()
+    }
+
+    pub fn task(&self) -> Option<CycleQueued> {
+        serde_json::from_slice(&fs::read(self.path.join(TASK_FILE)).ok()?).ok()
     }
 
     pub fn into_lock(self) -> File {

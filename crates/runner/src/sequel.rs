@@ -6,15 +6,14 @@ use spine_core::{
     spec::{Links, Request},
 };
 
-use crate::{Host, Task, cycle::new_id};
+use spine_timeline::REDACTED;
 
-/// What the timeline puts in a secret's place.
-const REDACTED: &str = "[redacted]";
+use crate::{Host, Task};
 
 impl Host {
     /// Goes on with a finished cycle's conversation, under its settings except for those in `changes`.
     pub fn continuation(&self, of: CycleId, changes: Request, by: &str) -> Result<Task> {
-        self.continuation_as(new_id(), of, changes, by)
+        self.continuation_as(self.new_id(), of, changes, by)
     }
 
     pub(crate) fn continuation_as(
@@ -28,9 +27,10 @@ impl Host {
         let spec = &old.queued.spec;
         if changes.agent.as_ref().is_some_and(|agent| *agent != spec.agent)
             || changes.cwd.is_some()
+            || changes.on.as_ref().is_some_and(|on| *on != old.queued.host)
             || (changes.worktree && spec.worktree.is_none())
         {
-            return Err(Error::new("a conversation keeps its agent and its folder")
+            return Err(Error::new("a conversation keeps its agent, its host and its folder")
                 .hint("To change them, use `spine retry` or `spine run`."));
         }
         if old.work.session_id.is_none() || (old.work.turns == 0 && old.queued.links.continues.is_none()) {
@@ -39,6 +39,14 @@ impl Host {
                 of.short()
             ))
             .hint(format!("Run it again with `spine retry {}`.", of.short())));
+        }
+        if let Some(on) = changes.on.clone().or_else(|| self.other_host(&old)) {
+            let request = Request { cwd: None, worktree: false, on: None, ..overlay(spec, changes)? };
+            let mut task =
+                self.resolve_for(on, id, request, Links { continues: Some(of), ..Links::default() }, by)?;
+            task.queued.spec.settings.cwd.clone_from(&spec.settings.cwd);
+            task.queued.spec.worktree.clone_from(&spec.worktree);
+            return Ok(task);
         }
         spec.worktree.iter().try_for_each(|worktree| self.ensure_worktree(worktree, &spec.settings.cwd))?;
         let links = Links {
@@ -55,12 +63,12 @@ impl Host {
 
     /// The same task afresh, under the same settings except for those in `changes`.
     pub fn retry(&self, of: CycleId, changes: Request, by: &str) -> Result<Task> {
-        self.retry_as(new_id(), of, changes, by)
+        self.retry_as(self.new_id(), of, changes, by)
     }
 
     pub(crate) fn retry_as(&self, id: CycleId, of: CycleId, changes: Request, by: &str) -> Result<Task> {
         let old = self.finished_record(of)?;
-        let mut spec = old.queued.spec;
+        let mut spec = old.queued.spec.clone();
         if spec.prompt.contains(REDACTED) {
             return Err(Error::new(format!(
                 "the task of cycle {} had a secret in it, which was not stored",
@@ -75,15 +83,22 @@ impl Host {
             return Ok(task);
         }
         if let Some(worktree) = &spec.worktree {
-            spec.settings.cwd = worktree
-                .repository
-                .join(spec.settings.cwd.strip_prefix(&worktree.path).unwrap_or(&spec.settings.cwd));
+            spec.settings.cwd = worktree.original_of(&spec.settings.cwd);
         }
+        // It goes where it went before, unless this is that host and cannot send.
+        let sent = old.queued.links.on.clone().filter(|_| !self.has_role());
+        let changes = Request { on: changes.on.or(sent).or_else(|| self.other_host(&old)), ..changes };
         if changes.agent.as_ref().is_some_and(|agent| *agent != spec.agent) {
             // These are in the old agent's words.
             (spec.settings.model, spec.settings.effort, spec.params) = (None, None, Vec::new());
         }
         self.resolve_as(id, overlay(&spec, changes)?, Links { retries: Some(of), ..Links::default() }, by)
+    }
+
+    /// Where a cycle ran, if not here. On a timeline of its own, a machine may simply have been renamed.
+    fn other_host(&self, record: &Record) -> Option<String> {
+        let may_differ = self.timeline.shared().is_some() || record.queued.links.on.is_some();
+        Some(record.queued.host.clone()).filter(|host| may_differ && *host != self.name)
     }
 
     /// The agent's id for the conversation that a cycle goes on with.

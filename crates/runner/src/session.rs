@@ -1,6 +1,7 @@
 //! One run of an agent's process: open, work, and stop the whole tree.
 
 use std::{
+    collections::VecDeque,
     path::Path,
     time::{Duration, Instant},
 };
@@ -8,13 +9,14 @@ use std::{
 use spine_agents::{Driver, Step, Steps};
 use spine_core::{
     Approvals, Failure, Payload, Reason, Settings,
-    kinds::{Level, MessageSent, Notice, Purpose},
+    kinds::{ApprovalAnswered, Level, MessageSent, Notice, Purpose},
     text::one_line,
 };
 
 use crate::{
     Host,
     compare::compare,
+    outage::{RETRY_TIME, if_reached},
     process::{Heard, Kept, MAX_LINE_BYTES},
     recorder::Recorder,
     stop::Stop,
@@ -40,6 +42,9 @@ pub struct Session<'a, 'r> {
     last_heard: Instant,
     garbled: u32,
     closed: bool,
+    /// Answers that its policy has given, and that wait for the database, since they are never spooled.
+    answers: VecDeque<ApprovalAnswered>,
+    answer_after: Instant,
 }
 
 impl<'a, 'r> Session<'a, 'r> {
@@ -66,6 +71,8 @@ impl<'a, 'r> Session<'a, 'r> {
             last_heard,
             garbled: 0,
             closed: false,
+            answers: VecDeque::new(),
+            answer_after: last_heard,
         };
         let outcome = session.converse(watch);
         session.wind_down(outcome.is_err());
@@ -92,6 +99,7 @@ impl<'a, 'r> Session<'a, 'r> {
             if self.closed {
                 return Err(self.exited().into());
             }
+            self.send_answers()?;
             watch.check(self.recorder)?;
             self.pass_on(watch)?;
             if watch.excuses_silence(&self.recorder.record) {
@@ -99,6 +107,21 @@ impl<'a, 'r> Session<'a, 'r> {
             }
             watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
         }
+    }
+
+    fn send_answers(&mut self) -> Result<(), Stop> {
+        while let Some(answer) = self.answers.front().filter(|_| self.answer_after <= Instant::now()) {
+            match if_reached(self.host.answer(
+                self.recorder.record.id,
+                &answer.approval_id,
+                answer.allow,
+                &answer.by,
+            ))? {
+                Some(_) => drop(self.answers.pop_front()),
+                None => self.answer_after = Instant::now() + RETRY_TIME,
+            }
+        }
+        Ok(())
     }
 
     /// Gives the agent what people have sent it, once it has its task.
@@ -179,12 +202,9 @@ impl<'a, 'r> Session<'a, 'r> {
             Step::Unreported => self.recorder.usage_complete = false,
             Step::Done(done) => self.done = Some(done),
             Step::Withdrawn(approval_id) => {
-                self.host.answer(
-                    self.recorder.record.id,
-                    &approval_id,
-                    false,
-                    "the agent, which withdrew it",
-                )?;
+                let by = "the agent, which withdrew it".to_owned();
+                self.answers.push_back(ApprovalAnswered { approval_id, allow: false, by });
+                self.send_answers()?;
             }
             Step::Ready => {
                 let Some(opening) = self.opening.take() else { return Ok(()) };
@@ -205,12 +225,12 @@ impl<'a, 'r> Session<'a, 'r> {
                 self.recorder.flush()?;
                 if policy != Approvals::Ask {
                     let by = format!("--approvals {policy}");
-                    self.host.answer(
-                        self.recorder.record.id,
-                        &approval_id,
-                        policy == Approvals::Allow,
-                        &by,
-                    )?;
+                    self.answers.push_back(ApprovalAnswered {
+                        approval_id,
+                        allow: policy == Approvals::Allow,
+                        by,
+                    });
+                    self.send_answers()?;
                 }
             }
             Step::Record(payload) => self.recorder.record(payload),

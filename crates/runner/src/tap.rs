@@ -19,7 +19,7 @@ use spine_timeline::now;
 
 use crate::{
     Host,
-    cycle::new_id,
+    outage::AT_ONCE,
     outcome::blocked,
     recorder::Recorder,
     run_folder::RunFolder,
@@ -85,8 +85,8 @@ impl<'a> Tapped<'a> {
     }
 
     fn begin(&mut self, turn: Turn) -> Result<()> {
-        let (host, id) = (self.host, new_id());
-        let folder = RunFolder::create(&host.home, id)?;
+        let (host, id) = (self.host, self.host.new_id());
+        let folder = RunFolder::create(host, id)?;
         let workspace = Workspace::snapshot(&folder.path, &turn.settings, &host.not_work(&self.agent), &[]);
         let links =
             Links { project: workspace::root_of(&turn.settings.cwd).ok(), tapped: true, ..Links::default() };
@@ -111,7 +111,7 @@ impl<'a> Tapped<'a> {
             CycleQueued { spec, links, host: host.name.clone(), requested_by: self.by.clone() },
         );
         host.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
-        let mut recorder = Recorder::new(&host.timeline, record);
+        let mut recorder = Recorder::new(&host.timeline, record, &folder);
         recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id() });
         recorder.record(turn.configured);
         recorder.record(MessageSent { purpose: Purpose::Prompt, text: turn.prompt });
@@ -132,6 +132,6 @@ impl<'a> Tapped<'a> {
             Err(error) => recorder.warn(format!("its changes are not listed: {}", error.message)),
         }
         let outcome = outcome.and_then(|()| blocked(&mut recorder));
-        self.host.conclude(recorder, outcome).map(|()| self.host.let_go(folder))
+        self.host.conclude(recorder, outcome, &AT_ONCE).map(|()| self.host.let_go(folder))
     }
 }

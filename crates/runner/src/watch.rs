@@ -7,7 +7,7 @@ use std::{
 };
 
 use spine_core::{
-    CycleSpec, Payload, Reason,
+    CycleSpec, Error, Event, Failure, Payload, Reason,
     fold::Record,
     kinds::{ApprovalAnswered, CancelRequested, DelegationRequested, SteerRequested},
     time::brief,
@@ -15,18 +15,29 @@ use spine_core::{
 use spine_ledger::Meter;
 use spine_timeline::{Follower, Query};
 
-use crate::{Host, recorder::Recorder, stop::Stop};
+use crate::{
+    Host,
+    outage::{if_reached, patiently},
+    recorder::Recorder,
+    stop::Stop,
+};
 
 const CONTROL_POLL: Duration = Duration::from_millis(50);
+/// Each look is then a round trip, and a fleet's runners share one database.
+const SHARED_CONTROL_POLL: Duration = Duration::from_millis(250);
 const FAMILY_POLL: Duration = Duration::from_millis(250);
 
 pub struct Watch<'a> {
     host: &'a Host,
     spec: &'a CycleSpec,
-    interrupted: &'a AtomicBool,
+    pub interrupted: &'a AtomicBool,
     /// `None` while the cycle is in the queue.
     started: Option<Instant>,
     control: Follower<'a>,
+    /// Control events that could not be acted on while the database or its bucket was away.
+    unread: Vec<Event>,
+    /// How many of its usage reports have been priced without the ledger.
+    priced: usize,
     polled: Instant,
     meter: Meter,
     /// When its family was last looked at. `None` for a cycle with no parent and no child.
@@ -52,6 +63,8 @@ impl<'a> Watch<'a> {
             interrupted,
             started: None,
             control,
+            unread: Vec::new(),
+            priced: 0,
             polled: Instant::now(),
             meter: Meter::default(),
             family: None,
@@ -62,6 +75,8 @@ impl<'a> Watch<'a> {
 
     /// Starts the clock, unless the cycle was cancelled or priced out while it waited.
     pub fn start(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
+        // It must know that it was not cancelled, so this look waits for the database.
+        self.unread.extend(patiently(self.interrupted, || self.control.next_page(Duration::ZERO))?);
         self.read_control(recorder, false)?;
         self.started = Some(Instant::now());
         self.family = recorder.record.queued.links.owner().and(self.started);
@@ -78,18 +93,39 @@ impl<'a> Watch<'a> {
             let message = format!("the cycle reached its time limit of {}", self.spec.timeout);
             return Err(Reason::Timeout.because(message, "Raise --timeout, or split the task.").into());
         }
-        if self.polled.elapsed() >= CONTROL_POLL {
-            self.polled = Instant::now();
+        let poll = if self.host.timeline.shared().is_some() { SHARED_CONTROL_POLL } else { CONTROL_POLL };
+        if self.polled.elapsed() >= poll {
             self.read_control(recorder, true)?;
+            self.polled = Instant::now();
         }
         if self.family.is_some_and(|looked| looked.elapsed() >= FAMILY_POLL) {
+            let overspent = if_reached(self.check_family(&recorder.record))?;
             self.family = Some(Instant::now());
-            self.check_family(&recorder.record)?;
+            overspent.flatten().map_or(Ok(()), Err)?;
         }
-        let metered =
-            self.meter.check(&self.host.ledger, &self.host.timeline, &recorder.record, recorder.reports)?;
+        let metered = (!recorder.is_holding_back()).then(|| {
+            if_reached(self.meter.check(
+                &self.host.ledger,
+                &self.host.timeline,
+                &recorder.record,
+                recorder.reports,
+            ))
+        });
+        let Some(metered) = metered.transpose()?.flatten() else { return self.check_alone(recorder) };
         metered.warnings.into_iter().for_each(|warning| recorder.warn(warning));
         metered.failure.map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// Holds the cycle to its own budget by its own reports. Budgets that it shares must wait for the database.
+    fn check_alone(&mut self, recorder: &Recorder<'_>) -> Result<(), Stop> {
+        let is_new = std::mem::replace(&mut self.priced, recorder.spending.len()) < recorder.spending.len();
+        let Some(budget) = self.spec.budget_usd.filter(|_| is_new) else { return Ok(()) };
+        let spent = self.host.ledger.spend_of(&recorder.spending)?.priced();
+        if spent <= budget {
+            return Ok(());
+        }
+        let message = format!("the cycle spent {spent}, over its budget of {budget}");
+        Err(Reason::OverBudget.because(message, "Raise --budget, or use a cheaper model.").into())
     }
 
     /// Whether the agent has a reason to be silent: a person or a child that it may be waiting for.
@@ -98,24 +134,18 @@ impl<'a> Watch<'a> {
     }
 
     /// A budget covers a cycle's descendants too, also once the cycle itself has ended.
-    fn check_family(&mut self, record: &Record) -> Result<(), Stop> {
+    fn check_family(&mut self, record: &Record) -> Result<Option<Failure>, Error> {
         let host = self.host;
         self.children_running =
             host.children(record.id)?.into_iter().any(|child| host.has_finished(child) == Ok(false));
-        for member in host.ancestors(record)?.iter().chain([record]) {
-            let Some(budget) = member.queued.spec.budget_usd else { continue };
-            let spent = host.tree_spend(member.id)?.priced();
-            if spent > budget {
-                let message = format!(
-                    "cycle {} and its children spent {spent}, over its budget of {budget}",
-                    member.id.short()
-                );
-                return Err(Reason::OverBudget
-                    .because(message, "Raise that cycle's --budget, or use cheaper models.")
-                    .into());
-            }
-        }
-        Ok(())
+        let overspent = host.budgets(record)?.into_iter().find(|(_, budget, spent)| spent > budget);
+        Ok(overspent.map(|(member, budget, spent)| {
+            let message = format!(
+                "cycle {} and its children spent {spent}, over its budget of {budget}",
+                member.short()
+            );
+            Reason::OverBudget.because(message, "Raise that cycle's --budget, or use cheaper models.")
+        }))
     }
 
     /// Fails if the agent has been silent for too long.
@@ -139,29 +169,39 @@ impl<'a> Watch<'a> {
     /// Takes new control events. Children are started only while `hiring`.
     pub fn read_control(&mut self, recorder: &mut Recorder<'_>, hiring: bool) -> Result<(), Stop> {
         let mut cancelled = None;
-        for mut event in self.control.next_page(Duration::ZERO)? {
-            self.host.timeline.restore(&mut event)?;
-            match event.payload() {
-                Some(Payload::CancelRequested(cancel)) => cancelled = Some(Stop::Cancelled(cancel.by)),
-                Some(Payload::DelegationRequested(asked)) if hiring && cancelled.is_none() => {
-                    recorder.flush()?;
-                    self.host.hire(&recorder.record, asked)?;
-                    self.family.get_or_insert_with(Instant::now);
-                }
-                Some(Payload::DelegationRequested(asked)) => {
-                    self.host.link(
-                        recorder.record.id,
-                        asked.child,
-                        Some("its parent is ending".to_owned()),
-                    )?;
-                }
-                Some(payload) => {
-                    recorder.record.apply(event.at, &payload);
-                    self.inbox.push_back(payload);
-                }
-                None => {}
+        self.unread.extend(if_reached(self.control.next_page(Duration::ZERO))?.unwrap_or_default());
+        for mut event in std::mem::take(&mut self.unread) {
+            if if_reached(self.act_on(&mut event, recorder, hiring, &mut cancelled))?.is_none() {
+                self.unread.push(event);
             }
         }
         cancelled.map_or(Ok(()), Err)
+    }
+
+    fn act_on(
+        &mut self,
+        event: &mut Event,
+        recorder: &mut Recorder<'_>,
+        hiring: bool,
+        cancelled: &mut Option<Stop>,
+    ) -> Result<(), Error> {
+        self.host.timeline.restore(event)?;
+        match event.payload() {
+            Some(Payload::CancelRequested(cancel)) => *cancelled = Some(Stop::Cancelled(cancel.by)),
+            Some(Payload::DelegationRequested(asked)) if hiring && cancelled.is_none() => {
+                recorder.flush()?;
+                self.host.hire(&recorder.record, asked)?;
+                self.family.get_or_insert_with(Instant::now);
+            }
+            Some(Payload::DelegationRequested(asked)) => {
+                self.host.link(recorder.record.id, asked.child, Some("its parent is ending".to_owned()))?;
+            }
+            Some(payload) => {
+                recorder.record.apply(event.at, &payload);
+                self.inbox.push_back(payload);
+            }
+            None => {}
+        }
+        Ok(())
     }
 }

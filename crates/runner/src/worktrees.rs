@@ -70,11 +70,11 @@ impl Host {
     }
 
     fn kept_because(&self, worktree: &Worktree, asking: Option<CycleId>) -> Result<Option<&'static str>> {
-        let others = RunFolder::all(&self.home).into_iter().filter(|id| Some(*id) != asking);
-        if others
-            .filter_map(|id| self.record(id).ok())
-            .any(|record| record.queued.spec.settings.cwd.starts_with(&worktree.path))
-        {
+        let mut others = RunFolder::all(&self.home).into_iter().filter(|id| Some(*id) != asking);
+        if others.any(|id| match self.record(id) {
+            Ok(record) => record.queued.spec.settings.cwd.starts_with(&worktree.path),
+            Err(error) => error.outage,
+        }) {
             return Ok(Some("a cycle is using it"));
         }
         let (own, main) = (Git::in_folder(&worktree.path), Git::in_folder(&worktree.repository));

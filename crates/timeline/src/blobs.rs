@@ -1,65 +1,63 @@
-//! Large values as files: named by their hash, compressed, and durable before any event names them.
+//! Large values: named by their hash, compressed, and durable before any event names them.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::sync::Arc;
 
+use blake3::Hash;
 use spine_core::{Context, Error, Result};
+
+use crate::shelf::{Item, Shelf};
 
 /// On text of this size, higher levels take twice as long to save a few percent.
 const LEVEL: i32 = 1;
 
-pub struct Blobs {
-    root: PathBuf,
-}
+pub struct Blobs(pub Arc<dyn Shelf>);
 
 impl Blobs {
-    pub fn open(root: PathBuf) -> Result<Self> {
-        fs::create_dir_all(&root).context(format_args!("cannot create {}", root.display()))?;
-        Ok(Self { root })
+    /// Stores `bytes` and returns their hash. A blob that was there counts as new, so no prune takes it.
+    pub fn put(&self, bytes: &[u8]) -> Result<Hash> {
+        let hash = blake3::hash(bytes);
+        if !self.0.renew(&key(hash)) {
+            self.write(hash, bytes)?;
+        }
+        Ok(hash)
     }
 
-    /// Stores `bytes` and returns their hash.
-    pub fn put(&self, bytes: &[u8]) -> Result<String> {
-        let hash = blake3::hash(bytes);
-        let path = self.path(hash);
-        if !path.exists() {
-            self.write(&path, bytes).context(format_args!("cannot write {}", path.display()))?;
-        }
-        Ok(hash.to_string())
+    /// Replaces whatever is under `hash`.
+    pub fn write(&self, hash: Hash, bytes: &[u8]) -> Result<()> {
+        self.0.put(&key(hash), zstd::bulk::compress(bytes, LEVEL).context("cannot compress a blob")?)
     }
 
     pub fn get(&self, hash: &str) -> Result<Vec<u8>> {
-        let hash =
-            blake3::Hash::from_hex(hash).map_err(|_| Error::new(format!("`{hash}` is not a blob's hash")))?;
-        let path = self.path(hash);
-        match File::open(&path).and_then(zstd::decode_all) {
-            Ok(bytes) if blake3::hash(&bytes) == hash => Ok(bytes),
-            Ok(_) => Err(format!("{} does not match its hash", path.display())),
-            Err(cause) => Err(format!("cannot read {}: {cause}", path.display())),
-        }
-        .map_err(|message| {
-            Error::new(message).hint("Restore it from a backup. `spine events` still shows its preview.")
+        self.find(hash)?.map_err(|fault| {
+            Error::new(fault).hint("Restore it from a backup. `spine events` still shows its preview.")
         })
     }
 
-    fn path(&self, hash: blake3::Hash) -> PathBuf {
-        let hex = hash.to_hex();
-        self.root.join(&hex[..2]).join(format!("{}.zst", &hex[2..]))
+    /// The blob, or what is wrong with it. An error means that the shelf itself cannot be used.
+    pub fn find(&self, hash: &str) -> Result<Result<Vec<u8>, String>> {
+        let Ok(hash) = Hash::from_hex(hash) else { return Ok(Err(format!("`{hash}` is not a blob's hash"))) };
+        let key = key(hash);
+        Ok(match self.0.get(&key)?.map(|packed| zstd::decode_all(&packed[..])) {
+            Some(Ok(bytes)) if blake3::hash(&bytes) == hash => Ok(bytes),
+            Some(_) => Err(format!("{} does not match its hash", self.0.name(&key))),
+            None => Err(format!("{} is missing", self.0.name(&key))),
+        })
     }
 
-    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(&self.root);
-        if !folder.exists() {
-            fs::create_dir_all(folder)?;
-            File::open(&self.root)?.sync_all()?;
-        }
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&zstd::bulk::compress(bytes, LEVEL)?)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
+    /// Whatever else is on the shelf is left out.
+    pub fn list(&self) -> Result<Vec<(Hash, Item)>> {
+        Ok(self.0.list()?.into_iter().filter_map(|item| Some((hash_in(&item.key)?, item))).collect())
     }
+}
+
+fn key(hash: Hash) -> String {
+    let hex = hash.to_hex();
+    format!("{}/{}.zst", &hex[..2], &hex[2..])
+}
+
+/// A shelf may add to either end of the key of an item on its way out.
+fn hash_in(key: &str) -> Option<Hash> {
+    let key = key.trim_start_matches("leaving/").trim_end_matches(".leaving");
+    let (head, tail) = key.strip_suffix(".zst")?.split_once('/')?;
+    Hash::from_hex(format!("{head}{tail}")).ok()
 }

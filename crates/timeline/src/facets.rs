@@ -9,7 +9,7 @@ use std::{
 use spine_core::{
     Event, Result, Seq, SpanId, Time, TraceId,
     cursor::Cursor,
-    kinds::{CycleQueued, CycleStarted, SessionImported},
+    kinds::{CycleAssigned, CycleQueued, CycleStarted, SessionImported},
     reading::Reading,
 };
 
@@ -103,7 +103,7 @@ impl Sources<'_> {
     fn heads(&mut self, event: &Event) -> Result<&[Event]> {
         let Some(trace) = event.trace_id.filter(|_| !event.kind.starts_with("otel.")) else { return Ok(&[]) };
         if !self.heads.contains_key(&trace) {
-            let kinds = [CycleQueued::KIND, CycleStarted::KIND, SessionImported::KIND];
+            let kinds = [CycleQueued::KIND, CycleAssigned::KIND, CycleStarted::KIND, SessionImported::KIND];
             let query = Query { limit: Some(2), ..Query::cycle(trace.into()).kinds(&kinds) };
             self.heads.insert(trace, self.timeline.read(&query)?);
         }

@@ -1,32 +1,50 @@
 //! The timeline: one append-only table of events, and blobs for what is too large for it.
 
+mod access;
 mod blobs;
 pub mod derived;
 mod facets;
+mod hold;
+mod mirror;
+mod postgres;
 mod query;
 mod redact;
+mod runtime;
 mod search;
+mod shelf;
 mod spill;
+mod spool;
 mod sqlite;
+mod store;
+pub mod upkeep;
 mod views;
 
 use std::{
+    ops::RangeInclusive,
     panic,
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
     time::{Duration, SystemTime},
 };
 
+pub use access::{Access, DATABASE_URL};
 pub use facets::{Filter, Source, Sources};
+pub use hold::Hold;
+pub use postgres::{Postgres, Role};
 pub use query::Query;
-pub use redact::Redactor;
+pub use redact::{REDACTED, Redactor};
 pub use search::Hit;
 pub use spill::MAX_DATA_BYTES;
-use spine_core::{Context, CycleId, Event, Fact, Result, Seq, Time, TraceId, receipt::ToolCounts};
+use spine_core::{
+    Context, CycleId, Data, Event, Fact, Payload, Result, Seq, Time, kinds::Tallied, receipt::ToolCounts,
+};
+pub use spool::Spool;
 
 use crate::{
     blobs::Blobs,
     derived::{Derived, DerivedFile, Fault},
+    store::Store,
 };
 
 /// The format that this version reads and writes.
@@ -38,29 +56,11 @@ const MAX_DEPTH: usize = 100;
 /// From this many facts on, a second thread that prepares half of them saves more than it costs.
 const SHARED_BATCH: usize = 200;
 
+/// The notes of the ledger and the importer, which rest on nothing that a prune removes. Keeping them only saves time.
+const UNPRUNED_NOTES: &str = "'ledger', 'prices', 'prices read', 'offsets'";
+
 pub fn now() -> Time {
     SystemTime::now().into()
-}
-
-/// A database that holds the `events` table. Every method is safe beside other threads and processes.
-trait Store: Send + Sync {
-    /// Commits all of the facts or none. Gives each one's `seq`, or `None` where its id was already there.
-    /// `seq` follows commit order: once a reader has seen one, no lower one can appear.
-    fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>>;
-
-    fn read(&self, query: &Query) -> Result<Vec<Event>>;
-
-    fn head(&self) -> Result<Seq>;
-
-    /// Cycles, newest first.
-    fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>>;
-
-    fn tool_counts(&self, trace: TraceId) -> Result<ToolCounts>;
-
-    fn widen_cache(&self) -> Result<()>;
-
-    /// Returns once there may be an event beyond `after`, or after `timeout`.
-    fn wait(&self, after: Seq, timeout: Duration) -> Result<()>;
 }
 
 /// A fact that is redacted and encoded, with its large values already in blobs. Preparing takes no lock.
@@ -68,9 +68,18 @@ pub struct Prepared {
     /// Its data has moved to `text`.
     fact: Fact,
     text: String,
+    /// The `seq` that a copied event had. It keeps it if that is beyond the head.
+    seq: Option<Seq>,
 }
 
 impl Prepared {
+    /// An event exactly as another timeline stores it.
+    fn copy(Event { seq, mut fact }: Event) -> Result<Self> {
+        let text =
+            serde_json::to_string(&std::mem::take(&mut fact.data)).context("cannot encode an event")?;
+        Ok(Self { fact, text, seq: Some(seq) })
+    }
+
     pub fn bytes(&self) -> usize {
         self.text.len()
     }
@@ -81,7 +90,10 @@ impl Prepared {
 }
 
 pub struct Timeline {
+    /// Where this machine keeps what belongs to this timeline.
     folder: PathBuf,
+    access: Access,
+    shared: Option<Postgres>,
     derived: DerivedFile,
     store: Box<dyn Store>,
     blobs: Blobs,
@@ -91,15 +103,38 @@ pub struct Timeline {
 impl Timeline {
     /// Opens `timeline.db`, `derived.db` and `blobs/` in `folder`, creating them if need be.
     pub fn open(folder: &Path, redactor: Redactor) -> Result<Self> {
-        let store = Box::new(sqlite::Sqlite::open(&folder.join("timeline.db"))?);
+        Self::open_with(folder, &Access::default(), redactor)
+    }
+
+    /// The same, or the PostgreSQL timeline that `access` names. Each of those has its own derived data.
+    pub fn open_with(folder: &Path, access: &Access, redactor: Redactor) -> Result<Self> {
+        let shared = access.database_url.as_deref().map(Postgres::open).transpose()?;
+        let (folder, store, shelf): (_, Box<dyn Store>, _) = match &shared {
+            Some(shared) => {
+                let folder = folder.join("shared").join(&shared.identity);
+                // Without it, derived data is worked out in memory.
+                std::fs::create_dir_all(&folder).ok();
+                (folder, Box::new(shared.clone()), shared.shelf(access)?)
+            }
+            None => {
+                let (store, blobs) =
+                    (sqlite::Sqlite::open(&folder.join("timeline.db"))?, folder.join("blobs"));
+                // A sandbox can hide only what exists when it starts.
+                std::fs::create_dir_all(&blobs).context(format_args!("cannot create {}", blobs.display()))?;
+                (folder.to_owned(), Box::new(store), Arc::new(shelf::Folder(blobs)) as _)
+            }
+        };
         let derived = DerivedFile::open(folder.join("derived.db"));
-        Ok(Self {
-            folder: folder.to_owned(),
-            derived,
-            store,
-            blobs: Blobs::open(folder.join("blobs"))?,
-            redactor,
-        })
+        Ok(Self { folder, access: access.clone(), shared, derived, store, blobs: Blobs(shelf), redactor })
+    }
+
+    /// The database, if other machines may be using it too.
+    pub fn shared(&self) -> Option<&Postgres> {
+        self.shared.as_ref()
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
     }
 
     /// Redacts the facts, moves large values to blobs, and commits them together. Gives each one's `seq`, or
@@ -123,11 +158,16 @@ impl Timeline {
     /// The first half of [`Self::append`], for those who spread it over threads.
     pub fn prepare(&self, mut fact: Fact) -> Result<Prepared> {
         let mut data = std::mem::take(&mut fact.data);
-        data.values_mut().for_each(|value| spill::flatten(value, MAX_DEPTH));
-        self.redactor.clean(&mut data);
-        spill::spill(&mut data, &mut |bytes| self.blobs.put(bytes))?;
+        self.clean(&mut data);
+        spill::spill(&mut data, &mut |bytes| Ok(self.blobs.put(bytes)?.to_string()))?;
         let text = serde_json::to_string(&data).context("cannot encode an event")?;
-        Ok(Prepared { fact, text })
+        Ok(Prepared { fact, text, seq: None })
+    }
+
+    /// Makes data fit to leave this process: redacted, and shallow enough to be read again.
+    pub fn clean(&self, data: &mut Data) {
+        data.values_mut().for_each(|value| spill::flatten(value, MAX_DEPTH));
+        self.redactor.clean(data);
     }
 
     pub fn commit(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>> {
@@ -140,13 +180,42 @@ impl Timeline {
     }
 
     /// Works with derived data. `work` may be run again, on empty tables, if their file proves unusable.
-    pub fn derived<T>(&self, work: impl FnMut(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
-        self.derived.with(self, work)
+    pub fn derived<T>(&self, mut work: impl FnMut(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
+        // A cursor shows that events were added, but not that some were removed, perhaps by another machine.
+        let prune = self.last_prune()?.map(|marker| marker.to_string());
+        self.derived.with(self, |derived| {
+            if derived.note("pruned")? != prune {
+                derived.writing(|| {
+                    derived
+                        .connection()
+                        .execute(&format!("DELETE FROM meta WHERE key NOT IN ({UNPRUNED_NOTES})"), [])?;
+                    prune.iter().try_for_each(|prune| derived.set_note("pruned", prune))
+                })?;
+            }
+            work(derived)
+        })
     }
 
-    /// A cycle's tool calls, counted without reading them.
+    /// Makes every part of this machine's derived data begin again, as each does when it has no cursor.
+    pub fn forget_derived(&self) -> Result<()> {
+        self.derived.with(self, |derived| Ok(derived.connection().execute_batch("DELETE FROM meta")?))?;
+        if self.shared.is_some() { mirror::Mirror::remove(self) } else { Ok(()) }
+    }
+
+    /// A cycle's tool calls, pruned ones too, counted without reading them.
     pub fn tool_counts(&self, cycle: CycleId) -> Result<ToolCounts> {
-        self.store.tool_counts(cycle.trace())
+        let mut counts = self.store.tool_counts(cycle.trace())?;
+        for event in self.read(&Query::cycle(cycle).kinds(&[Tallied::KIND]))? {
+            if let Some(Payload::Tallied(pruned)) = event.payload() {
+                counts += pruned.tools;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Unfinished cycles that were sent to a worker in this stretch, oldest first, with the host or label.
+    pub fn sent(&self, seqs: RangeInclusive<Seq>) -> Result<Vec<(CycleId, String)>> {
+        self.store.sent(seqs)
     }
 
     /// Appends one fact, and says whether it was the first with its id.
@@ -169,6 +238,11 @@ impl Timeline {
     /// Puts an event's blobs back in place.
     pub fn restore(&self, event: &mut Event) -> Result<()> {
         spill::restore(&mut event.fact.data, &|hash| self.blobs.get(hash))
+    }
+
+    /// Writes a blob and reads it back.
+    pub fn try_blobs(&self) -> Result<()> {
+        self.blobs.get(&self.blobs.put(b"\"probe\"")?.to_hex()).map(drop)
     }
 
     pub fn head(&self) -> Result<Seq> {

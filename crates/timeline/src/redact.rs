@@ -6,7 +6,8 @@ use regex::Regex;
 use serde_json::Value;
 use spine_core::Data;
 
-const MARK: &str = "[redacted]";
+/// What takes a secret's place.
+pub const REDACTED: &str = "[redacted]";
 
 /// Common key shapes. Captured text stays, to show what was removed.
 const SHAPES: &[&str] = &[
@@ -51,7 +52,7 @@ impl Redactor {
         }
         for secret in &self.secrets {
             if text.contains(secret) {
-                text = text.replace(secret, MARK).into();
+                text = text.replace(secret, REDACTED).into();
             }
         }
         if !may_hold_a_key(&text) {
@@ -59,7 +60,7 @@ impl Redactor {
         }
         match self.pattern.get_or_init(|| Regex::new(&SHAPES.join("|")).ok()) {
             Some(pattern) if pattern.is_match(&text) => {
-                pattern.replace_all(&text, format!("${{1}}${{2}}${{4}}{MARK}${{3}}")).into_owned().into()
+                pattern.replace_all(&text, format!("${{1}}${{2}}${{4}}{REDACTED}${{3}}")).into_owned().into()
             }
             _ => text,
         }

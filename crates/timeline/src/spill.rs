@@ -82,6 +82,12 @@ pub fn restore(data: &mut Data, get: &dyn Fn(&str) -> Result<Vec<u8>>) -> Result
     Ok(())
 }
 
+/// The blobs that stored data names.
+pub fn hashes(data: &Data) -> impl Iterator<Item = blake3::Hash> {
+    let references = data.get(BLOBS_KEY).and_then(Value::as_array).into_iter().flatten();
+    references.filter_map(|reference| reference.get("hash")?.as_str()?.parse().ok())
+}
+
 /// The pointer to move next. It steps into an object while one field is worth moving, so that small
 /// neighbours stay where SQL can see them.
 fn largest(value: &Value) -> String {

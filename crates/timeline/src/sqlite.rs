@@ -1,6 +1,8 @@
 //! The timeline in one SQLite file.
 
 use std::{
+    collections::HashSet,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
     thread,
@@ -13,7 +15,10 @@ use spine_core::{
     receipt::ToolCounts,
 };
 
-use crate::{FORMAT_VERSION, Prepared, Query, Store};
+use crate::{
+    FORMAT_VERSION, Prepared, Query,
+    store::{Store, already_gone},
+};
 
 /// How long a writer waits for its turn.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,7 +46,8 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 /// A repeat is looked for first. `OR IGNORE` would use up a `seq` and write to the disk, and `INSERT … SELECT`
 /// would copy every page that it touches to a statement journal.
 const EXISTS: &str = "SELECT 1 FROM events WHERE id = ?";
-const INSERT: &str = "INSERT INTO events (id, at, kind, trace_id, span_id, parent_id, data) VALUES (?, ?, ?, ?, ?, ?, jsonb(?))";
+const INSERT: &str = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, jsonb(?))";
+const HEAD: &str = "SELECT coalesce(max(seq), 0) FROM events";
 
 const CYCLES: &str = "
 SELECT trace_id FROM events INDEXED BY events_cycles WHERE kind = 'cycle.queued' ORDER BY at DESC LIMIT ?1";
@@ -190,32 +196,69 @@ fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
     Ok(Event { seq: Seq(row.get(0)?), fact })
 }
 
+fn insert(transaction: &Connection, facts: &[Prepared]) -> rusqlite::Result<Vec<Option<Seq>>> {
+    let mut seqs = Vec::with_capacity(facts.len());
+    let mut head: i64 = transaction.prepare_cached(HEAD)?.query_row([], |row| row.get(0))?;
+    let (mut stored, mut insert) = (transaction.prepare_cached(EXISTS)?, transaction.prepare_cached(INSERT)?);
+    for Prepared { fact, text, seq } in facts {
+        if stored.exists([fact.id.0])? {
+            seqs.push(None);
+            continue;
+        }
+        head = insert.insert(params![
+            seq.map(|seq| seq.0).filter(|seq| *seq > head),
+            fact.id.0,
+            fact.at.micros(),
+            fact.kind,
+            fact.trace_id.map(|id| id.0),
+            fact.span_id.map(|id| id.0),
+            fact.parent_id.map(|id| id.0),
+            text,
+        ])?;
+        seqs.push(Some(Seq(head)));
+    }
+    Ok(seqs)
+}
+
 impl Store for Sqlite {
     fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>> {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let mut seqs = Vec::with_capacity(facts.len());
-            let (mut stored, mut insert) =
-                (transaction.prepare_cached(EXISTS)?, transaction.prepare_cached(INSERT)?);
-            for Prepared { fact, text } in facts {
-                if stored.exists([fact.id.0])? {
-                    seqs.push(None);
-                    continue;
-                }
-                insert.execute(params![
-                    fact.id.0,
-                    fact.at.micros(),
-                    fact.kind,
-                    fact.trace_id.map(|id| id.0),
-                    fact.span_id.map(|id| id.0),
-                    fact.parent_id.map(|id| id.0),
-                    text,
-                ])?;
-                seqs.push(Some(Seq(transaction.last_insert_rowid())));
+            let seqs = insert(&transaction, facts)?;
+            transaction.commit().map(|()| seqs)
+        })
+    }
+
+    fn replace(&self, seqs: &[Seq], instead: &[Prepared]) -> Result<()> {
+        let replaced = self.with(|connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let sql = "DELETE FROM events WHERE seq IN (SELECT value FROM json_each(?))";
+            if transaction.execute(sql, [serde_json::json!(seqs).to_string()])? != seqs.len() {
+                return Ok(false);
             }
-            drop((stored, insert));
-            transaction.commit()?;
-            Ok(seqs)
+            insert(&transaction, instead)?;
+            transaction.commit().map(|()| true)
+        });
+        replaced?.then_some(()).ok_or_else(already_gone)
+    }
+
+    fn holds(&self, ids: &[EventId]) -> Result<HashSet<EventId>> {
+        self.with(|connection| {
+            let mut stored = connection.prepare_cached(EXISTS)?;
+            ids.iter()
+                .filter_map(|id| stored.exists([id.0]).map(|held| held.then_some(*id)).transpose())
+                .collect()
+        })
+    }
+
+    fn sent(&self, seqs: RangeInclusive<Seq>) -> Result<Vec<(CycleId, String)>> {
+        let sql = "SELECT trace_id, data ->> 'on' FROM events queued INDEXED BY events_kind
+                   WHERE kind = 'cycle.queued' AND seq BETWEEN ? AND ? AND json_type(data, '$.on') = 'text' AND NOT EXISTS
+                   (SELECT 1 FROM events INDEXED BY events_trace WHERE trace_id = queued.trace_id AND kind = 'cycle.finished')
+                   ORDER BY seq";
+        self.with(|connection| {
+            let read = |row: &Row<'_>| Ok((TraceId(row.get(0)?).into(), row.get(1)?));
+            connection.prepare_cached(sql)?.query_map([seqs.start().0, seqs.end().0], read)?.collect()
         })
     }
 
@@ -227,8 +270,7 @@ impl Store for Sqlite {
     }
 
     fn head(&self) -> Result<Seq> {
-        let sql = "SELECT coalesce(max(seq), 0) FROM events";
-        self.with(|connection| connection.prepare_cached(sql)?.query_row([], |row| row.get(0).map(Seq)))
+        self.with(|connection| connection.prepare_cached(HEAD)?.query_row([], |row| row.get(0).map(Seq)))
     }
 
     fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {

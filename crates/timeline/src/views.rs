@@ -1,6 +1,13 @@
 //! Read-only SQL over the timeline, with the views `cycles`, `llm_calls` and `tool_calls`.
 
-use std::{fmt::Write, path::Path};
+use std::{
+    fmt::Write,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use rusqlite::{
     Connection, OpenFlags,
@@ -12,7 +19,7 @@ use rusqlite::{
 use serde_json::Value;
 use spine_core::{CycleId, Error, Result, Time, TraceId};
 
-use crate::Timeline;
+use crate::{Timeline, mirror::Mirror};
 
 const VIEWS: &str = "
 CREATE TEMP VIEW cycles AS SELECT
@@ -79,7 +86,11 @@ impl Timeline {
                     Ok(copy)
                 }
             })?;
-        let connection = connect(&self.folder.join("timeline.db"), &derived).map_err(explain)?;
+        let mirror = self.shared.as_ref().map(|_| Mirror::open(self)).transpose()?;
+        let events =
+            mirror.as_ref().map_or_else(|| self.folder.join("timeline.db"), |mirror| mirror.path.clone());
+        let reads_events = Arc::<AtomicBool>::default();
+        let connection = connect(&events, &derived, Arc::clone(&reads_events)).map_err(explain)?;
         let mut statements = rusqlite::Batch::new(&connection, sql);
         let Some(mut statement) = statements.next().map_err(explain)? else {
             return Err(Error::new("there is no query to run").hint(HINT));
@@ -89,6 +100,9 @@ impl Timeline {
         }
         if !statement.readonly() {
             return Err(read_only());
+        }
+        if let Some(mirror) = mirror.as_ref().filter(|_| reads_events.load(Ordering::Relaxed)) {
+            mirror.catch_up(self)?;
         }
         let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();
         let mut rows = statement.query([]).map_err(explain)?;
@@ -103,7 +117,8 @@ impl Timeline {
     }
 }
 
-fn connect(timeline: &Path, derived: &str) -> rusqlite::Result<Connection> {
+/// `reads_events` is set once a statement that reads that table has been prepared.
+fn connect(timeline: &Path, derived: &str, reads_events: Arc<AtomicBool>) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open_with_flags(timeline, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let pure =
         FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
@@ -117,7 +132,11 @@ fn connect(timeline: &Path, derived: &str) -> rusqlite::Result<Connection> {
     connection.execute_batch(VIEWS)?;
     connection.pragma_update(None, "query_only", true)?;
     // A read-only connection could still attach or vacuum into another file.
-    connection.authorizer(Some(|context: AuthContext<'_>| match context.action {
+    connection.authorizer(Some(move |context: AuthContext<'_>| match context.action {
+        AuthAction::Read { table_name, .. } if table_name.eq_ignore_ascii_case("events") => {
+            reads_events.store(true, Ordering::Relaxed);
+            Authorization::Allow
+        }
         AuthAction::Select
         | AuthAction::Read { .. }
         | AuthAction::Function { .. }

@@ -8,6 +8,7 @@ mod call;
 mod emit;
 mod filters;
 mod hosts;
+mod import;
 mod listing;
 mod login;
 mod otlp;

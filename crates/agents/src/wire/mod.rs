@@ -38,7 +38,7 @@ pub struct Finding {
 
 impl From<Finding> for Error {
     fn from(finding: Finding) -> Self {
-        Self { message: finding.message, hints: finding.hints }
+        Self { hints: finding.hints, ..Self::new(finding.message) }
     }
 }
 

@@ -4,6 +4,7 @@ mod agent;
 mod audit;
 mod control;
 mod cycle;
+mod fleet;
 mod llm;
 mod outside;
 
@@ -11,6 +12,7 @@ pub use agent::*;
 pub use audit::*;
 pub use control::*;
 pub use cycle::*;
+pub use fleet::*;
 pub use llm::*;
 pub use outside::*;
 use serde::Deserialize;
@@ -73,6 +75,7 @@ macro_rules! kinds {
 
 kinds! {
     CycleQueued = "cycle.queued",
+    CycleAssigned = "cycle.assigned",
     CycleStarted = "cycle.started",
     CycleFinished = "cycle.finished",
     Notice = "cycle.notice",
@@ -107,4 +110,8 @@ kinds! {
     OtelLog = "otel.log",
     TokenIssued = "token.issued",
     TokenRevoked = "token.revoked",
+    WorkerJoined = "worker.joined",
+    WorkerHeartbeat = "worker.heartbeat",
+    Pruned = "db.pruned",
+    Tallied = "db.tallied",
 }

@@ -9,11 +9,14 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use spine_core::{Context, Result, Time};
+use spine_timeline::Prepared;
 
 use super::{
     Importer, News, Problem,
     format::{Decoded, Flaw, Format},
     lines::{Line, Lines, MAX_LINE_BYTES},
+    relay::{MAX_RECORD_BYTES, Record, was_pruned},
     walk::{Found, Stamp},
 };
 use crate::json;
@@ -75,9 +78,11 @@ pub fn read(
     importer: &Importer<'_>,
     found: &Found,
     bookmark: Option<Bookmark>,
+    pruned: Option<Time>,
     news: &SyncSender<News>,
 ) -> ControlFlow<()> {
-    let mut reader = Reader { importer, found, news, format: None, decoded: Decoded::default(), counted: 0 };
+    let decoded = Decoded::new(importer.relay.is_some());
+    let mut reader = Reader { importer, found, news, pruned, format: None, decoded, counted: 0 };
     let sent = match reader.read(bookmark) {
         Err(Halt::File(cause)) => {
             let problem = reader.problem(None, format!("it cannot be read: {cause}"));
@@ -92,6 +97,8 @@ struct Reader<'a> {
     importer: &'a Importer<'a>,
     found: &'a Found,
     news: &'a SyncSender<News>,
+    /// What a prune has removed from before this time must not return.
+    pruned: Option<Time>,
     format: Option<Format>,
     decoded: Decoded,
     /// How much of the file the progress already covers.
@@ -133,6 +140,12 @@ impl Reader<'_> {
                 Line::Whole(record) | Line::Unended(record) => self.record(record),
                 Line::TooLong => Err(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20).into()),
             };
+            if self.importer.relay.is_some() && matches!(self.format, Some(Format::Export)) {
+                return Err(io::Error::other(
+                    "--to sends logs, and not exports; `spine db copy` moves a timeline",
+                )
+                .into());
+            }
             strange += usize::from(!blank && self.format.is_none());
             match read {
                 Err(flaw) if unended && flaw.cut_short => {
@@ -199,23 +212,44 @@ impl Reader<'_> {
     }
 
     fn hand_on(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
-        let (importer, exported) = (self.importer, matches!(self.format, Some(Format::Export)));
-        let facts = self.decoded.take(&importer.origin);
-        let facts = facts.filter(|fact| !exported || !fact.cycle().is_some_and(importer.is_under_way));
-        let prepared = facts.map(|fact| importer.timeline.prepare(fact)).collect();
-        let events = match prepared {
-            Ok(events) => events,
-            Err(error) => return self.send(News::Failed(error)).and(Err(Halt::Ended)),
+        let (mut events, mut records) = (Vec::new(), Vec::new());
+        let taken = match self.importer.relay {
+            Some(_) => self.records().map(|taken| records = taken),
+            None => self.events().map(|taken| events = taken),
         };
+        if let Err(error) = taken {
+            return self.send(News::Failed(error)).and(Err(Halt::Ended));
+        }
+        for _ in records.extract_if(.., |record| record.len() > MAX_RECORD_BYTES) {
+            let message = format!("skipped: a record of over {} MiB cannot be sent", MAX_RECORD_BYTES >> 20);
+            self.send(News::Problem(self.problem(None, message)))?;
+        }
         let done = offset.min(self.found.stamp.size).max(self.counted);
         let bytes_read = done - std::mem::replace(&mut self.counted, done);
         let bookmark =
             bookmark.filter(|_| !self.found.is_stream).and_then(|mark| serde_json::to_string(&mark).ok());
         self.send(News::Events {
             events,
+            records,
             bytes_read,
-            bookmark: bookmark.map(|mark| (self.found.real.clone(), mark)),
+            bookmark: bookmark.map(|mark| (self.importer.bookmark_key(&self.found.real), mark)),
         })
+    }
+
+    fn events(&mut self) -> Result<Vec<Prepared>> {
+        let (importer, exported) = (self.importer, matches!(self.format, Some(Format::Export)));
+        let facts = self.decoded.take(&importer.origin).filter(|fact| !was_pruned(fact, self.pruned));
+        let facts = facts.filter(|fact| !exported || !fact.cycle().is_some_and(importer.is_under_way));
+        facts.map(|fact| importer.timeline.prepare(fact)).collect()
+    }
+
+    fn records(&mut self) -> Result<Vec<String>> {
+        let encode = |mut record: Record| {
+            let (Record::Log { data, .. } | Record::Otlp(data)) = &mut record;
+            self.importer.timeline.clean(data);
+            serde_json::to_string(&record).context("cannot encode a record")
+        };
+        self.decoded.take_records().map(encode).collect()
     }
 
     fn problem(&self, line: Option<u64>, message: String) -> Problem {

@@ -6,9 +6,10 @@ use spine_agents::logs::{Entry, Rollout, Transcript, Unread};
 use spine_core::{
     CycleId, EventId, Fact, Payload,
     event::BLOBS_KEY,
-    kinds::{TokenIssued, TokenRevoked},
+    kinds::{CycleQueued, Pruned, TokenIssued, TokenRevoked, WorkerHeartbeat, WorkerJoined},
 };
 
+use super::relay::{Record, is_from_a_log};
 use crate::{
     Origin, json,
     otlp::{self, Refusal},
@@ -25,10 +26,11 @@ pub enum Format {
 }
 
 /// What has been decoded and not yet handed on.
-#[derive(Default)]
 pub struct Decoded {
     entries: Vec<Entry>,
     facts: Vec<Fact>,
+    /// OTLP requests as they were read, if they are for a server to decode.
+    requests: Option<Vec<Value>>,
 }
 
 /// Why a record, or a part of one, was left out.
@@ -93,13 +95,17 @@ impl Format {
             Some(Ok(())) => Ok(()),
             Some(Err(Unread::Json(cause))) => Err(cause.into()),
             Some(Err(Unread::Lacks(field))) => Err(format!("it has no `{field}`").into()),
-            None if matches!(self, Self::Otlp) => request(json::parse(record)?, &mut decoded.facts),
+            None if matches!(self, Self::Otlp) => {
+                let read = json::parse(record)?;
+                decoded.requests.iter_mut().for_each(|requests| requests.push(read.clone()));
+                request(read, &mut decoded.facts)
+            }
             None => exported(json::parse(record)?, &mut decoded.facts),
         }
     }
 }
 
-fn request(request: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
+pub fn request(request: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
     let Some(signal) = otlp::signal_of(&request).filter(|signal| *signal != otlp::Signal::Metrics) else {
         return Ok(());
     };
@@ -114,26 +120,53 @@ fn request(request: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
 }
 
 fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
-    let fact: Fact = serde_json::from_value(event).map_err(|cause| format!("it is not an event: {cause}"))?;
+    let mut fact: Fact =
+        serde_json::from_value(event).map_err(|cause| format!("it is not an event: {cause}"))?;
     if fact.data.contains_key(BLOBS_KEY) {
         return Err("it holds only previews of its large values; export with `spine events --json --full`"
             .to_owned()
             .into());
     }
-    // A file must not be able to let anyone in.
-    if ![TokenIssued::KIND, TokenRevoked::KIND].contains(&fact.kind.as_str()) {
+    // A file must not be able to let anyone in, to pose as a worker, or to make imports leave things out.
+    let unsafe_kinds =
+        [TokenIssued::KIND, TokenRevoked::KIND, WorkerJoined::KIND, WorkerHeartbeat::KIND, Pruned::KIND];
+    if !unsafe_kinds.contains(&fact.kind.as_str()) {
+        // Nor to give a worker a task.
+        if fact.kind == CycleQueued::KIND {
+            fact.data.retain(|key, _| key != "on" && key != "request");
+        }
         facts.push(fact);
     }
     Ok(())
 }
 
 impl Decoded {
+    pub fn new(relayed: bool) -> Self {
+        Self { entries: Vec::new(), facts: Vec::new(), requests: relayed.then(Vec::new) }
+    }
+
+    /// What a server is to be sent, not yet redacted.
+    pub fn take_records(&mut self) -> impl Iterator<Item = Record> {
+        self.facts.clear();
+        let requests = self.requests.iter_mut().flat_map(|requests| requests.drain(..));
+        let logs = self.entries.drain(..).filter(|entry| is_from_a_log(&entry.payload));
+        let log = |Entry { session, at, which, payload }| Record::Log {
+            session,
+            at,
+            which,
+            kind: payload.kind().to_owned(),
+            data: payload.to_data(),
+        };
+        logs.map(log)
+            .chain(requests.filter_map(|request| serde_json::from_value(request).ok().map(Record::Otlp)))
+    }
+
     pub fn take(&mut self, origin: &Origin) -> impl Iterator<Item = Fact> {
         self.entries.drain(..).map(move |entry| fact(entry, origin)).chain(self.facts.drain(..))
     }
 }
 
-fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -> Fact {
+pub fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -> Fact {
     let cycle = CycleId::of_session(&session);
     let tool = match &mut payload {
         Payload::SessionImported(head) => {

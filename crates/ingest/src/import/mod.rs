@@ -6,12 +6,14 @@
 mod file;
 mod format;
 mod lines;
+pub mod relay;
 mod walk;
 
 use std::{
     collections::BTreeMap,
     fmt,
-    path::PathBuf,
+    ops::AddAssign,
+    path::{Path, PathBuf},
     sync::{
         Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -20,9 +22,10 @@ use std::{
     thread,
 };
 
-use serde::Serialize;
+use relay::Relay;
+use serde::{Deserialize, Serialize};
 use spine_core::{
-    CycleId, Result,
+    CycleId, Result, Seq,
     kinds::{LlmReported, SessionImported},
 };
 use spine_ledger::Ledger;
@@ -71,10 +74,47 @@ impl fmt::Display for Problem {
     }
 }
 
+/// What was new in one commit.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    new_events: u64,
+    new_sessions: u64,
+    new_reports: u64,
+}
+
+impl Counts {
+    fn of<'a>(seqs: Vec<Option<Seq>>, kinds: impl Iterator<Item = &'a str>) -> Self {
+        let new: Vec<&str> =
+            seqs.into_iter().zip(kinds).filter_map(|(seq, kind)| seq.and(Some(kind))).collect();
+        let count = |wanted| new.iter().filter(|kind| **kind == wanted).count() as u64;
+        Self {
+            new_events: new.len() as u64,
+            new_sessions: count(SessionImported::KIND),
+            new_reports: count(LlmReported::KIND),
+        }
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.new_events += more.new_events;
+        self.new_sessions += more.new_sessions;
+        self.new_reports += more.new_reports;
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    events: Vec<Prepared>,
+    records: Vec<String>,
+}
+
 /// What a reader tells the committer, in the order of its file.
 enum News {
     Events {
         events: Vec<Prepared>,
+        /// In their place, if they are for a server.
+        records: Vec<String>,
         bytes_read: u64,
         bookmark: Option<(PathBuf, String)>,
     },
@@ -98,6 +138,8 @@ pub struct Importer<'a> {
     pub is_under_way: &'a (dyn Fn(CycleId) -> bool + Sync),
     /// Once set, the import keeps what it has read, and ends.
     pub interrupted: &'a AtomicBool,
+    /// Sends everything there, and keeps only bookmarks here.
+    pub relay: Option<&'a Relay>,
 }
 
 impl Importer<'_> {
@@ -107,7 +149,7 @@ impl Importer<'_> {
         let mut bookmarks = self.timeline.derived(|derived| derived.bookmarks())?;
         for found in walk::files(places, &mut |problem| summary.take(News::Unreadable(problem)))? {
             let bookmark = bookmarks
-                .remove(&found.real)
+                .remove(&self.bookmark_key(&found.real))
                 .and_then(|text| serde_json::from_str::<file::Bookmark>(&text).ok());
             match bookmark {
                 Some(bookmark) if bookmark.is_current(&found) => {
@@ -121,6 +163,7 @@ impl Importer<'_> {
             return Ok(summary);
         }
         self.timeline.expect_bulk()?;
+        let pruned = self.timeline.pruned_before()?;
         let total = jobs.iter().map(|(found, _)| found.stamp.size).sum();
         let readers = READERS.min(jobs.len());
         let (jobs, (sender, news)) = (Mutex::new(jobs.into_iter()), mpsc::sync_channel(48));
@@ -133,7 +176,7 @@ impl Importer<'_> {
                     rustix::process::nice(10).ok();
                     while let Some((found, bookmark)) = next() {
                         if self.interrupted.load(Ordering::Relaxed)
-                            || file::read(self, &found, bookmark, &sender).is_break()
+                            || file::read(self, &found, bookmark, pruned, &sender).is_break()
                         {
                             break;
                         }
@@ -154,12 +197,14 @@ impl Importer<'_> {
         summary: &mut Summary,
         mut progress: impl FnMut(u64),
     ) -> Result<()> {
-        let (mut batch, mut bookmarks, mut bytes, mut done) = (Vec::new(), Vec::new(), 0, 0);
+        let (mut batch, mut bookmarks, mut bytes, mut done) = (Batch::default(), Vec::new(), 0, 0);
         for item in news {
             match item {
-                News::Events { events, bytes_read, bookmark } => {
+                News::Events { events, records, bytes_read, bookmark } => {
                     bytes += events.iter().map(Prepared::bytes).sum::<usize>();
-                    batch.extend(events);
+                    bytes += records.iter().map(String::len).sum::<usize>();
+                    batch.events.extend(events);
+                    batch.records.extend(records);
                     bookmarks.extend(bookmark);
                     done += bytes_read;
                     progress(done);
@@ -177,22 +222,25 @@ impl Importer<'_> {
 
     fn commit(
         &self,
-        batch: &mut Vec<Prepared>,
+        batch: &mut Batch,
         bookmarks: &mut Vec<(PathBuf, String)>,
         summary: &mut Summary,
     ) -> Result<()> {
-        for (seq, event) in self.timeline.commit(batch)?.into_iter().zip(batch.drain(..)) {
-            let new = u64::from(seq.is_some());
-            summary.new_events += new;
-            match event.kind() {
-                SessionImported::KIND => summary.new_sessions += new,
-                LlmReported::KIND => summary.new_reports += new,
-                _ => {}
-            }
-        }
+        let Batch { events, records } = std::mem::take(batch);
+        let counts = match self.relay {
+            Some(relay) => relay.send(&self.origin.host, &records)?,
+            None => Counts::of(self.timeline.commit(&events)?, events.iter().map(Prepared::kind)),
+        };
+        summary.new_events += counts.new_events;
+        summary.new_sessions += counts.new_sessions;
+        summary.new_reports += counts.new_reports;
         self.timeline.derived(|derived| derived.set_bookmarks(bookmarks))?;
         bookmarks.clear();
         self.ledger.catch_up(self.timeline)
+    }
+
+    fn bookmark_key(&self, file: &Path) -> PathBuf {
+        self.relay.map_or_else(|| file.to_owned(), |relay| relay.bookmark_key(file))
     }
 }
 

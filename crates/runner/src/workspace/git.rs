@@ -95,7 +95,8 @@ impl Git {
 
     /// Reads at most `limit` bytes, and leaves failure to the caller.
     pub fn attempt(&self, args: &[impl AsRef<OsStr>], input: &[u8], limit: u64) -> Result<Output> {
-        let mut command = Command::new("git");
+        // Without Spine's secrets, since git runs hooks and filters that an agent may have written.
+        let mut command = spine_agents::Launch::new("git", [""; 0]).command();
         command
             .args(self.config.iter().flat_map(|setting| ["-c", setting]))
             .args(args)

@@ -56,7 +56,7 @@ fn schemas() -> Value {
     let spend = "usage!:Usage cost_usd!:number? unpriced_calls!:count";
     let options = "agent:text? cwd:text? model:text? effort:text? sandbox:Sandbox? approvals:Approvals? network:boolean? add_dirs:text[]?
                    checks:text[] trust_checks:boolean fix:count? timeout:text? idle_timeout:text? budget_usd:number? params:Param[]
-                   commit:boolean worktree:boolean on_finish:text[]";
+                   commit:boolean worktree:boolean on_finish:text[] on:text?";
     let receipt = format!(
         "id!:text status!:Status reason:Reason? error:text? hint:text? verified!:boolean agent!:text driver!:Driver provider:text? model:text?
          host!:text requested_by!:text parent:text? continues:text? retries:text? project:text? trace_id!:text root_span_id!:text session_id:text?
@@ -97,6 +97,8 @@ fn schemas() -> Value {
         ("Hit", "event!:Event excerpt!:text"),
         ("NewEvent", "kind!:text data:object at:time? id:text?"),
         ("Stored", "ids!:text[] stored!:count"),
+        ("Logs", "host!:text records!:object[]"),
+        ("Imported", "new_events!:count new_sessions!:count new_reports!:count"),
         ("Spend", spend),
         ("Row", &format!("key!:object {spend}")),
         ("Failed", &format!("cycles:count {spend}")),
@@ -223,6 +225,7 @@ fn operations() -> Vec<Operation> {
             "Events: newest first, or oldest first with `after`",
         ),
         post("/events", "emit", Some("NewEvents"), "Stored", "Append events, all or none"),
+        post("/import", "import", Some("Logs"), "Imported", "What `spine import --to` sends"),
         get("/events/{seq}", "getEvent", &[], "Event", "One event, with its blobs in place"),
         get(
             "/stream",

@@ -1,0 +1,43 @@
+//! What a database must do to hold the timeline.
+
+use std::{collections::HashSet, ops::RangeInclusive, time::Duration};
+
+use spine_core::{CycleId, Error, Event, EventId, Result, Seq, TraceId, receipt::ToolCounts};
+
+use crate::{Prepared, Query};
+
+/// The `events` table. Every method is safe beside other threads and processes.
+pub trait Store: Send + Sync {
+    /// Commits all of the facts or none. Gives each one's `seq`, or `None` where its id was already there.
+    /// `seq` follows commit order: once a reader has seen one, no lower one can appear.
+    fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>>;
+
+    /// Deletes these events and appends `instead`, or does neither if some are already gone.
+    fn replace(&self, seqs: &[Seq], instead: &[Prepared]) -> Result<()>;
+
+    fn read(&self, query: &Query) -> Result<Vec<Event>>;
+
+    /// Those of `ids` that are there.
+    fn holds(&self, ids: &[EventId]) -> Result<HashSet<EventId>>;
+
+    fn head(&self) -> Result<Seq>;
+
+    /// Cycles, newest first.
+    fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>>;
+
+    /// Unfinished cycles that were sent to a worker in this stretch, oldest first, with the host or label.
+    fn sent(&self, seqs: RangeInclusive<Seq>) -> Result<Vec<(CycleId, String)>>;
+
+    fn tool_counts(&self, trace: TraceId) -> Result<ToolCounts>;
+
+    fn widen_cache(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns once there may be an event beyond `after`, or after `timeout`.
+    fn wait(&self, after: Seq, timeout: Duration) -> Result<()>;
+}
+
+pub fn already_gone() -> Error {
+    Error::new("another prune is removing the same events").hint("Let it finish, then run this again.")
+}

@@ -1,0 +1,162 @@
+//! The only thing that deletes: the bulk of old events, and blobs that nothing names.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
+
+use serde::Serialize;
+use spine_core::{
+    CycleId, Event, EventId, Fact, Payload, Result, Seq, Time, TraceId,
+    kinds::{
+        CycleFinished, CycleQueued, Pruned, Tallied, ToolCompleted, ToolStarted, WorkerHeartbeat, is_prunable,
+    },
+};
+
+use super::{Progress, Source};
+use crate::{Query, Timeline, now, spill};
+
+pub struct Pruning {
+    pub before: Time,
+    /// A blob is written before the event that names it, so one as new as this stays.
+    pub grace: Duration,
+    /// Who is removing. `None` only counts.
+    pub by: Option<String>,
+}
+
+impl Pruning {
+    pub const GRACE: Duration = Duration::from_secs(24 * 3600);
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Removal {
+    /// By kind.
+    pub events: BTreeMap<String, u64>,
+    pub blobs: u64,
+    pub blob_bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Running,
+    Finished,
+    /// An imported session, whose receipt is counted from its events.
+    Nobody,
+}
+
+#[derive(Default)]
+struct Known {
+    cycles: HashMap<CycleId, Owner>,
+    /// Each host's latest heartbeat.
+    beats: HashMap<Option<TraceId>, Option<Seq>>,
+}
+
+impl Timeline {
+    pub fn prune(&self, pruning: &Pruning, progress: Progress<'_>) -> Result<Removal> {
+        let Pruning { before, grace, by } = pruning;
+        let written_before = Time::from_micros(now().micros().saturating_sub(grace.as_micros() as i64));
+        // The first marker is for importers, and the second tells derived data to begin again.
+        let mark = |events| {
+            let Some(by) = by.clone() else { return Ok(()) };
+            let (at, marker) = (now(), Pruned { before: *before, events, by }.into());
+            let id = EventId::derive(at, &[Pruned::KIND.as_bytes(), &at.micros().to_be_bytes()]);
+            self.claim(Fact::apart(id, at, &marker)).map(drop)
+        };
+        mark(None)?;
+        let (mut removal, mut in_use, mut owners) = (Removal::default(), HashSet::new(), Known::default());
+        let swept = Source::Live(self).pages(progress, |page| {
+            let (mut seqs, mut tallies) = (Vec::new(), BTreeMap::new());
+            for event in page {
+                let owner = (event.at < *before && is_prunable(&event.kind))
+                    .then(|| self.owner(&event, &mut owners))
+                    .transpose()?;
+                if owner.is_none_or(|owner| owner == Owner::Running) {
+                    in_use.extend(spill::hashes(&event.data));
+                    continue;
+                }
+                if owner == Some(Owner::Nobody) {
+                    tally(&event, &mut tallies);
+                }
+                seqs.push(event.seq);
+                *removal.events.entry(event.fact.kind).or_default() += 1;
+            }
+            if by.is_none() || seqs.is_empty() {
+                return Ok(());
+            }
+            let instead =
+                tallies.into_iter().map(|(session, (first, at, tallied)): (_, (EventId, _, Tallied))| {
+                    // The time tells this tally from one of the same calls, had they been imported again.
+                    self.prepare(Fact::once(session, &format!("{first} {}", now()), at, &tallied.into()))
+                });
+            self.store.replace(&seqs, &instead.collect::<Result<Vec<_>>>()?)
+        });
+        swept.and(mark(Some(removal.events.values().sum())))?;
+        for (hash, item) in self.blobs.list()? {
+            if item.written < written_before
+                && !in_use.contains(&hash)
+                && (by.is_none() || self.blobs.0.discard(&item.key, written_before)?)
+            {
+                removal.blobs += 1;
+                removal.blob_bytes += item.bytes;
+            }
+        }
+        Ok(removal)
+    }
+
+    /// Importers leave out what [`is_prunable`] from before this time, so that it does not return.
+    pub fn pruned_before(&self) -> Result<Option<Time>> {
+        let markers = self.read(&Query::default().kinds(&[Pruned::KIND]))?;
+        let before = |marker: &Event| match marker.payload()? {
+            Payload::Pruned(pruned) => Some(pruned.before),
+            _ => None,
+        };
+        Ok(markers.iter().filter_map(before).max())
+    }
+
+    pub(crate) fn last_prune(&self) -> Result<Option<EventId>> {
+        Ok(self.read(&Query::default().kinds(&[Pruned::KIND]).newest(1))?.first().map(|marker| marker.id))
+    }
+
+    fn owner(&self, event: &Event, known: &mut Known) -> Result<Owner> {
+        if event.kind == WorkerHeartbeat::KIND {
+            // A silent host's last word stays, so that it is still shown.
+            let latest =
+                Query { trace: event.trace_id, ..Query::default() }.kinds(&[WorkerHeartbeat::KIND]).newest(1);
+            let host = event.trace_id;
+            if !known.beats.contains_key(&host) {
+                known.beats.insert(host, self.read(&latest)?.first().map(|beat| beat.seq));
+            }
+            return Ok(if known.beats.get(&host) == Some(&Some(event.seq)) {
+                Owner::Running
+            } else {
+                Owner::Finished
+            });
+        }
+        let Some(id) = event.cycle().filter(|_| event.kind.starts_with("tool.")) else {
+            return Ok(Owner::Finished);
+        };
+        if let Some(owner) = known.cycles.get(&id) {
+            return Ok(*owner);
+        }
+        let owner = match self.read(&Query::cycle(id).kinds(&[CycleQueued::KIND, CycleFinished::KIND]))?.len()
+        {
+            0 => Owner::Nobody,
+            1 => Owner::Running,
+            _ => Owner::Finished,
+        };
+        Ok(*known.cycles.entry(id).or_insert(owner))
+    }
+}
+
+/// Keeps what a session's receipt needs of a tool call: its count, and its time.
+fn tally(event: &Event, tallies: &mut BTreeMap<CycleId, (EventId, Time, Tallied)>) {
+    let counts = [ToolStarted::KIND, ToolCompleted::KIND].contains(&event.kind.as_str());
+    let Some(session) = event.cycle().filter(|_| counts) else { return };
+    let (_, at, Tallied { tools }) =
+        tallies.entry(session).or_insert((event.id, event.at, Tallied::default()));
+    let status = event.data.get("status").and_then(|status| status.as_str());
+    *at = event.at.max(*at);
+    tools.calls += u64::from(event.kind == ToolStarted::KIND);
+    tools.failed += u64::from(status == Some("failed"));
+    tools.denied += u64::from(status == Some("denied"));
+}

@@ -1,0 +1,137 @@
+//! Copying, restoring and verifying, which all walk every event and its blobs.
+
+use std::{collections::HashSet, panic, thread};
+
+use blake3::Hash;
+use serde::Serialize;
+use spine_core::{Error, Event, EventId, Result, Seq};
+
+use super::{Archive, BlobFault, Progress, Source};
+use crate::{Prepared, Query, Timeline, blobs::Blobs, spill};
+
+/// Each blob in a bucket is a round trip.
+const CARRIERS: usize = 8;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Transfer {
+    pub events: u64,
+    pub new_events: u64,
+    pub new_blobs: u64,
+    pub faults: Vec<BlobFault>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Verified {
+    pub events: u64,
+    pub blobs: u64,
+    pub faults: Vec<BlobFault>,
+}
+
+/// Checks the blobs that events name, each once, and writes the good ones to `to`.
+pub(super) struct Carrier<'a> {
+    pub from: &'a Blobs,
+    pub to: Option<&'a Blobs>,
+    pub seen: HashSet<Hash>,
+    pub carried: u64,
+    pub faults: Vec<BlobFault>,
+}
+
+impl<'a> Carrier<'a> {
+    pub fn new(from: &'a Blobs, to: Option<&'a Blobs>) -> Self {
+        Self { from, to, seen: HashSet::new(), carried: 0, faults: Vec::new() }
+    }
+
+    pub fn carry(&mut self, events: &[Event]) -> Result<()> {
+        let named = events.iter().flat_map(|event| spill::hashes(&event.data).map(|hash| (event.seq, hash)));
+        let fresh: Vec<(Seq, Hash)> = named.filter(|(_, hash)| self.seen.insert(*hash)).collect();
+        let (from, to) = (self.from, self.to);
+        let one = |&(seq, hash): &(Seq, Hash)| match from.find(&hash.to_hex())? {
+            Ok(bytes) => to.map_or(Ok(()), |to| to.write(hash, &bytes)).map(|()| None),
+            Err(problem) => Ok(Some(BlobFault { seq, problem })),
+        };
+        let results = thread::scope(|scope| {
+            let shares = fresh.chunks(fresh.len().div_ceil(CARRIERS).max(1));
+            let threads: Vec<_> = shares
+                .map(|share| scope.spawn(move || share.iter().map(one).collect::<Result<Vec<_>>>()))
+                .collect();
+            let results = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+            results.collect::<Result<Vec<_>>>()
+        })?;
+        for fault in results.into_iter().flatten() {
+            self.carried += u64::from(fault.is_none());
+            self.faults.extend(fault);
+        }
+        Ok(())
+    }
+}
+
+impl Source<'_> {
+    fn verify(&self, progress: Progress<'_>) -> Result<Verified> {
+        let (mut carrier, mut events) = (Carrier::new(self.blobs(), None), 0);
+        self.pages(progress, |page| {
+            events += page.len() as u64;
+            carrier.carry(&page)
+        })?;
+        Ok(Verified { events, blobs: carrier.seen.len() as u64, faults: carrier.faults })
+    }
+
+    /// What the target has is passed over, so this goes on from wherever it was stopped.
+    fn send(&self, target: &Timeline, progress: Progress<'_>) -> Result<Transfer> {
+        let (mut carrier, mut done) = (Carrier::new(self.blobs(), Some(&target.blobs)), Transfer::default());
+        target.expect_bulk()?;
+        self.pages(progress, |mut page| {
+            done.events += page.len() as u64;
+            let held = target.store.holds(&page.iter().map(|event| event.id).collect::<Vec<EventId>>())?;
+            page.retain(|event| !held.contains(&event.id));
+            carrier.carry(&page)?;
+            let copies = page.into_iter().map(Prepared::copy).collect::<Result<Vec<_>>>()?;
+            done.new_events += target.commit(&copies)?.iter().flatten().count() as u64;
+            Ok(())
+        })?;
+        Ok(Transfer { new_blobs: carrier.carried, faults: carrier.faults, ..done })
+    }
+}
+
+impl Timeline {
+    /// Reads every event, and checks every blob that one names against its hash.
+    pub fn verify(&self, progress: Progress<'_>) -> Result<Verified> {
+        Source::Live(self).verify(progress)
+    }
+
+    /// Into an empty timeline every event keeps its `seq`. Into another, they follow what is there.
+    pub fn copy_to(&self, target: &Self, progress: Progress<'_>) -> Result<Transfer> {
+        self.unpruned(|| Source::Live(self).send(target, progress))
+    }
+
+    /// Fills an empty timeline, or one in which a restore of this backup was stopped.
+    pub fn restore_from(&self, archive: &Archive, progress: Progress<'_>) -> Result<Transfer> {
+        for end in [Query { limit: Some(1), ..Query::default() }, Query::default().newest(1)] {
+            if let Some(event) = self.read(&end)?.first()
+                && !archive.has(event)?
+            {
+                return Err(Error::new("this timeline has events that the backup has not, so nothing was restored")
+                    .hint("Restore into a new SPINE_HOME or an empty database. `spine db copy` can then merge the two."));
+            }
+        }
+        let restored = Source::Saved(archive).send(self, progress)?;
+        self.forget_derived().map(|()| restored)
+    }
+
+    /// Events are otherwise only appended, so those up to one `seq` are the timeline at one moment.
+    pub(super) fn unpruned<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let prune = self.last_prune()?;
+        let done = work()?;
+        if self.last_prune()? != prune {
+            return Err(Error::new("the timeline was pruned meanwhile").hint("Run this again."));
+        }
+        Ok(done)
+    }
+}
+
+impl Archive {
+    pub fn verify(&self, progress: Progress<'_>) -> Result<Verified> {
+        Source::Saved(self).verify(progress)
+    }
+}

@@ -1,0 +1,36 @@
+//! `POST /api/v1/import`: what `spine import --to` sends.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::Response,
+};
+use serde_json::json;
+use spine_ingest::{import::relay, otlp::Encoding};
+
+use crate::{
+    App, body,
+    hosts::Lane,
+    problem::{Problem, respond},
+    tokens::Bearer,
+};
+
+pub async fn receive(
+    State(app): State<Arc<App>>,
+    Extension(bearer): Extension<Bearer>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let mut upload = body::receive(&app, &headers, body, relay::MAX_BYTES).await?;
+    app.blocking(Lane::Ingest, move |host| {
+        let facts = relay::decode(upload.plain()?, &bearer.name)
+            .map_err(|why| Problem::bad(format!("the body is not what `spine import --to` sends: {why}")))?;
+        let counts = json!(relay::store(&host.timeline, facts)?);
+        Ok(respond(StatusCode::OK, Encoding::Json, counts.to_string().into_bytes()))
+    })
+    .await
+}

@@ -1,0 +1,22 @@
+//! Many machines on one timeline, and the upkeep of timelines, against real PostgreSQL and SeaweedFS.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod conformance;
+mod connecting;
+mod fleet;
+mod line;
+mod outages;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../spend/records.rs"]
+mod records;
+mod relay;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../cli/rig.rs"]
+mod rig;
+mod roles;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../spend/served.rs"]
+mod served;
+mod servers;
+mod upkeep;
+mod workers;
