@@ -85,6 +85,7 @@ fn bind(host: Host, listen: &str, owner_token: Option<String>) -> Result<Server>
         open: Box::new(move || config::open_at(home.clone())),
         owner_token,
         url: config.server.url.map(|url| url.0),
+        wiki: config.wiki.root,
     };
     Server::bind(host, listen, site)
 }

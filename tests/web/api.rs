@@ -15,8 +15,8 @@ use crate::{
 
 #[test]
 fn every_operation_works_as_its_document_says() {
-    let rig = Rig::new();
-    rig.write("spine/config.toml", "[budgets]\nday = 10\n");
+    let rig = Rig::with_wiki("test");
+    rig.write("spine/config.toml", "[budgets]\nday = 10\n[wiki]\nroot = '../repo/my wiki'\n");
     let (served, exchanges) = (Served::start(&rig), RefCell::new(Vec::new()));
     let call = |method: &str, url: &str, sent: Value, expected: u16| {
         let body = if sent.is_null() { String::new() } else { sent.to_string() };
@@ -79,6 +79,16 @@ fn every_operation_works_as_its_document_says() {
     has(&get("/search?q=quince&limit=1").to_string(), &["quince"]);
     assert_eq!(get("/cost?by=model&by=agent")["rows"], rig.json(&["cost", "--by", "model,agent"])["rows"]);
     like(&get("/agents")[1], json!({"name": "codex"}));
+    call("GET", "/audit", Value::Null, 404);
+    let mut fleet = crate::fleet::Fleet::ten();
+    fleet.audit(&rig, &[]);
+    fleet.delete_disk("recovery-1");
+    fleet.instances.retain(|machine| crate::fleet::project_of(machine) == "agents");
+    assert_eq!(fleet.audit(&rig, &[]), get("/audit"));
+    let upload = served.request("/api/v1/wiki/files?register=3&name=Noma").body("<p>text");
+    let published = answer(upload).1;
+    exchanges.borrow_mut().push(json!({"method": "POST", "url": "/wiki/files?register=3&name=Noma", "status": 200, "reply": published}));
+    like(&get("/wiki")["entities"], json!([{"name": "Noma"}]));
     post("/tokens", json!({"name": "bot", "scope": "read"}), 201);
     like(&get("/tokens"), json!([{"name": "bot", "issued_by": "owner"}]));
     call("DELETE", "/tokens/bot", Value::Null, 200);

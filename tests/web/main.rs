@@ -3,8 +3,12 @@
 
 mod access;
 mod api;
+mod audit;
 mod browser;
 mod cycles;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../audit/fleet.rs"]
+mod fleet;
 mod hostile;
 mod reading;
 #[allow(dead_code, reason = "the rig is shared with the other tests")]
@@ -13,7 +17,11 @@ mod rig;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../spend/served.rs"]
 mod served;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../wiki/servers.rs"]
+mod servers;
 mod stream;
+mod wiki;
 
 use serde_json::{Value, json};
 use spine_rehearsal::Step;

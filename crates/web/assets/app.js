@@ -264,3 +264,39 @@ document.addEventListener("visibilitychange", () => {
   void follow();
 });
 void follow();
+
+/** Publishes one file to the wiki, and says how that went. @param {File} file @param {URLSearchParams} query @returns {Promise<HTMLElement>} */
+async function publish(file, query) {
+  const line = document.createElement("li");
+  const limit = Number(upload?.dataset.limit);
+  const tooLarge = file.size > limit && `it is over the limit of ${limit >> 20} MiB`;
+  const reply = tooLarge ? undefined : await fetch(`/api/v1/wiki/files?${query}`, { method: "POST", body: file }).catch(() => undefined);
+  const said = await reply?.json().catch(() => undefined);
+  line.className = reply?.ok ? "good" : "bad";
+  if (reply?.ok) line.append(`${said.outcome} `, Object.assign(document.createElement("a"), { href: `//${said.address}`, rel: "noreferrer", text: said.file }));
+  else line.append(`${file.name}: ${tooLarge || (said?.message ?? "the server could not be reached; try again")}`);
+  return line;
+}
+
+const upload = document.getElementById("upload");
+upload?.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  event.stopPropagation();
+  if (!(upload instanceof HTMLFormElement) || upload.ariaBusy) return;
+  upload.ariaBusy = "true";
+  const fields = new FormData(upload);
+  const [files, typed, list] = [fields.getAll("files"), String(fields.get("name")).trim(), document.getElementById("uploaded")];
+  list?.replaceChildren();
+  for (const file of files.filter((file) => file instanceof File)) {
+    const asset = !/\.html?$/i.test(file.name);
+    const ending = file.name.match(/\.[^.]+$/)?.[0] ?? "";
+    const own = asset ? file.name : file.name.slice(0, -ending.length);
+    const isFolder = files.length > 1 || typed.endsWith("/");
+    // An asset keeps its ending, which decides its type. A page is in no folder.
+    const named = !asset || /\.[^./]+$/.test(typed) ? typed : typed + ending;
+    const name = !typed || (isFolder && !asset) ? own : isFolder ? `${typed.replace(/\/$/, "")}/${own}` : named;
+    const query = { register: String(fields.get("register")), name, asset: String(asset), replace: String(fields.has("replace")) };
+    list?.append(await publish(file, new URLSearchParams(query)));
+  }
+  upload.ariaBusy = null;
+});

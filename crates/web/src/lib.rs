@@ -49,6 +49,8 @@ pub struct Site {
     pub owner_token: Option<String>,
     /// Where browsers reach it, if that is through a proxy.
     pub url: Option<String>,
+    /// The wiki's root.
+    pub wiki: Option<std::path::PathBuf>,
 }
 
 /// What every handler works with.

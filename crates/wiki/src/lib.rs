@@ -21,7 +21,7 @@ use std::{
 
 pub use grid::{Grid, Row, State};
 pub use name::{Entity, Item};
-pub use publish::{MAX_FILE_BYTES, Outcome, Published, Replace, Version, read_limited};
+pub use publish::{ASK_TO_REPLACE, MAX_FILE_BYTES, Outcome, Published, Replace, Version, read_limited};
 pub use registers::{Domain, Register, Voice};
 use spine_core::{Context, Error, Result};
 pub use starter::Accent;

@@ -19,6 +19,8 @@ use crate::{
 };
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;
+pub const ASK_TO_REPLACE: &str =
+    "To replace it, add --force. The old one is kept, and `spine wiki restore` brings it back.";
 /// Beside the registers' folders, so never served.
 const HISTORY: &str = ".history";
 
@@ -179,9 +181,7 @@ impl Wiki {
             read => read.context(format_args!("cannot read {file}"))?,
         };
         if replace == Replace::Never && old != new && !starter::is_untouched(&old) {
-            return Err(Error::new(format!("{file} already exists")).hint(
-                "To replace it, add --force. The old one is kept, and `spine wiki restore` brings it back.",
-            ));
+            return Err(Error::new(format!("{file} already exists")).hint(ASK_TO_REPLACE));
         }
         Ok(Some(old))
     }

@@ -43,13 +43,7 @@ impl fmt::Display for Accent {
 }
 
 pub fn page(wiki: &Wiki, register: Register, entity: &Entity, accent: &Accent) -> String {
-    let link = |to: Register| {
-        let current = if to == register { " aria-current=\"page\"" } else { "" };
-        // With no scheme, so that it works with and without TLS.
-        let (address, name) = (wiki.address(to, &entity.page()), escaped(&wiki.voice(to).name));
-        format!("  <a href=\"//{address}\"{current}><b>{to}</b> {name}</a>\n")
-    };
-    let nav = format!("<nav aria-label=\"Registers\">\n{}</nav>", Register::ALL.map(link).concat());
+    let nav = nav(wiki, register, Some(entity));
     let body = "<p>This page has not been written yet.</p>";
     document(wiki, register, &escaped(entity.as_str()), accent, &nav, body)
 }
@@ -58,14 +52,23 @@ pub fn page(wiki: &Wiki, register: Register, entity: &Entity, accent: &Accent) -
 pub fn fallback(wiki: &Wiki, register: Register) -> String {
     let body = r#"<p>Nobody has written this page yet. Names are case-sensitive.</p>
 <script>
-  for (let n = 0; n < 10; n++) {
-    const link = document.createElement("a");
-    link.href = "//" + n + location.host.slice(1) + location.pathname;
-    link.textContent = n;
-    document.querySelector("nav").append(link);
-  }
+  document.querySelectorAll("nav a").forEach((link, n) => (link.href = "//" + n + location.host.slice(1) + location.pathname));
 </script>"#;
-    document(wiki, register, "Not found", &Accent::default(), "<nav aria-label=\"Registers\"></nav>", body)
+    document(wiki, register, "Not found", &Accent::default(), &nav(wiki, register, None), body)
+}
+
+fn nav(wiki: &Wiki, register: Register, entity: Option<&Entity>) -> String {
+    let link = |to: Register| {
+        let current = if to == register { " aria-current=\"page\"" } else { "" };
+        // With no scheme, so that it works with and without TLS.
+        let href = entity.map(|entity| format!(" href=\"//{}\"", wiki.address(to, &entity.page())));
+        format!(
+            "  <a{}{current}><b>{to}</b> {}</a>\n",
+            href.unwrap_or_default(),
+            escaped(&wiki.voice(to).name)
+        )
+    };
+    format!("<nav aria-label=\"Registers\">\n{}</nav>", Register::ALL.map(link).concat())
 }
 
 fn document(wiki: &Wiki, register: Register, title: &str, accent: &Accent, nav: &str, body: &str) -> String {
@@ -81,7 +84,7 @@ fn document(wiki: &Wiki, register: Register, title: &str, accent: &Accent, nav: 
   :root {{ --accent: {accent}; color-scheme: light dark; }}
   body {{ max-width: 42rem; margin: 0 auto; padding: 1.25rem; font: 1.125rem/1.6 Georgia, serif; }}
   nav {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(7.5rem, 1fr)); gap: 0 .75rem; font: .8125rem system-ui, sans-serif; }}
-  nav a {{ padding: .6rem 0; border-top: 2px solid #8884; color: inherit; text-decoration: none; }}
+  nav a {{ padding: .6rem 0; border-bottom: 2px solid #8884; color: inherit; text-decoration: none; }}
   nav a:hover, nav a[aria-current] {{ border-color: var(--accent); }}
   h1 {{ margin: 3rem 0 0; font-size: 2.5rem; line-height: 1.15; overflow-wrap: anywhere; }}
   .register {{ padding-left: .75rem; border-left: 3px solid var(--accent); font-style: italic; }}

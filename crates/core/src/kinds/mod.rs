@@ -7,6 +7,7 @@ mod cycle;
 mod fleet;
 mod llm;
 mod outside;
+mod wiki;
 
 pub use agent::*;
 pub use audit::*;
@@ -17,6 +18,7 @@ pub use llm::*;
 pub use outside::*;
 use serde::Deserialize;
 use serde_json::Value;
+pub use wiki::*;
 
 use crate::Data;
 
@@ -105,6 +107,7 @@ kinds! {
     AuditFixed = "audit.fixed",
     AuditVanished = "audit.vanished",
     AuditCompleted = "audit.completed",
+    WikiPublished = "wiki.published",
     SessionImported = "session.imported",
     OtelSpan = "otel.span",
     OtelLog = "otel.log",

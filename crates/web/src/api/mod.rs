@@ -1,10 +1,12 @@
 //! `/api/v1`. Its JSON is the same as the commands'.
 
+pub mod audit;
 pub mod cycles;
 pub mod events;
 pub mod openapi;
 pub mod reports;
 pub mod tokens;
+pub mod wiki;
 
 use serde_json::Value;
 use spine_core::Data;

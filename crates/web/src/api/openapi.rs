@@ -2,7 +2,11 @@
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
-use spine_core::{Approvals, DriverKind, Reason, Sandbox, Status, kinds::Scope, receipt::FileStatus};
+use spine_core::{
+    Approvals, DriverKind, Reason, Sandbox, Status,
+    kinds::{Cloud, Rule, Scope, Severity},
+    receipt::FileStatus,
+};
 use spine_ledger::report::Grouping;
 
 use crate::{
@@ -57,6 +61,10 @@ fn schemas() -> Value {
     let options = "agent:text? cwd:text? model:text? effort:text? sandbox:Sandbox? approvals:Approvals? network:boolean? add_dirs:text[]?
                    checks:text[] trust_checks:boolean fix:count? timeout:text? idle_timeout:text? budget_usd:number? params:Param[]
                    commit:boolean worktree:boolean on_finish:text[] on:text?";
+    let finding = "rule!:Rule severity!:Severity resource!:text message!:text evidence!:text[] fix!:text cloud:Cloud? project:text? location:text? key!:text";
+    let resource = "name!:text cloud!:Cloud project!:text location!:text id!:text retired!:boolean protection!:Protection loss!:text loss_seconds:count key!:text";
+    let disk = format!("{resource} instances!:text[] size_gb:count? schedule:text? interval_seconds:count? window_seconds:count? retention_days:count?
+         snapshots!:count newest_snapshot:time? local:boolean");
     let receipt = format!(
         "id!:text status!:Status reason:Reason? error:text? hint:text? verified!:boolean agent!:text driver!:Driver provider:text? model:text?
          host!:text requested_by!:text parent:text? continues:text? retries:text? project:text? trace_id!:text root_span_id!:text session_id:text?
@@ -106,6 +114,20 @@ fn schemas() -> Value {
         ("Budget", "period:text agent:text? requester:text? limit_usd:number spent_usd:number unpriced_calls:count"),
         ("Cost", "rows!:Row[] total!:Spend rate!:Rate today:Spend last_7_days:Spend last_30_days:Spend cache_saved_usd:number failed:Failed
                   unpriced_models:text[] budgets:Budget[]"),
+        ("Audit", "verdict!:text complete!:boolean as_of!:time instances!:Instance[] disks!:Disk[] findings!:Finding[] waived:Waived[] previous:time?
+                   new:FindingId[] fixed:Finding[] vanished:Vanished[] unseen_findings:UnseenFinding[] unseen_disks:UnseenDisk[] notes:text[]"),
+        ("Instance", &format!("{resource} status!:text running!:boolean deletion_protection!:boolean disks!:text[] scratch_disks:count")),
+        ("Disk", &disk),
+        ("UnseenDisk", &format!("{disk} last_seen!:time")),
+        ("Finding", finding),
+        ("FindingId", "rule!:Rule key!:text"),
+        ("UnseenFinding", &format!("{finding} last_seen!:time")),
+        ("Waived", &format!("{finding} reason!:text expires!:text")),
+        ("Vanished", "disk!:text cloud!:Cloud project!:text location!:text retired!:boolean last_seen!:time message!:text"),
+        ("Wiki", "domain!:text registers!:Voice[] entities!:Entity[]"),
+        ("Voice", "name!:text description!:text"),
+        ("Entity", "name!:text pages!:PageState[]"),
+        ("Published", "register!:count file!:text address!:text outcome!:Outcome replaced:count?"),
         ("Token", "name!:text scope!:Scope issued_at:time issued_by:text"),
         ("NewToken", "name!:text scope:Scope?"),
         ("IssuedToken", "name!:text scope!:Scope token!:text"),
@@ -120,6 +142,12 @@ fn schemas() -> Value {
         ("FileStatus", FileStatus::WORDS),
         ("Scope", Scope::WORDS),
         ("Grouping", Grouping::WORDS),
+        ("Rule", Rule::WORDS),
+        ("Severity", Severity::WORDS),
+        ("Cloud", Cloud::WORDS),
+        ("Protection", spine_audit::Protection::WORDS),
+        ("PageState", spine_wiki::State::WORDS),
+        ("Outcome", spine_wiki::Outcome::WORDS),
     ];
     let words = words.map(|(name, words)| (name, json!({"type": "string", "enum": words})));
     let new_events = ("NewEvents", json!({"anyOf": [kind("NewEvent"), kind("NewEvent[]")]}));
@@ -165,6 +193,13 @@ const SEARCH: &[Parameter] = &[
     ("q", "text", "Words, or a phrase in double quotes"),
     ("cycle", "text", "A cycle's id"),
     ("limit", "count", "20 by default, and at most 500"),
+];
+
+const UPLOAD: &[Parameter] = &[
+    ("register", "text", "A digit, a host or a register's name. Required."),
+    ("name", "text", "An entity, or an asset's path. Required."),
+    ("asset", "boolean", "The name is an asset's"),
+    ("replace", "boolean", "Overwrite what somebody has written; the old one is kept"),
 ];
 
 struct Operation {
@@ -242,6 +277,18 @@ fn operations() -> Vec<Operation> {
             "Cost",
             "What was spent",
         ),
+        get("/audit", "getAudit", &[], "Audit", "The last audit of the fleet's backups"),
+        get("/wiki", "getWiki", &[], "Wiki", "The wiki's entities, and the state of their ten pages"),
+        Operation {
+            query: &[UPLOAD],
+            ..post(
+                "/wiki/files",
+                "publish",
+                Some("any"),
+                "Published",
+                "Publish the body as a page or an asset",
+            )
+        },
         get("/tokens", "listTokens", &[], "Token[]", "The tokens that are in force"),
         post(
             "/tokens",
@@ -285,7 +332,8 @@ impl Operation {
             "parameters": parameters, "responses": responses,
         });
         if let Some(takes) = self.takes {
-            described["requestBody"] = json!({"required": !matches!(takes, "Decision" | "Options"), "content": content("application/json", takes)});
+            let media = if self.name == "publish" { "application/octet-stream" } else { "application/json" };
+            described["requestBody"] = json!({"required": !matches!(takes, "Decision" | "Options"), "content": content(media, takes)});
         }
         described
     }

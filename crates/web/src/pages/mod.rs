@@ -1,6 +1,7 @@
 //! The pages. They are rendered here, where `maud` escapes all text, and `assets/app.js` keeps them current.
 
 pub mod assets;
+pub mod audit;
 mod chart;
 pub mod cycle;
 pub mod cycles;
@@ -14,6 +15,7 @@ pub mod spend;
 pub mod timeline;
 pub mod transcript;
 pub mod waterfall;
+pub mod wiki;
 
 use axum::response::{Html, IntoResponse};
 use maud::{DOCTYPE, Markup, html};
@@ -25,8 +27,13 @@ use crate::{
 };
 
 /// Each section's name, path and key.
-const SECTIONS: &[(&str, &str, char)] =
-    &[("Cycles", "/", 'c'), ("Timeline", "/timeline", 't'), ("Spend", "/spend", 's')];
+const SECTIONS: &[(&str, &str, char)] = &[
+    ("Cycles", "/", 'c'),
+    ("Timeline", "/timeline", 't'),
+    ("Spend", "/spend", 's'),
+    ("Audit", "/audit", 'a'),
+    ("Wiki", "/wiki", 'w'),
+];
 
 /// How a page keeps up.
 pub enum Live {
