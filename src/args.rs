@@ -55,6 +55,8 @@ pub enum Command {
     Follow(FollowArgs),
     #[command(flatten)]
     Spend(crate::spend::Command),
+    #[command(flatten)]
+    Routine(crate::routine::Command),
     /// Check whether an agent could delete the fleet's data for good
     Audit(crate::audit::AuditArgs),
     /// Keep the ten-register wiki
@@ -170,6 +172,9 @@ pub struct CycleOptions {
     /// A shell command or URL that gets the receipt as JSON
     #[arg(long, value_name = "TARGET")]
     pub on_finish: Vec<String>,
+    /// Show its progress and its answer in a chat, through `spine serve`
+    #[arg(long, value_name = "BOT[:CHAT[:TOPIC]]")]
+    pub notify: Option<spine_core::kinds::Destination>,
     /// Add a raw field to one of the driver's messages; it is checked first
     #[arg(long = "param", value_name = "METHOD:KEY=JSON", value_parser = parse::<Param>)]
     pub params: Vec<Param>,

@@ -24,6 +24,10 @@ pub struct Config {
     pub server: crate::serve::Settings,
     pub audit: spine_audit::Config,
     pub wiki: spine_wiki::Config,
+    pub telegram: BTreeMap<String, spine_telegram::BotConfig>,
+    pub schedules: BTreeMap<String, spine_runner::schedule::Schedule>,
+    pub fleet: spine_digest::FleetConfig,
+    pub digest: spine_digest::DigestConfig,
 }
 
 pub fn home() -> Result<Home> {
@@ -65,7 +69,12 @@ pub fn open_at(home: Home) -> Result<Host> {
 
 pub fn open_with(home: Home, access: &Access) -> Result<Host> {
     let config = Config::load(&home.config_file)?;
-    spine_agents::withhold(config.audit.secret_variables());
+    spine_agents::withhold(
+        config
+            .audit
+            .secret_variables()
+            .chain(config.telegram.values().flat_map(|bot| bot.secret_variables())),
+    );
     let terms = Terms { prices: config.prices, budgets: config.budgets };
     let host = Host::open_with(home, config.agents, terms, access)?.named(config.worker.name);
     Ok(Host { policy: config.cycles, ..host })
@@ -80,8 +89,9 @@ impl Config {
             read => read.context(format_args!("cannot read {}", path.display()))?,
         };
         let config = decode(&bytes).and_then(|text| Self::parse(&text));
-        let mut config = config
-            .map_err(|error| Error { message: format!("{}: {}", path.display(), error.message), ..error })?;
+        let in_file =
+            |error: Error| Error { message: format!("{}: {}", path.display(), error.message), ..error };
+        let mut config = config.map_err(in_file)?;
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
         config.audit.locate(|path| locate(path, &folder));
@@ -100,6 +110,7 @@ impl Config {
             }
         }
         config.worker.folders.iter_mut().for_each(|path| *path = locate(path, &folder));
+        crate::routine::settings::finish(&mut config, |path| locate(path, &folder)).map_err(in_file)?;
         for (name, agent) in &config.agents {
             let known = |other: &String| {
                 config.agents.contains_key(other) || spine_agents::install::Package::named(other).is_some()

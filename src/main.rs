@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod db;
 mod output;
+mod routine;
 mod serve;
 mod signals;
 mod spend;

@@ -70,7 +70,7 @@ fn row(receipt: &Receipt) -> Vec<String> {
         },
         compact(receipt.spend.usage.tokens.total()),
         receipt.spend.cost_text(),
-        one_line(&receipt.prompt, 80),
+        one_line(receipt.task(), 80),
     ]
 }
 

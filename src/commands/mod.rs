@@ -53,6 +53,7 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Wiki(args) => crate::wiki::run(args, json),
         Command::Worker => crate::worker::worker(json).map(done),
         Command::Db(command) => crate::db::run(command, json),
+        Command::Routine(command) => crate::routine::run(&config::open()?, command, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
     }

@@ -17,7 +17,9 @@ use spine_runner::{Host, MAX_PROMPT_BYTES, Task};
 use crate::{
     Verdict,
     args::{ContinueArgs, CycleOptions, RetryArgs, RunArgs},
+    config::Config,
     output,
+    routine::settings::check_destination,
     signals::{ignore_suspend, interrupt_flag},
     view::{self, ask::Keyboard, live::Live},
 };
@@ -44,8 +46,9 @@ fn start(
     json: bool,
     resolve: impl FnOnce(Request) -> Result<Task>,
 ) -> Result<Verdict> {
+    options.notify.iter().try_for_each(|to| check_destination(&Config::load(&host.home.config_file)?, to))?;
     let keyboard = Keyboard::open(!used_stdin);
-    let task = resolve(Request {
+    let mut task = resolve(Request {
         prompt,
         agent: options.agent,
         cwd: options.cwd,
@@ -68,6 +71,7 @@ fn start(
         on_finish: options.on_finish,
         on: options.on,
     })?;
+    task.notify = options.notify;
     if options.detach {
         let id = task.id;
         host.dispatch(task)?.detach()?;

@@ -1,24 +1,31 @@
 //! `spine serve`.
 
+mod clock;
 mod upkeep;
 
 use std::{
     env,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, RwLock, atomic::AtomicBool},
     thread,
+    time::Duration,
 };
 
 use serde::Deserialize;
 use serde_json::json;
 use spine_core::{Error, Result, kinds::Scope};
-use spine_runner::Host;
+use spine_digest::Setup;
+use spine_runner::{Home, Host};
+use spine_telegram::Desk;
 use spine_web::{Server, Site, tokens};
 
 use crate::{
     commands::{interrupt_flag, person},
     config::{self, Config},
     output,
+    routine::settings,
 };
+
+const LAST_MESSAGE_TIME: Duration = Duration::from_secs(3);
 
 /// The `[server]` table.
 #[derive(Debug, Default, Deserialize)]
@@ -54,6 +61,7 @@ pub fn serve(host: Host, listen: &str, json: bool) -> Result<()> {
     let (keeper, has_owner) = (config::open_at(host.home.clone())?, owner.is_some());
     let server = bind(host, listen, owner)?;
     let (address, link, timeline) = (server.address(), server.login_link(), &keeper.timeline);
+    let desk = start_routines(&keeper.home, &server.url(), &stop)?;
     let unowned =
         !has_owner && !tokens::list(timeline)?.iter().any(|token| token.bearer.scope == Scope::Owner);
     let token = unowned
@@ -76,13 +84,44 @@ pub fn serve(host: Host, listen: &str, json: bool) -> Result<()> {
     }
     let stopped = Arc::clone(&stop);
     thread::spawn(move || upkeep::keep_up(&keeper, &stopped));
-    server.run(&stop)
+    let served = server.run(&stop);
+    desk.finish(LAST_MESSAGE_TIME);
+    served
+}
+
+fn opener(home: &Home) -> Box<dyn Fn() -> Result<Host> + Send + Sync> {
+    let home = home.clone();
+    Box::new(move || config::open_at(home.clone()))
+}
+
+fn setup_reader(home: &Home, url: &str) -> Box<dyn Fn() -> Result<Setup> + Send + Sync> {
+    let (file, url) = (home.config_file.clone(), url.to_owned());
+    Box::new(move || Ok(settings::setup(&Config::load(&file)?, &file, &url)))
+}
+
+/// Starts the bots, the schedules and the watch for silences.
+fn start_routines(home: &Home, url: &str, stop: &Arc<AtomicBool>) -> Result<Arc<Desk>> {
+    let (open, setup) = (opener(home), setup_reader(home, url));
+    let desk = Arc::new(Desk {
+        open,
+        setup,
+        warn: output::warning,
+        url: url.to_owned(),
+        stop: Arc::clone(stop),
+        sending: RwLock::default(),
+    });
+    for (name, bot) in Config::load(&home.config_file)?.telegram {
+        spine_telegram::start(name, bot, Arc::clone(&desk))?;
+    }
+    clock::start(home, &(desk.setup)()?, stop);
+    Ok(desk)
 }
 
 fn bind(host: Host, listen: &str, owner_token: Option<String>) -> Result<Server> {
     let (home, config) = (host.home.clone(), Config::load(&host.home.config_file)?);
     let site = Site {
-        open: Box::new(move || config::open_at(home.clone())),
+        open: opener(&home),
+        setup: setup_reader(&home, settings::USUAL_URL),
         owner_token,
         url: config.server.url.map(|url| url.0),
         wiki: config.wiki.root,

@@ -28,8 +28,7 @@ use crate::{
 const WATCH_TIME: Duration = Duration::from_secs(1);
 /// Of each sort of complaint. `--json` has the rest.
 const MAX_SHOWN: usize = 20;
-const FORMATS: &str =
-    "Spine imports Claude Code transcripts, Codex rollouts, OTLP/JSON and `spine events --json --full`.";
+const FORMATS: &str = "Spine imports Claude Code transcripts, Codex rollouts, OTLP/JSON, Telegram Desktop's result.json and `spine events --json --full`.";
 
 pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
     let named = |path: &PathBuf| Place {

@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use spine_core::{
     Receipt, Status, Time,
     reading::{Reading, Tone},
+    remarks::Remark,
     text::one_line,
 };
 
@@ -40,12 +41,18 @@ pub fn modeline(receipt: &Receipt, now: Time) -> String {
 }
 
 pub fn tone_mark(tone: Tone) -> (char, Style) {
-    match tone {
-        Tone::Quiet | Tone::Plain => (' ', DIM),
-        Tone::Good => ('✓', GREEN),
-        Tone::Warn => ('!', YELLOW),
-        Tone::Bad => ('✗', RED),
-    }
+    let style = match tone {
+        Tone::Quiet | Tone::Plain => DIM,
+        Tone::Good => GREEN,
+        Tone::Warn => YELLOW,
+        Tone::Bad => RED,
+    };
+    (tone.mark().unwrap_or(' '), style)
+}
+
+pub fn toned((tone, text): Remark) -> String {
+    let (_, style) = tone_mark(tone);
+    if tone == Tone::Plain { text } else { format!("{style}{text}{style:#}") }
 }
 
 pub fn step(reading: &Reading) -> String {

@@ -3,15 +3,13 @@
 use spine_core::{
     Receipt, Status,
     kinds::CheckResult,
-    reading::Tone,
     receipt::{Branch, FileChange, FileStatus},
-    remarks::Remark,
     repeats::Difference,
     text::{counted, grouped, one_line, printable},
 };
 use spine_timeline::now;
 
-use super::{modeline, status_mark, tone_mark};
+use super::{modeline, status_mark, toned};
 use crate::output::{DIM, GREEN, RED, YELLOW};
 
 /// The rest are in `spine diff`.
@@ -39,7 +37,7 @@ impl Rows {
 
 pub fn render(receipt: &Receipt) -> String {
     let mut rows = Rows(vec![modeline(receipt, now())]);
-    rows.add("task", &one_line(&receipt.prompt, 100));
+    rows.add("task", &one_line(receipt.task(), 100));
     rows.add_all("why", receipt.error.iter().map(|error| printable(error)));
     if let Some(answer) = &receipt.answer {
         // Beside a failure, the agent's words are only a claim.
@@ -108,11 +106,6 @@ fn check(result: &CheckResult, receipt: &Receipt) -> String {
         one_line(&result.command, 200),
         receipt.check_remark(result)
     )
-}
-
-fn toned((tone, text): Remark) -> String {
-    let (_, style) = tone_mark(tone);
-    if tone == Tone::Plain { text } else { format!("{style}{text}{style:#}") }
 }
 
 fn children(receipt: &Receipt) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
+    process::Command,
     time::Duration,
 };
 
@@ -35,14 +36,18 @@ impl Served {
     }
 
     pub fn at(rig: &Rig, address: &str, token: &str) -> Self {
+        Self::by(rig.command(&[]).env("SPINE_TOKEN", token), address)
+    }
+
+    /// `spine` is the program with its environment, and no arguments.
+    pub fn by(spine: &mut Command, address: &str) -> Self {
         let client = Client::builder()
             .no_proxy()
             .tls_certs_only([])
             .redirect(Policy::none())
             .timeout(Duration::from_secs(120));
         let client = client.build().unwrap();
-        let mut running =
-            Running::spawn(rig.command(&["serve", "--listen", address, "--json"]).env("SPINE_TOKEN", token));
+        let mut running = Running::spawn(spine.args(["serve", "--listen", address, "--json"]));
         let mut line = String::new();
         BufReader::new(running.0.as_mut().unwrap().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let started: Value = serde_json::from_str(&line).unwrap();

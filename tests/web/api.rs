@@ -78,6 +78,8 @@ fn every_operation_works_as_its_document_says() {
     assert_eq!(paged, rig.events("tool"));
     has(&get("/search?q=quince&limit=1").to_string(), &["quince"]);
     assert_eq!(get("/cost?by=model&by=agent")["rows"], rig.json(&["cost", "--by", "model,agent"])["rows"]);
+    like(&get("/fleet")["agents"], json!([{"name": "codex", "failure_streak": 2}]));
+    like(&get("/digest?since=1h")["cycles"], json!({"total": 3, "failed": 2}));
     like(&get("/agents")[1], json!({"name": "codex"}));
     call("GET", "/audit", Value::Null, 404);
     let mut fleet = crate::fleet::Fleet::ten();

@@ -14,31 +14,19 @@ mod reading;
 #[allow(dead_code, reason = "the rig is shared with the other tests")]
 #[path = "../cli/rig.rs"]
 mod rig;
+mod roster;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../spend/served.rs"]
 mod served;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../wiki/servers.rs"]
 mod servers;
+mod steps;
 mod stream;
 mod wiki;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-/// A command for which Codex asks leave to go beyond its sandbox.
-fn escalated(command: &str) -> Step {
-    Step::tool(
-        "exec_command",
-        json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "it is needed"}),
-    )
-}
-
-/// A command that ends once the test writes `name` in the repository.
-fn held_until(name: &str) -> Step {
-    let command = format!("until [ -e {name} ]; do sleep 0.05; done");
-    Step::tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
-}
+use steps::{escalated, held_until};
 
 /// An OTLP request of one trace. Each span is its number, its parent's, its name and one attribute's value.
 fn trace(service: &str, spans: &[(u8, u8, &str, &str)]) -> Value {

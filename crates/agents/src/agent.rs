@@ -41,6 +41,8 @@ pub struct AgentConfig {
     pub budget: Option<Usd>,
     /// How many of its cycles may run at once on this host.
     pub max_running: Option<NonZeroUsize>,
+    /// If it does nothing for this long, it is reported as silent.
+    pub expect_every: Option<Limit>,
     /// The agents that it may hand tasks to.
     #[serde(default)]
     pub delegate: Vec<String>,

@@ -33,6 +33,12 @@ pub fn withhold(names: impl IntoIterator<Item = String>) {
     WITHHELD.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
 }
 
+/// Their values, which must not be stored either.
+pub fn withheld_values() -> Vec<String> {
+    let names = WITHHELD.lock().unwrap_or_else(PoisonError::into_inner);
+    names.iter().filter_map(|name| Some(std::env::var(name).ok()?.trim().to_owned())).collect()
+}
+
 /// How long a question such as `--version` may take.
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -46,6 +46,11 @@ impl Fact {
         Self { id, at, kind, trace_id: None, span_id: None, parent_id: None, data }
     }
 
+    #[must_use]
+    pub fn on(self, trace: TraceId) -> Self {
+        Self { trace_id: Some(trace), ..self }
+    }
+
     /// `None` for a kind that this version does not know, which is then shown raw.
     pub fn payload(&self) -> Option<Payload> {
         Payload::decode(&self.kind, &self.data)

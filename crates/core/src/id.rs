@@ -96,9 +96,24 @@ impl EventId {
         Self(bytes)
     }
 
+    /// The id of the one fact that follows from this one in the way that `what` names.
+    #[must_use]
+    pub fn sequel(self, what: &str) -> Self {
+        let mut bytes = self.0;
+        bytes[6..].copy_from_slice(&digest::<10>(&[&self.0, what.as_bytes()]));
+        Self(bytes)
+    }
+
     /// For a fact that is known by a name alone, and has no time of its own.
     pub fn of_key(parts: &[&str]) -> Self {
         Self::derive(Time::from_micros(0), &parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>())
+    }
+}
+
+impl TraceId {
+    /// Gathers the events of something that is no cycle, such as a chat, so that they are found by an index.
+    pub fn of_key(parts: &[&str]) -> Self {
+        Self(digest(&parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>()))
     }
 }
 

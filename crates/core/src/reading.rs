@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use crate::{
     Fact, Payload, Status,
-    kinds::{CheckCompleted, Level, Purpose, ToolCompleted, ToolStatus, TurnStatus},
+    kinds::{
+        CheckCompleted, Firing, Level, Purpose, Role, ScheduleFired, ToolCompleted, ToolStatus, TurnStatus,
+    },
     text::{compact, last_line, one_line},
     time::brief,
     words,
@@ -22,6 +24,18 @@ words! {
         Good = "good",
         Warn = "warn",
         Bad = "bad",
+    }
+}
+
+impl Tone {
+    /// Says what the colour says, where there is none.
+    pub fn mark(self) -> Option<char> {
+        match self {
+            Self::Quiet | Self::Plain => None,
+            Self::Good => Some('✓'),
+            Self::Warn => Some('!'),
+            Self::Bad => Some('✗'),
+        }
     }
 }
 
@@ -154,11 +168,52 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
             None => (Quiet, "pruning", format!("begun by {}", pruned.by)),
         },
         Payload::Tallied(tally) => (Plain, "pruned", format!("tool calls: {}", tally.tools.calls)),
+        Payload::ChatReceived(said) => {
+            let media = said.media.map(|media| format!("({media}) ")).unwrap_or_default();
+            (Plain, "chat", format!("{}: {media}{}", said.from.name, said.text))
+        }
+        Payload::ChatSent(said) => (
+            if said.role == Role::Progress { Quiet } else { Plain },
+            "chat",
+            format!("{}: {}", said.from.name, said.text),
+        ),
+        Payload::ChatAsked(ask) => (Quiet, "asked", format!("{} of the bot {}", ask.from.name, ask.bot)),
+        Payload::ChatHandled(handled) => match handled.error {
+            Some(error) => (Warn, "refused", error),
+            None => (Quiet, "handled", handled.cycle.map(|cycle| cycle.short()).unwrap_or_default()),
+        },
+        Payload::ChatWatches(watch) => (Quiet, "shown", format!("in {}", watch.to)),
+        Payload::ChatDue(due) => (Quiet, "due", format!("to {}: {}", due.to, due.markdown)),
+        Payload::ChatDelivered(end) => match end.error {
+            Some(error) => (Warn, "undelivered", format!("to {}: {error}", end.chat)),
+            None => (Quiet, "delivered", format!("to {}", end.chat)),
+        },
+        Payload::ChatSettled(mark) => (Quiet, "settled", mark.bot),
+        Payload::ChatMoved(moved) => (Plain, "chat", format!("{} is now {}", moved.from, moved.to)),
+        Payload::ScheduleAdded(added) => {
+            (Plain, "schedule", format!("{} is {} in {}", added.name, added.cron, added.zone))
+        }
+        Payload::ScheduleFired(fired) => slot_end(fired),
+        Payload::FleetSilent(news) => (Bad, "silent", news.message),
+        Payload::FleetRecovered(news) => (Good, "recovered", news.message),
+        Payload::DigestIssued(digest) => (Plain, "digest", digest.headline),
+        Payload::DigestResolved(resolved) => (Plain, "resolved", format!("by {}", resolved.by)),
         Payload::TokenIssued(token) => {
             (Plain, "token", format!("{} ({}) made by {}", token.name, token.scope, token.by))
         }
         Payload::TokenRevoked(token) => (Plain, "token", format!("{} revoked by {}", token.name, token.by)),
     }
+}
+
+fn slot_end(fired: ScheduleFired) -> (Tone, &'static str, String) {
+    let (tone, what) = match fired.outcome {
+        Firing::Ran => (Tone::Quiet, "ran".to_owned()),
+        Firing::Failed => (Tone::Bad, format!("could not run: {}", fired.error.unwrap_or_default())),
+        Firing::Overlap => (Tone::Warn, "was skipped, since its last cycle is still at work".to_owned()),
+        Firing::Missed => (Tone::Warn, "was found late, and skipped".to_owned()),
+    };
+    let missed = if fired.missed > 0 { format!(", after {} missed", fired.missed) } else { String::new() };
+    (tone, "schedule", format!("{} {what}{missed}", fired.name))
 }
 
 fn tool_end(tool: &ToolCompleted) -> (Tone, &'static str, String) {

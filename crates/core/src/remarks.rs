@@ -35,6 +35,11 @@ impl Status {
 }
 
 impl Receipt {
+    /// The prompt, without what it quotes for context.
+    pub fn task(&self) -> &str {
+        crate::text::task(&self.prompt)
+    }
+
     /// Time, tokens and dollars: `4m12s · 312k tokens · $1.94`.
     pub fn figures(&self, now: Time) -> String {
         let tokens = compact(self.spend.usage.tokens.total());

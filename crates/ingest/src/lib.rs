@@ -1,5 +1,6 @@
 //! Turns outside records into events: agents' logs, OTLP, Spine's own exports, and what scripts emit.
 
+mod chat;
 pub mod emit;
 pub mod import;
 pub mod json;

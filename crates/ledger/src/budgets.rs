@@ -162,10 +162,23 @@ impl Ledger {
 
     /// Refuses a new cycle if one of its budgets is spent.
     pub fn admit(&self, timeline: &Timeline, agent: &str, requester: &str) -> Result<()> {
+        self.refuse_if_spent(timeline, agent, requester, "no cycle was started")
+    }
+
+    /// The same, for what makes a running cycle spend more.
+    pub fn within_budgets(&self, timeline: &Timeline, agent: &str, requester: &str) -> Result<()> {
+        self.refuse_if_spent(timeline, agent, requester, "nothing was done")
+    }
+
+    fn refuse_if_spent(
+        &self,
+        timeline: &Timeline,
+        agent: &str,
+        requester: &str,
+        outcome: &str,
+    ) -> Result<()> {
         match self.budgets_of(timeline, agent, requester)?.into_iter().find(Standing::is_spent) {
-            Some(spent) => {
-                Err(Error::new(format!("no cycle was started, because {spent}")).hint(spent.next_step()))
-            }
+            Some(spent) => Err(Error::new(format!("{outcome}, because {spent}")).hint(spent.next_step())),
             None => Ok(()),
         }
     }

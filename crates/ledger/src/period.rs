@@ -1,5 +1,7 @@
 //! Days, weeks and months in a time zone, and times as people type them.
 
+use std::{ops::Range, time::Duration};
+
 use jiff::{
     Span, ToSpan,
     civil::{Date, DateTime},
@@ -93,6 +95,19 @@ pub fn range(
         return Err(Error::new("`since` is not before `until`, so the range is empty").hint("Swap them."));
     }
     Ok((since, until))
+}
+
+/// A range with both ends. It ends `now` and lasts `usual`, unless told otherwise.
+pub fn window(
+    since: Option<&str>,
+    until: Option<&str>,
+    usual: Duration,
+    zone: &TimeZone,
+    now: Time,
+) -> Result<Range<Time>> {
+    let (since, until) = range(since, until, zone, now)?;
+    let until = until.unwrap_or(now.max(since.unwrap_or(now)));
+    Ok(since.unwrap_or(until.minus(usual))..until)
 }
 
 #[cfg(test)]

@@ -59,13 +59,17 @@ impl Host {
     }
 
     pub fn steer(&self, id: CycleId, text: &str, by: &str) -> Result<()> {
+        self.timeline.claim(self.steering(id, text, by)?).map(drop)
+    }
+
+    pub(crate) fn steering(&self, id: CycleId, text: &str, by: &str) -> Result<Fact> {
         if text.trim().is_empty() || text.len() > MAX_PROMPT_BYTES {
             return Err(Error::new("the text is empty, or over 1 MiB")
                 .hint("Say what the agent should do differently."));
         }
         self.running_record(id)?;
         let steer = SteerRequested { text: text.to_owned(), by: by.to_owned() };
-        self.timeline.claim(Fact::once(id, &new_id().to_string(), now(), &steer.into())).map(drop)
+        Ok(Fact::once(id, &new_id().to_string(), now(), &steer.into()))
     }
 
     /// Cancels a cycle and its descendants. For one that has finished, only those.

@@ -20,12 +20,14 @@ impl Host {
         if task.queued.links.request.is_some() {
             return self.send(task);
         }
+        let watch = task.watch();
         let Task { id, queued, deliveries, .. } = task;
         let (folder, record) = (RunFolder::create(self, id)?, Record::new(id, now(), queued));
         let prepare = || -> Result<Crew> {
             let crew = self.crew(&record, &folder)?;
             self.post(id, &deliveries)?;
-            self.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
+            let queued = Fact::once(id, "", record.queued_at, &record.queued.clone().into());
+            self.timeline.append([queued].into_iter().chain(watch).collect())?;
             record.queued.links.owner().iter().try_for_each(|parent| self.link(*parent, id, None))?;
             Ok(crew)
         };

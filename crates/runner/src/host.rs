@@ -56,7 +56,9 @@ impl Host {
         let inherited = env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let configured = agents.values().flat_map(|agent| agent.env.clone());
-        let redactor = Redactor::for_variables(inherited.chain(configured).chain(access.secrets()));
+        let withheld = spine_agents::withheld_values().into_iter().map(|value| ("SECRET".to_owned(), value));
+        let redactor =
+            Redactor::for_variables(inherited.chain(configured).chain(withheld).chain(access.secrets()));
         let timeline = Timeline::open_with(&home.data, access, redactor)?;
         let role = timeline.shared().and_then(|shared| shared.role.clone());
         let name = role.map_or_else(

@@ -24,6 +24,7 @@ mod recover;
 mod repeats;
 mod request;
 mod run_folder;
+pub mod schedule;
 mod send;
 mod sequel;
 mod session;

@@ -5,10 +5,10 @@ use std::{fs::File, path::PathBuf};
 use serde_json::json;
 use spine_core::{
     Context, CycleId, Error, EventId, Fact, Payload, Result, Time,
-    kinds::DispatchReserved,
+    kinds::{DispatchReserved, SteerRequested},
     spec::{Links, Request},
 };
-use spine_timeline::{Query, now};
+use spine_timeline::now;
 
 use crate::{Host, Task, cycle::new_id};
 
@@ -96,9 +96,18 @@ impl Host {
         Ok(None)
     }
 
+    /// Steers a running cycle, unless this key already has.
+    pub fn steer_once(&self, id: CycleId, text: &str, key: &str, by: &str) -> Result<()> {
+        self.timeline.claim(Fact { id: steer_id(key, by), ..self.steering(id, text, by)? }).map(drop)
+    }
+
+    /// The cycle that a key steered, if it did.
+    pub fn steered(&self, key: &str, by: &str) -> Result<Option<CycleId>> {
+        Ok(self.timeline.event(steer_id(key, by))?.and_then(|event| event.cycle()))
+    }
+
     fn reserved(&self, id: EventId) -> Result<Option<(Time, DispatchReserved)>> {
-        let found = self.timeline.read(&Query { id: Some(id), ..Query::default() })?;
-        match found.first().map(|event| (event.at, event.payload())) {
+        match self.timeline.event(id)?.map(|event| (event.at, event.payload())) {
             None => Ok(None),
             Some((at, Some(Payload::DispatchReserved(reserved)))) => Ok(Some((at, reserved))),
             Some(_) => Err(Error::new("that key cannot be used").hint("Choose another.")),
@@ -119,6 +128,10 @@ const ABANDONED_SECONDS: u64 = 600;
 
 fn reservation(key: &str, by: &str, attempt: u32) -> EventId {
     EventId::of_key(&[DispatchReserved::KIND, by, key, &attempt.to_string()])
+}
+
+fn steer_id(key: &str, by: &str) -> EventId {
+    EventId::of_key(&[SteerRequested::KIND, by, key])
 }
 
 fn take_turn(path: PathBuf) -> Result<File> {

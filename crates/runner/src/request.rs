@@ -7,8 +7,8 @@ use std::{
 
 use rustix::fs::{Access, access};
 use spine_core::{
-    Approvals, CycleId, CycleSpec, DriverKind, Error, Result, Sandbox, Settings, Usd,
-    kinds::CycleQueued,
+    Approvals, CycleId, CycleSpec, DriverKind, Error, Fact, Result, Sandbox, Settings, Usd,
+    kinds::{ChatWatches, CycleQueued, Destination},
     spec::{Links, Request},
     time::Limit,
 };
@@ -27,9 +27,18 @@ pub(crate) const USUAL_IDLE_TIMEOUT: Limit = Limit::minutes(10);
 pub struct Task {
     pub id: CycleId,
     pub queued: CycleQueued,
+    /// A chat that is shown it.
+    pub notify: Option<Destination>,
     pub(crate) deliveries: Vec<Delivery>,
     /// It is for a worker, and all that would take it are silent.
     pub(crate) unheard: bool,
+}
+
+impl Task {
+    pub(crate) fn watch(&self) -> Option<Fact> {
+        let watch = ChatWatches { to: self.notify.clone()?, reply_to: None, heard: None };
+        Some(watch.into_fact(self.id, spine_timeline::now()))
+    }
 }
 
 impl Host {
@@ -121,7 +130,13 @@ impl Host {
             .iter()
             .map(|target| Delivery::to(target, env::current_dir().unwrap_or_default()));
         let queued = CycleQueued { spec, links, host: self.name.clone(), requested_by: by.to_owned() };
-        Ok(Task { id, queued, deliveries: configured.chain(own).collect::<Result<_>>()?, unheard: false })
+        Ok(Task {
+            id,
+            queued,
+            deliveries: configured.chain(own).collect::<Result<_>>()?,
+            notify: None,
+            unheard: false,
+        })
     }
 }
 

@@ -61,7 +61,7 @@ impl Host {
         (request.agent, request.prompt) = (Some(spec.agent.clone()), String::new());
         let links = Links { on: Some(on.clone()), request: Some(Box::new(request)), ..links };
         let queued = CycleQueued { spec, links, host: on, requested_by: by.to_owned() };
-        Ok(Task { id, queued, deliveries: Vec::new(), unheard: worker.silent })
+        Ok(Task { id, queued, deliveries: Vec::new(), notify: None, unheard: worker.silent })
     }
 
     /// A worker that answers to `on` and would run the request. A silent one, only if there is no other.
@@ -95,12 +95,13 @@ impl Host {
     }
 
     pub(crate) fn send(&self, task: Task) -> Result<Cycle<'_>> {
+        let watch = task.watch();
         let record = Record::new(task.id, now(), task.queued);
         let unheard =
             Level::Trouble.notice(format!("waiting: no worker answers to {} just now", record.queued.host));
         let payloads = [record.queued.clone().into()].into_iter().chain(task.unheard.then(|| unheard.into()));
         let facts = payloads.map(|payload| Fact::once(record.id, "", record.queued_at, &payload));
-        self.timeline.append(facts.collect()).map_err(|error| match error.outage {
+        self.timeline.append(facts.chain(watch).collect()).map_err(|error| match error.outage {
             true => error
                 .hint(format!("It may have been sent all the same: try `spine show {}` first.", record.id)),
             false => error,

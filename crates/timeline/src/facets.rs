@@ -1,15 +1,15 @@
 //! Reading events by agent, host, time, span and tone. The index is caught up by those who read.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
     time::Duration,
 };
 
 use spine_core::{
-    Event, Result, Seq, SpanId, Time, TraceId,
+    Event, EventId, Result, Seq, SpanId, Time, TraceId,
     cursor::Cursor,
-    kinds::{CycleAssigned, CycleQueued, CycleStarted, SessionImported},
+    kinds::{CycleAssigned, CycleQueued, CycleStarted, MemberKind, SessionImported},
     reading::Reading,
 };
 
@@ -20,6 +20,10 @@ use crate::{
 
 const CURSOR: &str = "facets";
 const PAGE: usize = 4096;
+/// How far ahead another machine's clock may be.
+const CLOCK_SLACK: Duration = Duration::from_secs(300);
+/// Others write these about a cycle, even while its agent and host are dead.
+const PASSIVE: &[&str] = &["cycle.queued", "control.", "chat.", "digest.", "hook."];
 const DAY: i64 = 24 * 3600 * 1_000_000;
 
 /// Every condition that is set must hold.
@@ -222,9 +226,15 @@ impl Timeline {
         })
     }
 
-    /// Every agent or host that has an event, with the time of its latest.
-    pub fn last_seen(&self, facet: Facet) -> Result<Vec<(String, Time)>> {
-        self.with_facets(|derived| derived.latest_by(facet))
+    /// Every agent or host that has done something, with when it last did. A time in the future is no sign of life.
+    pub fn last_active(&self, kind: MemberKind, now: Time) -> Result<BTreeMap<String, Time>> {
+        let facet = if kind == MemberKind::Agent { Facet::ActiveAgent } else { Facet::ActiveHost };
+        Ok(self.with_facets(|derived| derived.latest_by(facet, now.plus(CLOCK_SLACK)))?.into_iter().collect())
+    }
+
+    /// The event with this id.
+    pub fn event(&self, id: EventId) -> Result<Option<Event>> {
+        Ok(self.read(&Query { id: Some(id), ..Query::default() })?.pop())
     }
 
     fn subtree(&self, trace: TraceId, root: SpanId) -> Result<HashSet<SpanId>> {
@@ -278,11 +288,14 @@ impl Timeline {
         let (mut marks, mut sources) = (NewMarks::default(), self.sources());
         for event in &events {
             let Source { agent, host } = sources.of(event)?;
+            let active = !PASSIVE.iter().any(|start| event.kind.starts_with(start));
             let values = [
                 (Facet::Kind, Some(event.kind.as_str())),
                 (Facet::Day, Some(&day(event.at))),
                 (Facet::Agent, agent.as_deref()),
                 (Facet::Host, host.as_deref()),
+                (Facet::ActiveAgent, agent.as_deref().filter(|_| active)),
+                (Facet::ActiveHost, host.as_deref().filter(|_| active)),
                 (Facet::Error, Reading::of(event).is_error().then_some("")),
             ];
             for (facet, value) in values {
@@ -307,7 +320,7 @@ impl Timeline {
 mod tests {
     use proptest::{option::of, prelude::*, test_runner::RngSeed};
     use serde_json::json;
-    use spine_core::{EventId, Fact};
+    use spine_core::Fact;
 
     use super::*;
     use crate::Redactor;
@@ -337,11 +350,11 @@ mod tests {
         let timeline = Timeline::open(folder.path(), Redactor::for_variables([])).unwrap();
         timeline.append((0..3000).map(fact).collect()).unwrap();
         // So that one block is written in two parts.
-        timeline.last_seen(Facet::Agent).unwrap();
+        timeline.index_facets().unwrap();
         timeline.append((3000..4500).map(fact).collect()).unwrap();
         let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 60, ..ProptestConfig::default() };
         let time = || of((-2 * DAY..5 * DAY).prop_map(Time::from_micros));
-        proptest!(config, |(kind in of("a|a\\.|c|z"), agent in of(0..4), host in of(0..3), since in time(), until in time(), errors: bool, before in 0..5000i64)| {
+        proptest!(config, |(kind in of("a|a\\.|c|z"), agent in of(0..4i64), host in of(0..3i64), since in time(), until in time(), errors: bool, before in 0..5000i64)| {
             let wanted = |number: &i64| {
                 let fact = fact(*number);
                 kind.as_ref().is_none_or(|kind| fact.kind.starts_with(kind))

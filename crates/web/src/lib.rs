@@ -45,6 +45,8 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct Site {
     /// Opens Spine afresh, with the config as it now is.
     pub open: Box<dyn Fn() -> Result<Host> + Send + Sync>,
+    /// What the config now says about the roster and digests.
+    pub setup: Box<dyn Fn() -> Result<spine_digest::Setup> + Send + Sync>,
     /// Accepted beside the tokens on the timeline, and not stored.
     pub owner_token: Option<String>,
     /// Where browsers reach it, if that is through a proxy.
@@ -101,11 +103,16 @@ impl Server {
 
     /// Logs one browser in as the owner.
     pub fn login_link(&self) -> String {
+        self.app.link.at(&self.url())
+    }
+
+    /// Where browsers reach it.
+    pub fn url(&self) -> String {
         let mut address = self.address;
         if address.ip().is_unspecified() {
             address.set_ip([127, 0, 0, 1].into());
         }
-        self.app.link.at(self.app.site.url.as_ref().unwrap_or(&format!("http://{address}")))
+        self.app.site.url.clone().unwrap_or_else(|| format!("http://{address}"))
     }
 
     /// Serves until `stop` is set.

@@ -2,20 +2,24 @@
 
 mod agent;
 mod audit;
+mod chat;
 mod control;
 mod cycle;
 mod fleet;
 mod llm;
 mod outside;
+mod routine;
 mod wiki;
 
 pub use agent::*;
 pub use audit::*;
+pub use chat::*;
 pub use control::*;
 pub use cycle::*;
 pub use fleet::*;
 pub use llm::*;
 pub use outside::*;
+pub use routine::*;
 use serde::Deserialize;
 use serde_json::Value;
 pub use wiki::*;
@@ -113,6 +117,21 @@ kinds! {
     OtelLog = "otel.log",
     TokenIssued = "token.issued",
     TokenRevoked = "token.revoked",
+    ChatReceived = "chat.received",
+    ChatAsked = "chat.asked",
+    ChatHandled = "chat.handled",
+    ChatWatches = "chat.watches",
+    ChatDue = "chat.due",
+    ChatSent = "chat.sent",
+    ChatDelivered = "chat.delivered",
+    ChatSettled = "chat.settled",
+    ChatMoved = "chat.moved",
+    ScheduleAdded = "schedule.added",
+    ScheduleFired = "schedule.fired",
+    FleetSilent = "fleet.silent",
+    FleetRecovered = "fleet.recovered",
+    DigestIssued = "digest.issued",
+    DigestResolved = "digest.resolved",
     WorkerJoined = "worker.joined",
     WorkerHeartbeat = "worker.heartbeat",
     Pruned = "db.pruned",

@@ -195,6 +195,9 @@ impl Reader<'_> {
     }
 
     fn record(&mut self, record: &[u8]) -> Result<(), Flaw> {
+        if self.format.is_none() && crate::chat::recognises(record) {
+            self.format = Some(Format::Telegram);
+        }
         if self.format.is_none() {
             let name = self.found.path.file_name().unwrap_or_default().to_string_lossy();
             let is_request =

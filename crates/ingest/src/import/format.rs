@@ -6,12 +6,14 @@ use spine_agents::logs::{Entry, Rollout, Transcript, Unread};
 use spine_core::{
     CycleId, EventId, Fact, Payload,
     event::BLOBS_KEY,
-    kinds::{CycleQueued, Pruned, TokenIssued, TokenRevoked, WorkerHeartbeat, WorkerJoined},
+    kinds::{
+        ChatReceived, ChatSent, CycleQueued, Pruned, TokenIssued, TokenRevoked, WorkerHeartbeat, WorkerJoined,
+    },
 };
 
 use super::relay::{Record, is_from_a_log};
 use crate::{
-    Origin, json,
+    Origin, chat, json,
     otlp::{self, Refusal},
 };
 
@@ -21,6 +23,8 @@ pub enum Format {
     Claude(Transcript),
     Codex(Box<Rollout>),
     Otlp,
+    /// Telegram Desktop's `result.json`.
+    Telegram,
     /// The output of `spine events --json --full`.
     Export,
 }
@@ -75,6 +79,7 @@ impl Format {
             Self::Claude(_) => "claude",
             Self::Codex(_) => "codex",
             Self::Otlp => "otlp",
+            Self::Telegram => "telegram",
             Self::Export => "spine",
         }
     }
@@ -83,7 +88,7 @@ impl Format {
         let mut log = |bytes: &[u8]| match self {
             Self::Claude(transcript) => Some(transcript.read(bytes, &mut decoded.entries)),
             Self::Codex(rollout) => Some(rollout.read(bytes, &mut decoded.entries)),
-            Self::Otlp | Self::Export => None,
+            Self::Otlp | Self::Telegram | Self::Export => None,
         };
         let read = match log(record) {
             Some(Err(Unread::Json(cause))) => {
@@ -100,6 +105,10 @@ impl Format {
                 decoded.requests.iter_mut().for_each(|requests| requests.push(read.clone()));
                 request(read, &mut decoded.facts)
             }
+            None if matches!(self, Self::Telegram) => match chat::read(record, &mut decoded.facts)? {
+                0 => Ok(()),
+                unread => Err(format!("{unread} of its messages: they have no id or no date").into()),
+            },
             None => exported(json::parse(record)?, &mut decoded.facts),
         }
     }
@@ -130,7 +139,10 @@ fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
     // A file must not be able to let anyone in, to pose as a worker, or to make imports leave things out.
     let unsafe_kinds =
         [TokenIssued::KIND, TokenRevoked::KIND, WorkerJoined::KIND, WorkerHeartbeat::KIND, Pruned::KIND];
-    if !unsafe_kinds.contains(&fact.kind.as_str()) {
+    // Nor to have a bot run a task, send a message, or hear another chat.
+    let moves_a_bot =
+        fact.kind.starts_with("chat.") && ![ChatReceived::KIND, ChatSent::KIND].contains(&fact.kind.as_str());
+    if !unsafe_kinds.contains(&fact.kind.as_str()) && !moves_a_bot {
         // Nor to give a worker a task.
         if fact.kind == CycleQueued::KIND {
             fact.data.retain(|key, _| key != "on" && key != "request");

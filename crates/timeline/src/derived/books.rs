@@ -17,6 +17,8 @@ CREATE TABLE heads (
     agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB
 ) WITHOUT ROWID;
 CREATE INDEX heads_at ON heads (at);
+CREATE INDEX heads_agent ON heads (agent, at);
+CREATE INDEX heads_host ON heads (host, at);
 CREATE INDEX heads_unfinished ON heads (status) WHERE session IS NULL AND status IS NULL;
 CREATE INDEX heads_finished ON heads (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX heads_follows ON heads (follows) WHERE follows IS NOT NULL;

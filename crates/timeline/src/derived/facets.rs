@@ -20,12 +20,15 @@ const BLOCK: i64 = 8 * BLOCK_BYTES as i64;
 type Bits = [u8; BLOCK_BYTES];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Facet {
+pub(crate) enum Facet {
     Kind = 0,
     Agent = 1,
     Host = 2,
     Day = 3,
     Error = 4,
+    /// Its agent or host did it, and did not merely have it asked of them.
+    ActiveAgent = 5,
+    ActiveHost = 6,
 }
 
 /// A set of events.
@@ -54,9 +57,12 @@ impl Marks {
     }
 }
 
-/// Marks that are yet to be stored, each block's with the span of its times.
+/// Marks that are yet to be stored.
 #[derive(Default)]
-pub(crate) struct NewMarks(BTreeMap<(Facet, i64), BTreeMap<String, (Time, Time, Bits)>>);
+pub(crate) struct NewMarks(BTreeMap<(Facet, i64), BTreeMap<String, Block>>);
+
+/// The earliest and latest times of the events that are marked.
+type Block = (Time, Time, Bits);
 
 impl NewMarks {
     pub fn mark(&mut self, facet: Facet, value: &str, seq: Seq, at: Time) {
@@ -112,9 +118,11 @@ impl Derived<'_> {
         Ok(marks)
     }
 
-    /// Each value of a facet, with the time of its latest event.
-    pub(crate) fn latest_by(&self, facet: Facet) -> Result<Vec<(String, Time)>, Fault> {
-        let sql = "SELECT value, max(latest) FROM facets WHERE facet = ? GROUP BY value";
-        self.rows(sql, [facet as i64], |row| Ok((row.get(0)?, Time::from_micros(row.get(1)?))))
+    /// Each value of a facet, with the time of its latest event. A block with one after `until` is left out.
+    pub(crate) fn latest_by(&self, facet: Facet, until: Time) -> Result<Vec<(String, Time)>, Fault> {
+        let sql = "SELECT value, max(latest) FROM facets WHERE facet = ? AND latest <= ? GROUP BY value";
+        self.rows(sql, [facet as i64, until.micros()], |row| {
+            Ok((row.get(0)?, Time::from_micros(row.get(1)?)))
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rusqlite::{params_from_iter, types::Value};
-use spine_core::{CycleId, Status, Time, TraceId};
+use spine_core::{CycleId, Reason, Status, Time, TraceId};
 
 use super::{Derived, Fault, QUARTER_HOUR};
 use crate::sqlite::sql_limit;
@@ -19,6 +19,8 @@ pub enum Stage {
 #[derive(Clone, Debug, Default)]
 pub struct CycleFilter {
     pub stage: Option<Stage>,
+    /// Spine ran it, so it is no imported session.
+    pub dispatched: bool,
     pub agent: Option<String>,
     pub host: Option<String>,
     pub project: Option<String>,
@@ -43,6 +45,7 @@ pub struct Head {
     pub id: CycleId,
     pub at: Time,
     pub stage: Stage,
+    pub reason: Option<Reason>,
     pub finished_at: Option<Time>,
 }
 
@@ -88,6 +91,9 @@ fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
         }
     }
     filter.finished_since.iter().for_each(|since| require("finished_at >= ?", &[since.micros().into()]));
+    if filter.dispatched {
+        require("session IS NULL", &[]);
+    }
     if filter.not_followed {
         require("NOT EXISTS (SELECT 1 FROM heads later WHERE later.follows = listed.id)", &[]);
     }
@@ -106,7 +112,7 @@ fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
     // With a plus, the planner does not walk every cycle in order to save sorting a few.
     let few = filter.finished_since.is_some() || filter.stage == Some(Stage::Unfinished);
     let order = if few { "+at" } else { "at" };
-    let columns = "id, at, iif(session IS NULL, status, 'imported'), finished_at";
+    let columns = "id, at, iif(session IS NULL, status, 'imported'), finished_at, reason";
     (format!("SELECT {columns} FROM listed WHERE TRUE{sql} ORDER BY {order} DESC, id DESC LIMIT ?"), values)
 }
 
@@ -120,6 +126,7 @@ impl Derived<'_> {
                 id: TraceId(row.get(0)?).into(),
                 at: Time::from_micros(row.get(1)?),
                 stage: status.map_or(Stage::Unfinished, Stage::Ended),
+                reason: row.get_ref(4)?.as_str_or_null()?.and_then(|reason| reason.parse().ok()),
                 finished_at: row.get::<_, Option<_>>(3)?.map(Time::from_micros),
             })
         })
@@ -136,6 +143,7 @@ mod tests {
         let (any, failed) = (CycleFilter::default, Some(Stage::Ended(Status::Failed)));
         let cases = [
             (any(), "heads_at"),
+            (CycleFilter { host: Some("a".into()), dispatched: true, ..any() }, "heads_host"),
             (CycleFilter { stage: Some(Stage::Unfinished), ..any() }, "heads_unfinished"),
             (
                 CycleFilter {

@@ -16,8 +16,7 @@ use std::{
 };
 
 pub use books::{Claim, CycleRow, Scope};
-pub use facets::Facet;
-pub(crate) use facets::{Marks, NewMarks};
+pub(crate) use facets::{Facet, Marks, NewMarks};
 pub use heads::{CycleFilter, Head, Stage};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 pub use spend::{CallRow, Figures, Labels, QUARTER_HOUR, SpendRow};
@@ -26,7 +25,7 @@ use spine_core::{Error, Result, Seq};
 use crate::{Query, Timeline};
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;

@@ -128,6 +128,18 @@ fn schemas() -> Value {
         ("Voice", "name!:text description!:text"),
         ("Entity", "name!:text pages!:PageState[]"),
         ("Published", "register!:count file!:text address!:text outcome!:Outcome replaced:count?"),
+        ("Roster", "agents!:Member[] hosts!:Member[] audited_at:time?"),
+        ("Member", "name!:text state!:text last_activity:time? expected:text? last_outcome:Outcome? failure_streak!:count unfinished:count
+                    last_7_days!:Spend protection:text?"),
+        ("Outcome", "cycle!:text status!:Status reason:Reason? at:time?"),
+        ("Digest", &format!("since!:time until!:time cycles!:Finishes {spend} late_cost_usd:number per_day_usd:number per_month_usd:number
+                    rate_basis:text agents:AgentSpend[] speakers!:Speaker[] watch!:Thread[] resolved:Thread[] narrative:object? quiet:boolean reach:object")),
+        ("Finishes", "total!:count completed:count verified:count failed!:count cancelled:count repeated:count listed:Finish[]"),
+        ("Finish", &format!("id!:text at:time late:boolean agent:text task:text status!:Status reason:Reason? verified:boolean error:text?
+                    answer:text? changes:text? repeats:count {spend}")),
+        ("AgentSpend", &format!("name:text? {spend}")),
+        ("Speaker", "name!:text messages!:count words:count"),
+        ("Thread", "key!:text concern!:text tone:text text!:text since!:time new:boolean path:text cycle:text?"),
         ("Token", "name!:text scope!:Scope issued_at:time issued_by:text"),
         ("NewToken", "name!:text scope:Scope?"),
         ("IssuedToken", "name!:text scope!:Scope token!:text"),
@@ -289,6 +301,8 @@ fn operations() -> Vec<Operation> {
                 "Publish the body as a page or an asset",
             )
         },
+        get("/fleet", "fleet", &[], "Roster", "Every agent and host, and how it stands"),
+        get("/digest", "digest", &[TIMES], "Digest", "The digest of a window; the last 24 hours by default"),
         get("/tokens", "listTokens", &[], "Token[]", "The tokens that are in force"),
         post(
             "/tokens",

@@ -2,12 +2,13 @@
 
 use axum::http::StatusCode;
 use spine_core::Result;
-use spine_ledger::report::Question;
+use spine_digest::{Digest, USUAL_WINDOW};
+use spine_ledger::{period, report::Question};
 use spine_timeline::now;
 
 use crate::{
     call::{Answer, Call, json},
-    problem::Refuse,
+    problem::{Problem, Refuse},
 };
 
 pub fn cost(call: &Call<'_>) -> Answer {
@@ -20,4 +21,23 @@ pub fn cost(call: &Call<'_>) -> Answer {
         StatusCode::OK,
         &host.ledger.report(&host.timeline, &question.refuse(StatusCode::BAD_REQUEST, host)?)?,
     )
+}
+
+pub fn fleet(call: &Call<'_>) -> Answer {
+    json(StatusCode::OK, &spine_digest::roster::roster(call.host, &(call.app.site.setup)()?, now())?)
+}
+
+pub fn digest(call: &Call<'_>) -> Answer {
+    call.query.only(&[&["since", "until", "tz"]])?;
+    json(StatusCode::OK, &digest_of_window(call)?)
+}
+
+pub fn digest_of_window(call: &Call<'_>) -> Result<Digest, Problem> {
+    let window =
+        period::window(call.query.get("since"), call.query.get("until"), USUAL_WINDOW, &call.zone, now());
+    Ok(spine_digest::of_window(
+        call.host,
+        &(call.app.site.setup)()?,
+        window.refuse(StatusCode::BAD_REQUEST, call.host)?,
+    )?)
 }

@@ -87,7 +87,7 @@ pub fn page(call: &Call<'_>) -> Answer {
     } else {
         Live::Never
     };
-    frame.show(&format!("{} {}", receipt.status.mark(), one_line(&receipt.prompt, 60)), live, main)
+    frame.show(&format!("{} {}", receipt.status.mark(), one_line(receipt.task(), 60)), live, main)
 }
 
 fn modeline(receipt: &Receipt) -> Markup {

@@ -4,7 +4,7 @@ use maud::{Markup, PreEscaped};
 use pulldown_cmark::{
     Alignment, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, html::push_html,
 };
-use spine_core::text::printable;
+use spine_core::text::{is_web_address, printable};
 
 pub fn render(text: &str) -> Markup {
     let (text, mut html) = (printable(text), String::from(r#"<div class="markdown">"#));
@@ -19,8 +19,7 @@ pub fn render(text: &str) -> Markup {
         Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),
         // An image would tell its server who is reading, so it is only a link.
         Event::Start(Tag::Link { dest_url, title, id, .. } | Tag::Image { dest_url, title, id, .. }) => {
-            let linked = ["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme))
-                && !links.contains(&true);
+            let linked = is_web_address(&dest_url) && !links.contains(&true);
             links.push(linked);
             linked.then_some(Event::Start(Tag::Link { link_type: LinkType::Inline, dest_url, title, id }))
         }

@@ -6,7 +6,9 @@ mod chart;
 pub mod cycle;
 pub mod cycles;
 pub mod diff;
+pub mod digests;
 pub mod event;
+pub mod fleet;
 pub mod forms;
 mod markdown;
 mod parts;
@@ -31,6 +33,8 @@ const SECTIONS: &[(&str, &str, char)] = &[
     ("Cycles", "/", 'c'),
     ("Timeline", "/timeline", 't'),
     ("Spend", "/spend", 's'),
+    ("Fleet", "/fleet", 'f'),
+    ("Digests", "/digests", 'd'),
     ("Audit", "/audit", 'a'),
     ("Wiki", "/wiki", 'w'),
 ];

@@ -24,7 +24,7 @@ const TITLE_CHARS: usize = 140;
 const ANSWER_BYTES: usize = 50_000;
 
 pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: bool) -> Markup {
-    let title = one_line(&receipt.prompt, TITLE_CHARS);
+    let title = one_line(receipt.task(), TITLE_CHARS);
     let (tools, usage) = (receipt.tool_remarks(), receipt.usage_remarks());
     let links = [("parent", receipt.parent), ("continues", receipt.continues), ("retries", receipt.retries)];
     html! {

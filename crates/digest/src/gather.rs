@@ -1,0 +1,208 @@
+//! Works a digest out from the timeline and the ledger.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
+
+use jiff::tz::TimeZone;
+use spine_core::{
+    Event, Payload, Result, Seq, Spend, Status, Time, Usd,
+    kinds::{ChatReceived, ChatSent, CycleFinished, Role, UserId},
+    text::one_line,
+};
+use spine_ledger::report::{Grouping, Question};
+use spine_runner::Host;
+use spine_timeline::{Filter, Query, now};
+
+use crate::{
+    AgentSpend, Cycles, Digest, Finished, Reach, Setup, SpeakerCount, issue, narrative::NARRATOR, watch,
+};
+
+const PAGE: usize = 2000;
+const MAX_LISTED: usize = 200;
+
+/// Which events a digest covers.
+#[derive(Clone)]
+pub(crate) enum Cover {
+    /// Those that happened then.
+    During(Range<Time>),
+    /// Those that were recorded after this one, whenever they happened.
+    After(Seq),
+}
+
+impl Cover {
+    /// Visits them, newest first, up to `head`.
+    pub fn visit(
+        &self,
+        host: &Host,
+        kind: &'static str,
+        head: Seq,
+        mut visit: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut until = head;
+        loop {
+            let page = match self {
+                Self::After(after) => host.timeline.read(
+                    &Query { after: *after, until: Some(until), ..Query::default() }
+                        .kinds(&[kind])
+                        .newest(PAGE),
+                )?,
+                Self::During(times) => {
+                    let filter = Filter {
+                        kind: Some(kind.to_owned()),
+                        since: Some(times.start),
+                        until: Some(times.end),
+                        ..Filter::default()
+                    };
+                    host.timeline.sift(&filter, Seq(until.0 + 1), PAGE)?
+                }
+            };
+            let Some(last) = page.last() else { return Ok(()) };
+            until = Seq(last.seq.0 - 1);
+            page.into_iter().try_for_each(&mut visit)?;
+        }
+    }
+}
+
+/// The digest of what happened in `window`. Its watch list is as things stand now.
+pub fn of_window(host: &Host, setup: &Setup, window: Range<Time>) -> Result<Digest> {
+    let last = issue::last(host)?;
+    gather(
+        host,
+        setup,
+        window.clone(),
+        &Cover::During(window),
+        last.as_ref().map(|last| (&last.digest, last.through)),
+    )
+}
+
+pub(crate) fn gather(
+    host: &Host,
+    setup: &Setup,
+    window: Range<Time>,
+    cover: &Cover,
+    last: Option<(&Digest, Seq)>,
+) -> Result<Digest> {
+    let head = host.timeline.cursor_at(host.timeline.head()?)?;
+    let ask = |by: Vec<Grouping>, since, until| Question {
+        by,
+        since,
+        until: Some(until),
+        zone: TimeZone::UTC,
+        now: now(),
+    };
+    let question = ask(vec![Grouping::Agent, Grouping::Requester], Some(window.start), window.end);
+    let (report, usual) = host.ledger.report_with_usual_rate(&host.timeline, &question)?;
+    let before = host.ledger.report(&host.timeline, &ask(Vec::new(), None, window.start))?.total.priced();
+    let known_before =
+        last.filter(|_| matches!(cover, Cover::After(_))).map(|(last, _)| last.reach.spent_usd);
+    let late_cost_usd = known_before.map_or(Usd::ZERO, |known| before.saturating_sub(known));
+    let mut agents: BTreeMap<Option<String>, Spend> = BTreeMap::new();
+    report.rows.iter().for_each(|row| *agents.entry(row.key[0].1.clone()).or_default() += row.spend);
+    let mut agents: Vec<AgentSpend> =
+        agents.into_iter().map(|(name, spend)| AgentSpend { name, spend }).collect();
+    agents.sort_by_key(|agent| Reverse(agent.spend.priced()));
+
+    let (cycles, speakers) = (cycles(host, cover, head.seq, window.start)?, speakers(host, cover, head.seq)?);
+    let since_last = last.map_or(Cover::During(window.start..Time::from_micros(i64::MAX)), |(_, through)| {
+        Cover::After(through)
+    });
+    let open_before = last.map_or(&[][..], |(last, _)| &last.watch);
+    let (watch, resolved) = watch::threads(host, setup, open_before, &since_last, head.seq, &report.budgets)?;
+    // Or one digest's narrative would be the next one's news, for ever.
+    let spent = report.rows.iter().any(|row| row.key[1].1.as_deref() != Some(NARRATOR));
+    let stirred = !resolved.is_empty() || watch.iter().any(|thread| thread.new);
+    Ok(Digest {
+        since: window.start,
+        until: window.end,
+        quiet: cycles.total == 0 && speakers.is_empty() && !spent && late_cost_usd == Usd::ZERO && !stirred,
+        cycles,
+        spend: report.total,
+        late_cost_usd,
+        per_day_usd: report.rate.per_day_usd,
+        per_month_usd: report.rate.per_month_usd,
+        rate_basis: report.rate.basis(&usual),
+        agents,
+        speakers,
+        watch,
+        resolved,
+        narrative: None,
+        reach: Reach { through: head.id, spent_usd: before + report.total.priced() },
+    })
+}
+
+fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time) -> Result<Cycles> {
+    let (mut cycles, mut failed, mut others) = (Cycles::default(), Vec::new(), Vec::new());
+    let narrated = watch::narrations(host)?;
+    cover.visit(host, CycleFinished::KIND, head, |event| {
+        let (Some(id), Some(Payload::CycleFinished(end))) = (event.cycle(), event.payload()) else {
+            return Ok(());
+        };
+        if narrated.contains(&id) {
+            return Ok(());
+        }
+        cycles.total += 1;
+        cycles.completed += usize::from(end.status == Status::Completed);
+        cycles.verified += usize::from(end.status == Status::Completed && end.verified);
+        cycles.failed += usize::from(end.status == Status::Failed);
+        cycles.cancelled += usize::from(end.status == Status::Cancelled);
+        cycles.repeated += usize::from(!end.work.repeats.is_empty());
+        if end.status == Status::Failed { &mut failed } else { &mut others }.push((id, event.at));
+        Ok(())
+    })?;
+    // One that this version cannot read is counted, and not listed.
+    let receipts = failed
+        .into_iter()
+        .chain(others)
+        .take(MAX_LISTED)
+        .filter_map(|(id, at)| Some((host.receipt(id).ok()?, at)));
+    let listed = receipts.map(|(receipt, at)| Finished {
+        id: receipt.id,
+        at,
+        late: at < start,
+        task: one_line(receipt.task(), 100),
+        status: receipt.status,
+        reason: receipt.reason,
+        verified: receipt.verified,
+        error: receipt.error.as_deref().map(|error| one_line(error, 200)),
+        answer: receipt.answer.as_deref().map(|answer| one_line(answer, 200)),
+        changes: (!receipt.changes.is_empty()).then(|| receipt.changes.summary()),
+        repeats: receipt.repeats.len(),
+        spend: receipt.spend,
+        agent: receipt.agent,
+    });
+    Ok(Cycles { listed: listed.collect(), ..cycles })
+}
+
+fn speakers(host: &Host, cover: &Cover, head: Seq) -> Result<Vec<SpeakerCount>> {
+    let (mut speakers, mut counted) = (BTreeMap::<UserId, SpeakerCount>::new(), HashSet::new());
+    for kind in [ChatReceived::KIND, ChatSent::KIND] {
+        cover.visit(host, kind, head, |mut event| {
+            // Where a blob is lost, its preview stands in.
+            host.timeline.restore(&mut event).ok();
+            let (chat, id, from, text) = match event.payload() {
+                Some(Payload::ChatReceived(said)) => (said.place.chat, said.message_id, said.from, said.text),
+                Some(Payload::ChatSent(said)) if said.role == Role::Answer => {
+                    (said.place.chat, said.message_id, said.from, said.text)
+                }
+                _ => return Ok(()),
+            };
+            // Another bot, or an export, may have heard what one of ours said.
+            if !chat.shares_message_ids() || counted.insert((chat, id)) {
+                let speaker = speakers.entry(from.id).or_insert(SpeakerCount {
+                    name: one_line(&from.name, 80),
+                    messages: 0,
+                    words: 0,
+                });
+                speaker.messages += 1;
+                speaker.words += text.split_whitespace().count();
+            }
+            Ok(())
+        })?;
+    }
+    let mut speakers: Vec<SpeakerCount> = speakers.into_values().collect();
+    speakers.sort_by_cached_key(|speaker| (Reverse(speaker.messages), speaker.name.clone()));
+    Ok(speakers)
+}

@@ -1,0 +1,93 @@
+//! Issued digests. Each takes over where the last left off, so every event is in exactly one.
+
+use std::time::Duration;
+
+use serde_json::json;
+use spine_core::{
+    Context, Event, EventId, Fact, Result, Seq,
+    kinds::{ChatDue, Destination, DigestIssued},
+};
+use spine_runner::Host;
+use spine_timeline::{Query, now};
+
+use crate::{
+    Digest, Setup,
+    gather::{Cover, gather},
+    narrate,
+    outline::Outline,
+};
+
+/// The first digest has none before it, and covers this long.
+const FIRST_WINDOW: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Last {
+    id: EventId,
+    pub digest: Digest,
+    pub through: Seq,
+}
+
+/// The `digest.issued` events before `before`, newest first, with previews in place of large values.
+pub fn issued(host: &Host, before: Option<Seq>, limit: usize) -> Result<Vec<Event>> {
+    let until = before.map(|before| Seq(before.0.saturating_sub(1)));
+    host.timeline.read(&Query { until, ..Query::default() }.kinds(&[DigestIssued::KIND]).newest(limit))
+}
+
+/// The digest in a `digest.issued`.
+pub fn read(host: &Host, mut event: Event) -> Result<Digest> {
+    host.timeline.restore(&mut event)?;
+    serde_json::from_value(event.fact.data.shift_remove("digest").unwrap_or_default())
+        .context("that digest cannot be read")
+}
+
+pub(crate) fn last(host: &Host) -> Result<Option<Last>> {
+    let Some(event) = issued(host, None, 1)?.pop() else { return Ok(None) };
+    let (id, seq, digest) = (event.id, event.seq, read(host, event)?);
+    let through = match digest.reach.through {
+        // If that event has been pruned, the digest's own is the nearest.
+        Some(id) => host.timeline.event(id)?.map_or(seq, |event| event.seq),
+        None => Seq::default(),
+    };
+    Ok(Some(Last { id, digest, through }))
+}
+
+/// Makes the next digest, stores it, and makes its message due. A quiet one is only returned.
+pub fn issue(
+    host: &Host,
+    setup: &Setup,
+    to: Option<&Destination>,
+    zone: &jiff::tz::TimeZone,
+) -> Result<Digest> {
+    let (last, until) = (last(host)?, now());
+    let mut digest = match &last {
+        Some(last) => gather(
+            host,
+            setup,
+            last.digest.until..until.max(last.digest.until),
+            &Cover::After(last.through),
+            Some((&last.digest, last.through)),
+        )?,
+        None => {
+            let since = until.minus(FIRST_WINDOW);
+            gather(host, setup, since..until, &Cover::During(since..spine_ledger::period::LATEST), None)?
+        }
+    };
+    if digest.quiet {
+        return Ok(digest);
+    }
+    digest.narrative = narrate(host, setup, &digest);
+    let (id, outline) = (
+        last.map_or_else(|| EventId::of_key(&["digest"]), |last| last.id).sequel(DigestIssued::KIND),
+        Outline::of_digest(&digest, zone),
+    );
+    let issued = DigestIssued { headline: outline.headline.clone(), digest: json!(digest) };
+    let message = to.map(|to| ChatDue::because(id, now(), to.clone(), None, outline.for_chat(&setup.url)));
+    host.timeline.append([Fact::apart(id, now(), &issued.into())].into_iter().chain(message).collect())?;
+    Ok(digest)
+}
+
+/// Makes a message due that nothing else called for.
+pub fn send(host: &Host, to: &Destination, markdown: String) -> Result<()> {
+    let at = now();
+    let cause = EventId::derive(at, &[&at.micros().to_be_bytes(), markdown.as_bytes()]);
+    host.timeline.claim(ChatDue::because(cause, at, to.clone(), None, markdown)).map(drop)
+}

@@ -1,0 +1,212 @@
+//! Every agent and host, and how it stands. Only one that is expected and has reported is called well.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use spine_audit::Protection;
+use spine_core::{
+    CycleId, Reason, Result, Spend, Status, Time, kinds::MemberKind, reading::Tone, time::rough, words,
+};
+use spine_ledger::report::{Grouping, Question};
+use spine_runner::Host;
+use spine_timeline::derived::{CycleFilter, Stage};
+
+use crate::{Setup, silence};
+
+/// A streak is counted no further back than this.
+const MAX_STREAK: usize = 100;
+const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+
+words! {
+    /// Ordered by how much it needs a person.
+    State {
+        /// Expected to report, and has not.
+        Silent = "silent",
+        /// Its last cycle failed.
+        Failing = "failing",
+        Running = "running",
+        /// Expected to report, and has.
+        Reporting = "reporting",
+        /// Nothing is expected of it, so nothing is known.
+        Unwatched = "unwatched",
+        /// Its schedule has had no slot yet.
+        Awaited = "awaited",
+    }
+}
+
+impl State {
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Silent => Tone::Bad,
+            Self::Failing => Tone::Warn,
+            Self::Reporting => Tone::Good,
+            Self::Running => Tone::Plain,
+            Self::Unwatched | Self::Awaited => Tone::Quiet,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub cycle: CycleId,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Member {
+    pub name: String,
+    pub state: State,
+    pub last_activity: Option<Time>,
+    /// `every 1h`, or `by the schedule nightly`.
+    pub expected: Option<String>,
+    pub last_outcome: Option<Outcome>,
+    pub failure_streak: usize,
+    pub unfinished: usize,
+    pub last_7_days: Spend,
+    /// For a host, as the last audit found it.
+    pub protection: Option<Protection>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Roster {
+    pub agents: Vec<Member>,
+    pub hosts: Vec<Member>,
+    /// When the hosts' protection was last audited.
+    pub audited_at: Option<Time>,
+}
+
+impl Member {
+    pub const HEADINGS: [&str; 6] =
+        ["state", "last activity", "expected", "last outcome", "streak", "7 days"];
+
+    /// Under [`Self::HEADINGS`].
+    pub fn cells(&self, now: Time) -> [String; 6] {
+        let outcome = self.last_outcome.as_ref().map(|last| last.status.word(last.reason, false).to_owned());
+        [
+            self.state.to_string(),
+            self.last_activity
+                .map_or_else(|| "never".to_owned(), |at| format!("{} ago", rough(now.since(at)))),
+            self.expected.clone().unwrap_or_default(),
+            outcome.unwrap_or_default(),
+            if self.failure_streak > 0 { format!("{} failed", self.failure_streak) } else { String::new() },
+            self.last_7_days.cost_text(),
+        ]
+    }
+}
+
+impl Roster {
+    pub fn groups(&self) -> [(MemberKind, &[Member]); 2] {
+        [(MemberKind::Agent, &self.agents), (MemberKind::Host, &self.hosts)]
+    }
+
+    pub fn silent(&self) -> usize {
+        self.agents.iter().chain(&self.hosts).filter(|member| member.state == State::Silent).count()
+    }
+
+    /// `None` before any audit. Afterwards, a host that the audit did not find says so.
+    pub fn protection(&self, host: &Member) -> Option<(Tone, &'static str)> {
+        self.audited_at.map(|_| {
+            host.protection.map_or((Tone::Quiet, "not audited"), |found| (found.tone(), found.as_str()))
+        })
+    }
+}
+
+pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
+    let by = vec![Grouping::Agent, Grouping::Host];
+    let week = host.ledger.report(
+        &host.timeline,
+        &Question { by, since: Some(now.minus(WEEK)), until: None, zone: TimeZone::UTC, now },
+    )?;
+    let (audit, watched) = (spine_audit::latest(&host.timeline)?, silence::watched(host, setup, now)?);
+    let members = |kind: MemberKind, column: usize| -> Result<Vec<Member>> {
+        let (seen, mut spent) = (host.timeline.last_active(kind, now)?, BTreeMap::<&str, Spend>::new());
+        for (name, spend) in
+            week.rows.iter().filter_map(|row| Some((row.key[column].1.as_deref()?, row.spend)))
+        {
+            *spent.entry(name).or_default() += spend;
+        }
+        let configured = host
+            .agents
+            .iter()
+            .filter(|(_, agent)| kind == MemberKind::Agent && agent.driver.is_some())
+            .map(|(name, _)| name);
+        let expected = watched.keys().filter(|(each, _)| *each == kind).map(|(_, name)| name);
+        let names: BTreeSet<&str> = seen
+            .keys()
+            .chain(configured)
+            .chain(expected)
+            .map(String::as_str)
+            .chain(spent.keys().copied())
+            .collect();
+        let member = |name: &str| {
+            let (watch, last_activity) = (watched.get(&(kind, name.to_owned())), seen.get(name).copied());
+            let (last_outcome, failure_streak, unfinished) = outcomes(host, kind, name)?;
+            let state = match watch {
+                Some(watch) if watch.silent => State::Silent,
+                _ if failure_streak > 0 => State::Failing,
+                // A queued cycle, or one on a host that has gone, is no sign of life.
+                _ if unfinished > 0 && last_activity.is_some_and(|at| now.since(at) < silence::GRACE) => {
+                    State::Running
+                }
+                Some(_) if last_activity.is_some() => State::Reporting,
+                Some(_) => State::Awaited,
+                None => State::Unwatched,
+            };
+            let machine =
+                audit.as_ref().filter(|_| kind == MemberKind::Host).and_then(|audit| audit.machine(name));
+            Ok(Member {
+                name: name.to_owned(),
+                state,
+                last_activity,
+                expected: watch.map(|watch| watch.expected.clone()),
+                last_outcome,
+                failure_streak,
+                unfinished,
+                last_7_days: spent.get(name).copied().unwrap_or_default(),
+                protection: machine.map(|machine| machine.protection),
+            })
+        };
+        let mut members = names.into_iter().map(member).collect::<Result<Vec<_>>>()?;
+        members.sort_by_key(|member| member.state);
+        Ok(members)
+    };
+    Ok(Roster {
+        agents: members(MemberKind::Agent, 0)?,
+        hosts: members(MemberKind::Host, 1)?,
+        audited_at: audit.as_ref().map(|audit| audit.as_of),
+    })
+}
+
+/// The last outcome, the failures since the last success, and how many cycles are unfinished.
+fn outcomes(host: &Host, kind: MemberKind, name: &str) -> Result<(Option<Outcome>, usize, usize)> {
+    let named = |wanted: MemberKind| (kind == wanted).then(|| name.to_owned());
+    let filter = CycleFilter {
+        agent: named(MemberKind::Agent),
+        host: named(MemberKind::Host),
+        dispatched: true,
+        ..CycleFilter::default()
+    };
+    let mut heads = host.ledger.cycles(&host.timeline, &filter, Some(MAX_STREAK))?;
+    heads.sort_by_key(|head| std::cmp::Reverse(head.finished_at));
+    let ended = heads
+        .iter()
+        .filter_map(|head| if let Stage::Ended(status) = head.stage { Some((head, status)) } else { None });
+    let streak = ended
+        .clone()
+        .take_while(|(_, status)| *status != Status::Completed)
+        .filter(|(_, status)| *status == Status::Failed)
+        .count();
+    let last = ended.clone().next().map(|(head, status)| Outcome {
+        cycle: head.id,
+        status,
+        reason: head.reason,
+        at: head.finished_at,
+    });
+    Ok((last, streak, heads.len() - ended.count()))
+}

@@ -1,0 +1,221 @@
+//! The watch list: each open thread is carried forward until it is resolved.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use spine_core::{
+    CycleId, Error, EventId, Fact, Result, Seq, Status, Time,
+    fold::Record,
+    kinds::{CycleFinished, DigestResolved},
+    reading::Tone,
+    text::one_line,
+};
+use spine_ledger::Standing;
+use spine_runner::Host;
+use spine_timeline::{
+    derived::{CycleFilter, Stage},
+    now,
+};
+
+use crate::{Concern, Setup, Thread, gather::Cover, narrative::NARRATOR, silence};
+
+/// An audit of a large fleet can have thousands of findings. Its own page has the rest.
+const MAX_FINDINGS: usize = 100;
+
+/// The cycles that wrote digests' narratives, which are no news.
+pub(crate) fn narrations(host: &Host) -> Result<HashSet<CycleId>> {
+    let filter = CycleFilter { requester: Some(NARRATOR.to_owned()), ..CycleFilter::default() };
+    Ok(host.ledger.cycles(&host.timeline, &filter, None)?.into_iter().map(|head| head.id).collect())
+}
+
+fn thread(concern: Concern, key: &str, tone: Tone, text: String, path: &str) -> Thread {
+    Thread {
+        key: format!("{concern} {key}"),
+        concern,
+        tone,
+        text,
+        since: now(),
+        new: true,
+        path: path.to_owned(),
+        cycle: None,
+    }
+}
+
+/// The threads that are open, and those of `before` that are no longer.
+pub(crate) fn threads(
+    host: &Host,
+    setup: &Setup,
+    before: &[Thread],
+    since: &Cover,
+    head: Seq,
+    budgets: &[Standing],
+) -> Result<(Vec<Thread>, Vec<Thread>)> {
+    let mut open = failures(host, before, since, head)?;
+    for (who, watch) in silence::watched(host, setup, now())?.iter().filter(|(_, watch)| watch.silent) {
+        open.push(thread(
+            Concern::Silent,
+            &format!("{} {}", who.0, who.1),
+            Tone::Bad,
+            watch.complaint(who, now()),
+            "/fleet",
+        ));
+    }
+    let unfinished = CycleFilter { stage: Some(Stage::Unfinished), ..CycleFilter::default() };
+    for record in host
+        .ledger
+        .cycles(&host.timeline, &unfinished, None)?
+        .into_iter()
+        .filter_map(|head| host.record(head.id).ok())
+    {
+        if let Some(request) = record.work.approvals.pending.first() {
+            let text =
+                format!("{} waits for approval: {}", record.id.short(), one_line(&request.action, 120));
+            open.push(thread(
+                Concern::Waiting,
+                &record.id.to_string(),
+                Tone::Warn,
+                text,
+                &format!("/cycles/{}", record.id),
+            ));
+        }
+    }
+    for (name, schedule) in &setup.schedules {
+        if let Some(error) = host.history(name, schedule)?.last.and_then(|last| last.error) {
+            open.push(thread(
+                Concern::Schedule,
+                name,
+                Tone::Bad,
+                format!("The schedule {name} could not run: {error}"),
+                "/timeline?kind=schedule",
+            ));
+        }
+    }
+    for budget in budgets.iter().filter(|budget| budget.is_nearly_spent()) {
+        let tone = if budget.is_spent() { Tone::Bad } else { Tone::Warn };
+        open.push(thread(
+            Concern::Budget,
+            &budget.name(),
+            tone,
+            budget.to_string().replacen("the", "The", 1),
+            "/spend",
+        ));
+    }
+    if let Some(audit) = spine_audit::latest(&host.timeline)? {
+        // One that the last audit could not see is not thereby fixed.
+        let findings =
+            audit.findings.iter().chain(audit.unseen_findings.iter().map(|unseen| &unseen.earlier));
+        let carried: HashSet<&str> = before.iter().map(|thread| thread.key.as_str()).collect();
+        let findings = findings.map(|finding| {
+            let text = one_line(&format!("{}: {}", finding.resource, finding.message), 200);
+            thread(
+                Concern::Audit,
+                &format!("{} {}", finding.rule, finding.key.0),
+                finding.severity.tone(),
+                text,
+                "/audit",
+            )
+        });
+        open.extend(
+            findings
+                .enumerate()
+                .filter(|(place, thread)| *place < MAX_FINDINGS || carried.contains(thread.key.as_str()))
+                .map(|(_, thread)| thread),
+        );
+    }
+    let mut closed: BTreeMap<&str, &Thread> =
+        before.iter().map(|thread| (thread.key.as_str(), thread)).collect();
+    for thread in &mut open {
+        if let Some(earlier) = closed.remove(thread.key.as_str()) {
+            (thread.since, thread.new) = (earlier.since, false);
+        }
+    }
+    open.sort_by_key(|thread| (thread.concern, !thread.new));
+    Ok((open, closed.into_values().cloned().collect()))
+}
+
+/// Cycles that failed the same way are one thread.
+fn key_of(record: &Record) -> String {
+    record.work.fingerprint.clone().unwrap_or_else(|| record.id.to_string())
+}
+
+/// What makes two cycles attempts at one task.
+fn task_of(record: &Record) -> (String, Option<std::path::PathBuf>, String) {
+    let queued = &record.queued;
+    (
+        queued.spec.agent.clone(),
+        queued.links.project.clone(),
+        spine_core::text::task(&queued.spec.prompt).to_owned(),
+    )
+}
+
+fn failures(host: &Host, before: &[Thread], since: &Cover, head: Seq) -> Result<Vec<Thread>> {
+    let (narrated, mut ids) = (narrations(host)?, Vec::new());
+    since.visit(host, CycleFinished::KIND, head, |event| {
+        ids.extend(event.cycle().filter(|id| !narrated.contains(id)));
+        Ok(())
+    })?;
+    ids.extend(before.iter().filter_map(|thread| thread.cycle));
+    // Each thread's first time and latest cycle, and each task's latest success.
+    let (mut failed, mut succeeded) = (BTreeMap::<String, (Time, Time, Record)>::new(), HashMap::new());
+    for record in ids.into_iter().filter_map(|id| host.record(id).ok()) {
+        let Some((at, status)) = record.finished.as_ref().map(|(at, end)| (*at, end.status)) else {
+            continue;
+        };
+        if status == Status::Completed {
+            succeeded
+                .entry(task_of(&record))
+                .and_modify(|latest: &mut Time| *latest = at.max(*latest))
+                .or_insert(at);
+        } else if status == Status::Failed {
+            let (first, last, latest) = failed.entry(key_of(&record)).or_insert((at, at, record.clone()));
+            *first = at.min(*first);
+            if at > *last {
+                (*last, *latest) = (at, record);
+            }
+        }
+    }
+    let mut open = Vec::new();
+    for (key, (first, last, record)) in failed {
+        let sequels = host.ledger.cycles(
+            &host.timeline,
+            &CycleFilter { follows: Some(record.id), ..CycleFilter::default() },
+            None,
+        )?;
+        // A sequel that failed in another way has a thread of its own.
+        let moved_on = sequels
+            .iter()
+            .any(|sequel| matches!(sequel.stage, Stage::Ended(Status::Completed | Status::Failed)));
+        let dismissed = host.timeline.event(dismissal(record.id))?.is_some();
+        if moved_on || dismissed || succeeded.get(&task_of(&record)).is_some_and(|success| *success > last) {
+            continue;
+        }
+        let receipt = record.receipt(Default::default());
+        let times = if receipt.repeats.is_empty() {
+            String::new()
+        } else {
+            format!(", {} times so far", receipt.repeats.len() + 1)
+        };
+        let text =
+            format!("{} {}{times}: {}", record.id.short(), receipt.verdict(), one_line(receipt.task(), 80));
+        open.push(Thread {
+            since: first,
+            cycle: Some(record.id),
+            ..thread(Concern::Failure, &key, Tone::Bad, text, &format!("/cycles/{}", record.id))
+        });
+    }
+    Ok(open)
+}
+
+fn dismissal(cycle: CycleId) -> EventId {
+    cycle.event_id(DigestResolved::KIND, "")
+}
+
+/// Takes a failure off the watch list, until it happens again.
+pub fn resolve(host: &Host, cycle: CycleId, by: &str) -> Result<()> {
+    let record = host.record(cycle)?;
+    if record.status() != Status::Failed {
+        return Err(Error::new(format!("cycle {} has not failed, so it is on no watch list", cycle.short()))
+            .hint("`spine digest` shows the list. Other threads close when their cause is gone."));
+    }
+    let resolved = DigestResolved { thread: key_of(&record), by: by.to_owned() };
+    host.timeline.claim(Fact::once(cycle, "", now(), &resolved.into())).map(drop)
+}

@@ -1,0 +1,198 @@
+//! Telegram Desktop's `result.json`, of one chat or of a whole account.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, value::RawValue};
+use spine_core::{
+    Fact, Time,
+    kinds::{ChatId, ChatReceived, MessageId, Place, Speaker, TopicId, UserId},
+};
+
+/// Messages stay unparsed until their turn, so one that is broken costs no other, and memory stays near the file's size.
+#[derive(Deserialize)]
+struct Chat<'a> {
+    name: Option<String>,
+    #[serde(rename = "type")]
+    kind: String,
+    id: Value,
+    #[serde(borrow)]
+    messages: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Account<'a> {
+    #[serde(borrow)]
+    chats: List<'a>,
+    #[serde(borrow)]
+    left_chats: Option<List<'a>>,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    #[serde(borrow)]
+    list: Vec<Chat<'a>>,
+}
+
+fn chats(record: &[u8]) -> serde_json::Result<Vec<Chat<'_>>> {
+    #[derive(Deserialize)]
+    struct Probe {
+        chats: Option<IgnoredAny>,
+    }
+    if serde_json::from_slice::<Probe>(record)?.chats.is_none() {
+        return Ok(vec![serde_json::from_slice(record)?]);
+    }
+    let account: Account<'_> = serde_json::from_slice(record)?;
+    Ok(account
+        .chats
+        .list
+        .into_iter()
+        .chain(account.left_chats.into_iter().flat_map(|left| left.list))
+        .collect())
+}
+
+/// One that was cut short is known by a key that only these exports have.
+pub fn recognises(record: &[u8]) -> bool {
+    let key = b"\"date_unixtime\":";
+    chats(record).map_or_else(
+        |cause| !cause.is_data() && record.windows(key.len()).any(|bytes| bytes == key),
+        |_| true,
+    )
+}
+
+/// Adds its messages to `facts`, and returns how many could not be read.
+pub fn read(record: &[u8], facts: &mut Vec<Fact>) -> serde_json::Result<usize> {
+    let mut unread = 0;
+    for chat in chats(record)? {
+        let messages =
+            || chat.messages.iter().map(|raw| crate::json::parse(raw.get().as_bytes()).unwrap_or_default());
+        let Some(mut reader) = number(&chat.id).map(|id| Reader::new(&chat, id, messages())) else {
+            unread += chat.messages.len();
+            continue;
+        };
+        for message in messages() {
+            match message["type"].as_str() {
+                Some("service") if message["action"] == "topic_created" => {
+                    reader.topics.extend(number(&message["id"]).map(|id| (id, TopicId(id))))
+                }
+                Some("service" | "unsupported") => {}
+                _ => match reader.fact(&message) {
+                    Some(fact) => facts.push(fact),
+                    None => unread += 1,
+                },
+            }
+        }
+    }
+    Ok(unread)
+}
+
+/// A whole number, however it was saved.
+fn number(value: &Value) -> Option<i64> {
+    let float = value.as_f64().filter(|float| float.fract() == 0.0).map(|float| float as i64);
+    value.as_i64().or(float).or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// `user123`, `channel123`, or in old exports a number.
+fn sender(message: &Value) -> Option<UserId> {
+    let id = &message["from_id"];
+    let named = |prefix: &str| id.as_str()?.strip_prefix(prefix)?.parse::<i64>().ok();
+    number(id)
+        .or_else(|| named("user"))
+        .or_else(|| ChatId::SUPERGROUPS.checked_sub(named("channel")?))
+        .map(UserId)
+}
+
+/// Text is a string, or a list of strings and styled pieces. A rich message's blocks hold more of the same.
+fn gather(value: &Value, text: &mut String) {
+    match value {
+        Value::String(piece) => *text += piece,
+        Value::Array(pieces) => pieces.iter().for_each(|piece| gather(piece, text)),
+        Value::Object(fields) => {
+            let holds_text =
+                |(key, value): &(&String, &Value)| *key == "text" || value.is_array() || value.is_object();
+            fields.iter().filter(holds_text).for_each(|(_, value)| gather(value, text));
+        }
+        _ => {}
+    }
+}
+
+struct Reader {
+    chat: ChatId,
+    seen_by: UserId,
+    title: Option<String>,
+    /// Each message's topic, which an export gives only as a chain of replies.
+    topics: HashMap<i64, TopicId>,
+    repeats: HashMap<spine_core::EventId, usize>,
+}
+
+impl Reader {
+    /// Ids are made the Bot API's, so that a message which a bot also heard is stored once.
+    fn new(chat: &Chat<'_>, id: i64, mut messages: impl Iterator<Item = Value>) -> Self {
+        let (number, seen_by) = match chat.kind.as_str() {
+            _ if id < 0 => (id, 0),
+            kind if kind.ends_with("supergroup") || kind.ends_with("channel") => {
+                (ChatId::SUPERGROUPS.saturating_sub(id), 0)
+            }
+            kind if kind.ends_with("group") => (-id, 0),
+            _ => (
+                messages
+                    .find_map(|message| sender(&message).filter(|from| from.0 != id))
+                    .map_or(id, |owner| owner.0),
+                id,
+            ),
+        };
+        Self {
+            chat: ChatId(number),
+            seen_by: UserId(seen_by),
+            title: chat.name.clone(),
+            topics: HashMap::new(),
+            repeats: HashMap::new(),
+        }
+    }
+
+    fn fact(&mut self, message: &Value) -> Option<Fact> {
+        // Old exports have only `date`, which is in the zone of the machine that made them.
+        let local = || {
+            jiff::tz::TimeZone::system()
+                .to_timestamp(message["date"].as_str()?.parse().ok()?)
+                .ok()
+                .map(Time::from)
+        };
+        let at = number(&message["date_unixtime"])
+            .and_then(|seconds| seconds.checked_mul(1_000_000))
+            .map(Time::from_micros)
+            .or_else(local)?;
+        let (id, replied, from) = (
+            number(&message["id"])?,
+            number(&message["reply_to_message_id"]),
+            sender(message).unwrap_or(UserId(0)),
+        );
+        let topic = replied.and_then(|replied| self.topics.get(&replied).copied());
+        self.topics.extend(topic.map(|topic| (id, topic)));
+        let mut text = String::new();
+        gather(&message["text"], &mut text);
+        for block in message["rich_message"]["blocks"].as_array().into_iter().flatten() {
+            text.extend((!text.is_empty()).then_some('\n'));
+            gather(block, &mut text);
+        }
+        let media = match message["media_type"].as_str() {
+            Some("voice_message" | "video_message") => Some("voice"),
+            Some("sticker") => Some("sticker"),
+            _ => ["photo", "file"].into_iter().find(|key| message.get(key).is_some()),
+        };
+        let name = message["from"].as_str().map_or_else(|| format!("deleted account {from}"), str::to_owned);
+        let received = ChatReceived {
+            place: Place { chat: self.chat, topic },
+            title: self.title.clone(),
+            message_id: MessageId(id),
+            from: Speaker { id: from, name, is_bot: false },
+            text,
+            media: media.map(str::to_owned),
+            reply_to: replied.filter(|replied| topic != Some(TopicId(*replied))).map(MessageId),
+            seen_by: self.seen_by,
+        };
+        let first = received.clone().into_fact(at, 0);
+        let repeat = *self.repeats.entry(first.id).and_modify(|count| *count += 1).or_default();
+        Some(if repeat == 0 { first } else { received.into_fact(at, repeat) })
+    }
+}

@@ -1,0 +1,114 @@
+//! Firing each slot once.
+
+use std::time::Duration;
+
+use spine_core::{
+    CycleId, EventId, Fact, Payload, Result, Time, TraceId,
+    kinds::{ChatDue, ChatWatches, Destination, Firing, ScheduleAdded, ScheduleFired},
+    text::{markdown_text, one_line},
+};
+use spine_timeline::{Query, now};
+
+use super::{Job, Late, Schedule};
+use crate::{Host, Order};
+
+/// A slot that is found later than this was missed.
+const PUNCTUAL: Duration = Duration::from_secs(60);
+const MAX_MISSED: usize = 1000;
+
+/// How a schedule has gone.
+#[derive(Clone, Debug)]
+pub struct History {
+    /// `None` until a server has seen it with its present times.
+    pub added: Option<Time>,
+    pub last: Option<ScheduleFired>,
+}
+
+fn trace(name: &str) -> TraceId {
+    TraceId::of_key(&["schedule", name])
+}
+
+impl Host {
+    pub fn history(&self, name: &str, schedule: &Schedule) -> Result<History> {
+        let newest = |kind| {
+            Ok::<_, spine_core::Error>(
+                self.timeline.read(&Query::cycle(trace(name).into()).kinds(&[kind]).newest(1))?.pop(),
+            )
+        };
+        let added = newest(ScheduleAdded::KIND)?
+            .filter(|event| event.payload() == Some(described(name, schedule).into()));
+        let last = match newest(ScheduleFired::KIND)?.and_then(|event| event.payload()) {
+            Some(Payload::ScheduleFired(fired)) => Some(fired),
+            _ => None,
+        };
+        Ok(History { added: added.map(|event| event.at), last })
+    }
+
+    /// Fires the latest slot, unless that is done. `other` does any job but a task. A failure is told to `alarm`.
+    ///
+    /// The slot is recorded after its work, so a crash loses none. A task is still started only once.
+    pub fn fire(
+        &self,
+        name: &str,
+        schedule: &Schedule,
+        alarm: Option<&Destination>,
+        other: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
+        let Some(_hold) = self.timeline.try_hold(&format!("schedule {name}"))? else { return Ok(false) };
+        let (History { added, last }, at) = (self.history(name, schedule)?, now());
+        let Some(added) = added else {
+            let id = EventId::derive(
+                at,
+                &[ScheduleAdded::KIND.as_bytes(), name.as_bytes(), &at.micros().to_be_bytes()],
+            );
+            return self
+                .timeline
+                .claim(Fact::apart(id, at, &described(name, schedule).into()).on(trace(name)));
+        };
+        // After the clock was set back, no slot fires again.
+        let done = last.as_ref().map_or(added, |last| last.slot.max(added));
+        let Some(slot) = schedule.latest(at).filter(|slot| *slot > done) else { return Ok(true) };
+        let mut slots =
+            std::iter::successors(schedule.next(done), |slot| schedule.next(*slot)).take(MAX_MISSED);
+        let missed = slots.by_ref().take_while(|earlier| *earlier < slot).count();
+        let (by, earlier) = (format!("schedule:{name}"), last.as_ref().and_then(|last| last.cycle));
+        // By the slot before, so that a task which was started just before a crash is found in any later slot.
+        let key = format!("after {done}");
+        let done = match (self.placed(&key, &by)?, earlier) {
+            (Some(started), _) => Ok((Firing::Ran, Some(started))),
+            (_, Some(cycle)) if !self.tree_has_finished(cycle)? => Ok((Firing::Overlap, earlier)),
+            _ if schedule.missed == Some(Late::Skip) && at.since(slot) > PUNCTUAL => {
+                Ok((Firing::Missed, None))
+            }
+            _ if schedule.job() == Job::Task => self
+                .place(Order::Run(schedule.request()), Some(&key), &by)
+                .map(|placed| (Firing::Ran, Some(placed.id()))),
+            _ => other().map(|()| (Firing::Ran, None)),
+        };
+        let error = done.as_ref().err().map(|error| one_line(&error.to_string(), 600));
+        let (outcome, cycle): (Firing, Option<CycleId>) = done.unwrap_or((Firing::Failed, None));
+        let id = EventId::derive(slot, &[ScheduleFired::KIND.as_bytes(), name.as_bytes()]);
+        let watch = schedule
+            .notify
+            .clone()
+            .zip(cycle)
+            .map(|(to, cycle)| ChatWatches { to, reply_to: None, heard: None }.into_fact(cycle, now()));
+        let is_news = |error: &&String| last.as_ref().is_none_or(|last| last.error.as_ref() != Some(error));
+        let told = error.as_ref().filter(is_news).zip(alarm).map(|(error, to)| {
+            ChatDue::because(
+                id,
+                now(),
+                to.clone(),
+                None,
+                markdown_text(&format!("✗ The schedule {name} could not run: {error}")),
+            )
+        });
+        let fired = ScheduleFired { name: name.to_owned(), slot, outcome, missed, cycle, error };
+        let facts = [Some(Fact::apart(id, now(), &fired.into()).on(trace(name))), watch, told];
+        self.timeline.append(facts.into_iter().flatten().collect()).map(|_| true)
+    }
+}
+
+fn described(name: &str, schedule: &Schedule) -> ScheduleAdded {
+    ScheduleAdded { name: name.to_owned(), cron: schedule.cron.text.clone(), zone: schedule.zone_name() }
+}

@@ -1,0 +1,276 @@
+//! Turns an operator's message into a new cycle, a steer or a continuation, at most once.
+
+use std::{collections::VecDeque, sync::mpsc::Receiver, thread, time::Duration};
+
+use jiff::tz::TimeZone;
+use spine_core::{
+    CycleId, Error, Event, Fact, Payload, Result, Sandbox, Time,
+    fold::Record,
+    kinds::{ChatAsked, ChatDue, ChatHandled, ChatReceived, ChatSent, ChatWatches, Role},
+    spec::Request,
+    text::{BACKGROUND, markdown_text, one_line, quoted},
+};
+use spine_runner::{Host, Order};
+use spine_timeline::{Query, derived::CycleFilter, now};
+
+use crate::{Bot, media::Fetched};
+
+/// An album's photos come as separate messages, within about this long.
+const ALBUM_TIME: Duration = Duration::from_millis(1500);
+/// How many of a chat's latest messages are looked through for one topic's.
+const REACH: usize = 500;
+const QUOTED_CHARS: usize = 2000;
+
+pub type Ask = (Event, ChatAsked);
+
+struct Done {
+    cycle: CycleId,
+    started: bool,
+    heard: Option<String>,
+}
+
+impl Bot<'_> {
+    pub(crate) fn work(&self, asked: &Receiver<Ask>) {
+        let mut queue: VecDeque<Ask> = VecDeque::new();
+        self.repeat(|| {
+            let Some((event, first)) = queue.front() else {
+                queue.extend(asked.recv_timeout(Duration::from_millis(200)));
+                return Ok(());
+            };
+            let album = first.album.clone();
+            album.iter().for_each(|_| thread::sleep(ALBUM_TIME.saturating_sub(now().since(event.at))));
+            queue.extend(asked.try_iter());
+            let belongs = |place: usize, ask: &Ask| place == 0 || (album.is_some() && ask.1.album == album);
+            let together: Vec<&Ask> = queue
+                .iter()
+                .enumerate()
+                .filter(|(place, ask)| belongs(*place, ask))
+                .map(|(_, ask)| ask)
+                .collect();
+            self.handle(&together)?;
+            queue = queue
+                .drain(..)
+                .enumerate()
+                .filter(|(place, ask)| !belongs(*place, ask))
+                .map(|(_, ask)| ask)
+                .collect();
+            Ok(())
+        });
+    }
+
+    /// Whatever comes of it is recorded in one commit, so after a crash it is either settled or done again.
+    fn handle(&self, together: &[&Ask]) -> Result<()> {
+        let Some((event, first)) = together.first() else { return Ok(()) };
+        let texts: Vec<&str> =
+            together.iter().map(|(_, ask)| ask.text.as_str()).filter(|text| !text.is_empty()).collect();
+        let attachments = together.iter().flat_map(|(_, ask)| ask.attachments.clone()).collect();
+        let (at, to, reply_to) = (now(), self.at(first.place), Some(first.message_id));
+        let done = self.carry_out(event, &ChatAsked { text: texts.join("\n"), attachments, ..first.clone() });
+        let reply = |text: String| ChatDue::because(event.id, at, to.clone(), reply_to, markdown_text(&text));
+        let sequel = match &done {
+            Err(error) => Some(reply(format!("✗ {error}"))),
+            Ok(Done { cycle, started: true, heard }) => {
+                Some(ChatWatches { to: to.clone(), reply_to, heard: heard.clone() }.into_fact(*cycle, at))
+            }
+            Ok(Done { heard, .. }) => heard.as_ref().map(|heard| reply(format!("Heard: “{heard}”"))),
+        };
+        let (cycle, error) =
+            (done.as_ref().ok().map(|done| done.cycle), done.err().map(|error| error.message));
+        let handled = together.iter().map(|(event, _)| {
+            Fact::apart(
+                event.id.sequel(ChatHandled::KIND),
+                at,
+                &ChatHandled { asked: event.id, cycle, error: error.clone() }.into(),
+            )
+        });
+        self.host.timeline.append(handled.chain(sequel).collect()).map(drop)
+    }
+
+    fn carry_out(&self, event: &Event, ask: &ChatAsked) -> Result<Done> {
+        let (key, by) = (event.id.to_string(), ask.from.id.requester());
+        // The config may have changed since it was asked.
+        if !self.is_operator(ask.from.id) {
+            return Err(Error::new("Only an operator can ask for that."));
+        }
+        let earlier = self
+            .host
+            .placed(&key, &by)?
+            .map(|cycle| (cycle, true))
+            .or(self.host.steered(&key, &by)?.map(|cycle| (cycle, false)));
+        if let Some((cycle, started)) = earlier {
+            return Ok(Done {
+                cycle,
+                started,
+                heard: self.fetch(&ask.attachments, true).ok().and_then(|fetched| fetched.heard),
+            });
+        }
+        let (host, Fetched { heard, files }) = ((self.desk.open)()?, self.fetch(&ask.attachments, false)?);
+        let mut task = [Some(ask.text.clone()), heard.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n\n")
+            .trim()
+            .to_owned();
+        if task.is_empty() {
+            if files.is_empty() && ask.quoted.is_none() {
+                return Err(Error::new("Say what I should do.").hint("/help shows what I can."));
+            }
+            "Look at what was sent, and say what it is. Change nothing.".clone_into(&mut task);
+        }
+        if !files.is_empty() {
+            task += &files.iter().fold("\n\nThese files came with the message:".to_owned(), |list, file| {
+                format!("{list}\n{}", file.display())
+            });
+        }
+        let replied =
+            ask.reply_to.map(|message| self.cycle_of(ask.place.chat, message)).transpose()?.flatten();
+        let replied = replied.map(|cycle| host.settled_record(self.latest_of(cycle)?)).transpose()?;
+        let request = Request {
+            attended: true,
+            budget_usd: self.config.budget,
+            approvals: self.config.approvals,
+            ..Request::default()
+        };
+        let order = match replied {
+            Some(record) if !self.may_direct(&host, &record) => {
+                return Err(Error::new(format!(
+                    "Cycle {} runs as another agent, or with more access than I have.",
+                    record.id.short()
+                ))
+                .hint("Mention me in a new message to start a cycle of my own."));
+            }
+            Some(record) if record.finished.is_none() => {
+                host.ledger.within_budgets(&host.timeline, &self.config.agent, &by)?;
+                match host.steer_once(record.id, &task, &key, &by) {
+                    // It has finished in this instant.
+                    Err(_) if host.has_finished(record.id)? => {
+                        Order::Continue(record.id, Request { prompt: task, ..request })
+                    }
+                    steered => return steered.map(|()| Done { cycle: record.id, started: false, heard }),
+                }
+            }
+            Some(record) if record.work.turns > 0 => {
+                let prompt = task + &self.context(event, ask, Some(record.queued_at))?;
+                Order::Continue(record.id, Request { prompt, ..request })
+            }
+            _ => {
+                let (agent, cwd, prompt) = (
+                    Some(self.config.agent.clone()),
+                    self.config.cwd.clone(),
+                    task + &self.context(event, ask, None)?,
+                );
+                Order::Run(Request {
+                    prompt,
+                    agent,
+                    cwd,
+                    sandbox: self.config.sandbox,
+                    worktree: self.config.worktree,
+                    ..request
+                })
+            }
+        };
+        Ok(Done { cycle: host.place(order, Some(&key), &by)?.id(), started: true, heard })
+    }
+
+    /// A chat may be shown any cycle, and directs none that has more access than its own would have.
+    fn may_direct(&self, host: &Host, record: &Record) -> bool {
+        let (spec, Some(agent)) = (&record.queued.spec, host.agents.get(&self.config.agent)) else {
+            return false;
+        };
+        let sandbox = self.config.sandbox.or(agent.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
+        let within = || {
+            let home = self
+                .config
+                .cwd
+                .as_deref()
+                .or(agent.cwd.as_deref())
+                .unwrap_or(".".as_ref())
+                .canonicalize()
+                .ok();
+            let folder = spec.worktree.as_ref().map_or(&spec.settings.cwd, |worktree| &worktree.repository);
+            let is_ours = home.is_some_and(|home| {
+                folder.starts_with(&home) || (spec.worktree.is_some() && home.starts_with(folder))
+            });
+            let opened = |dir: &std::path::PathBuf| {
+                agent.add_dirs.iter().any(|ours| ours.canonicalize().is_ok_and(|ours| ours == *dir))
+            };
+            (is_ours || spec.settings.sandbox == Sandbox::ReadOnly)
+                && (agent.network || !spec.settings.network)
+                && spec.settings.add_dirs.iter().all(opened)
+                && !spec.trust_checks
+                && spec.params.is_empty()
+        };
+        spec.agent == self.config.agent
+            && spec.settings.sandbox <= sandbox
+            && (!sandbox.confines() || within())
+    }
+
+    /// The last cycle of a conversation.
+    pub(crate) fn latest_of(&self, mut cycle: CycleId) -> Result<CycleId> {
+        loop {
+            let sequels = self.host.ledger.cycles(
+                &self.host.timeline,
+                &CycleFilter { follows: Some(cycle), ..CycleFilter::default() },
+                None,
+            )?;
+            let continues = |id: &CycleId| {
+                *id > cycle
+                    && self.host.record(*id).is_ok_and(|record| record.queued.links.continues.is_some())
+            };
+            match sequels.into_iter().map(|head| head.id).find(continues) {
+                Some(next) => cycle = next,
+                None => return Ok(cycle),
+            }
+        }
+    }
+
+    /// The recent conversation, quoted. An agent that is continued has had its own words, and all before `since`.
+    fn context(&self, event: &Event, ask: &ChatAsked, since: Option<Time>) -> Result<String> {
+        let query = Query { until: Some(event.seq), ..Query::cycle(ask.place.chat.trace(self.me.id).into()) };
+        let mut events =
+            self.host.timeline.read(&query.kinds(&[ChatReceived::KIND, ChatSent::KIND]).newest(REACH))?;
+        events.retain(|said| said.id != ask.message && Some(said.at) > since);
+        // An import may have brought old messages after new ones.
+        events.sort_by_key(|said| std::cmp::Reverse((said.at.micros() / 1_000_000, said.seq)));
+        let line = |said: &Event| {
+            let (place, from, text) = match said.payload()? {
+                Payload::ChatReceived(said) => (
+                    said.place,
+                    said.from,
+                    said.media.map(|media| format!("({media}) ")).unwrap_or_default() + &said.text,
+                ),
+                Payload::ChatSent(said)
+                    if said.role == Role::Answer && (since.is_none() || said.from.id != self.me.id) =>
+                {
+                    (said.place, said.from, said.text)
+                }
+                _ => return None,
+            };
+            // One line each, so that nobody's words can pose as another's.
+            let rank = if self.is_operator(from.id) { " (operator)" } else { "" };
+            let name = one_line(&from.name.replace(['(', ')', ':'], " "), 60);
+            (place.topic == ask.place.topic).then(|| {
+                format!(
+                    "[{}] {name}{rank}: {}",
+                    said.at.local(&TimeZone::system(), "%b %d %H:%M"),
+                    one_line(&text, QUOTED_CHARS)
+                )
+            })
+        };
+        let mut lines: Vec<String> = events.iter().filter_map(line).take(self.config.context).collect();
+        lines.reverse();
+        let mut parts = Vec::new();
+        parts.extend(
+            (!lines.is_empty())
+                .then(|| format!("The chat's latest messages:\n{}", quoted(&lines.join("\n")))),
+        );
+        parts.extend(
+            ask.quoted
+                .as_ref()
+                .filter(|_| since.is_none())
+                .map(|text| format!("The message that the task is about:\n{}", quoted(text))),
+        );
+        Ok(if parts.is_empty() { String::new() } else { format!("{BACKGROUND}\n\n{}", parts.join("\n\n")) })
+    }
+}

@@ -1,0 +1,170 @@
+//! `/status`, `/cost`, `/fleet`, `/digest`, `/cancel` and `/help`. Only `/cancel` needs an operator.
+
+use jiff::tz::TimeZone;
+use spine_core::{
+    CycleId, Error, EventId, Result,
+    kinds::{ChatDue, Speaker},
+    text::{markdown_text, one_line},
+};
+use spine_digest::{outline::Outline, roster::roster};
+use spine_ledger::{period, report::Question};
+use spine_timeline::{
+    derived::{CycleFilter, Stage},
+    now,
+};
+
+use crate::{Bot, updates::Message};
+
+const MAX_LISTED: usize = 15;
+
+impl Bot<'_> {
+    /// The reply's id derives from the message's, so of several bots in a chat only one answers.
+    pub(crate) fn command(
+        &self,
+        name: &str,
+        rest: &str,
+        message: &Message,
+        received: EventId,
+        from: &Speaker,
+    ) -> Result<()> {
+        if self.stored(received.sequel(ChatDue::KIND))?.is_some() {
+            return Ok(());
+        }
+        let reply = match name {
+            "status" => self.status(),
+            "cost" => self.cost(),
+            "fleet" => (self.desk.setup)().and_then(|setup| {
+                Ok(Outline::of_roster(&roster(&(self.desk.open)()?, &setup, now())?, now())
+                    .for_chat(&setup.url))
+            }),
+            "digest" => self.digest(rest),
+            "cancel" if self.is_operator(from.id) => self.cancel(rest, message, from),
+            "cancel" => return Ok(()),
+            "start" | "help" => Ok(self.help()),
+            _ if message.chat.id.is_direct() => Ok(self.help()),
+            // It may be another bot's.
+            _ => return Ok(()),
+        };
+        let reply = reply.unwrap_or_else(|error| markdown_text(&error.to_string()));
+        self.host
+            .timeline
+            .claim(ChatDue::because(
+                received,
+                now(),
+                self.at(message.place()),
+                Some(message.message_id),
+                reply,
+            ))
+            .map(drop)
+    }
+
+    fn help(&self) -> String {
+        format!(
+            "Mention me, or write to me directly, to give **{}** a task. Reply to one of my messages to steer its cycle, or to continue it.\n\n\
+             /status what is running\n/cost per day and per month\n/fleet every agent and host\n/digest the last 24 hours, or `/digest 2h`\n/cancel stop a cycle",
+            markdown_text(&self.config.agent)
+        )
+    }
+
+    fn unfinished(&self) -> Result<Vec<CycleId>> {
+        let filter = CycleFilter { stage: Some(Stage::Unfinished), ..CycleFilter::default() };
+        Ok(self
+            .host
+            .ledger
+            .cycles(&self.host.timeline, &filter, None)?
+            .into_iter()
+            .map(|head| head.id)
+            .collect())
+    }
+
+    fn status(&self) -> Result<String> {
+        let line = |id: &CycleId| {
+            let receipt = self.host.receipt(*id)?;
+            let text = format!(
+                "{} · {} · {}: {}",
+                receipt.verdict(),
+                receipt.agent,
+                receipt.figures(now()),
+                one_line(receipt.task(), 80)
+            );
+            Ok(format!(
+                "{} [{}](<{}/cycles/{id}>) {}",
+                receipt.status.mark(),
+                id.short(),
+                self.desk.url,
+                markdown_text(&text)
+            ))
+        };
+        let unfinished = self.unfinished()?;
+        let (head, ids) = match unfinished.len() {
+            0 => ("Nothing is running.".to_owned(), self.host.timeline.cycles(Some(3))?),
+            count => (format!("{count} under way."), unfinished),
+        };
+        Ok([Ok(head)]
+            .into_iter()
+            .chain(ids.iter().take(MAX_LISTED).map(line))
+            .collect::<Result<Vec<_>>>()?
+            .join("\n"))
+    }
+
+    fn cost(&self) -> Result<String> {
+        let (host, question) =
+            ((self.desk.open)()?, Question::new(&[], None, None, TimeZone::system(), now())?);
+        let report = host.ledger.report(&host.timeline, &question)?;
+        let [today, week, month] =
+            [report.today, report.last_7_days, report.last_30_days].map(|spend| spend.cost_text());
+        let lines =
+            [report.rate.basis(&question), format!("{today} today · {week} in 7 days · {month} in 30 days")];
+        let lines = lines
+            .into_iter()
+            .chain(report.budgets.iter().map(ToString::to_string))
+            .chain(report.unpriced().map(|calls| format!("unpriced: {calls}")));
+        let rate = format!("{} a day, or {} a month", report.rate.per_day_usd, report.rate.per_month_usd);
+        Ok(lines.fold(format!("**{}**", markdown_text(&rate)), |text, line| {
+            format!("{text}\n{}", markdown_text(&line))
+        }))
+    }
+
+    fn digest(&self, age: &str) -> Result<String> {
+        let (zone, until, setup) = (TimeZone::system(), now(), (self.desk.setup)()?);
+        let window = period::window(
+            Some(age).filter(|age| !age.is_empty()),
+            None,
+            spine_digest::USUAL_WINDOW,
+            &zone,
+            until,
+        )?;
+        let digest = spine_digest::of_window(&(self.desk.open)()?, &setup, window)?;
+        Ok(Outline::of_digest(&digest, &zone).for_chat(&setup.url))
+    }
+
+    /// Stops the cycle that is named or replied to, or else the only one that this chat is watching.
+    fn cancel(&self, named: &str, message: &Message, from: &Speaker) -> Result<String> {
+        let chat = message.chat.id;
+        let replied =
+            message.replied().map(|replied| self.cycle_of(chat, replied.message_id)).transpose()?.flatten();
+        let candidates = match replied {
+            _ if !named.is_empty() => vec![self.host.find(named)?],
+            Some(cycle) => vec![self.latest_of(cycle)?],
+            None => self.unfinished()?,
+        };
+        let mut watched = Vec::new();
+        for cycle in candidates {
+            watched.extend(self.is_watched_in(cycle, chat)?.then_some(cycle));
+        }
+        match watched[..] {
+            [cycle] => {
+                self.host.cancel(cycle, &from.id.requester()).map(|()| format!("Stopping {}.", cycle.short()))
+            }
+            [] => {
+                Err(Error::new("I am showing no such cycle in this chat.")
+                    .hint("/status lists what is running."))
+            }
+            _ => {
+                let ids: Vec<String> = watched.iter().map(|cycle| cycle.short()).collect();
+                Err(Error::new(format!("Several are running: {}.", ids.join(", ")))
+                    .hint("Send /cancel with one's id, or press its Stop."))
+            }
+        }
+    }
+}

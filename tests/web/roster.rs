@@ -1,0 +1,31 @@
+//! The fleet's page, and the digests'.
+
+use crate::{
+    browser::Browser,
+    rig::{FULL, Rig},
+    served::{Served, TOKEN},
+};
+
+#[test]
+fn the_roster_and_past_digests_are_shown() {
+    let rig = Rig::new();
+    rig.write("spine/config.toml", "[fleet.agents.'<b>scraper']\nexpect_every = '1h'\n");
+    let served = Served::start(&rig);
+    let mut browser = Browser::logged_in(&rig, &served.url, TOKEN);
+    browser.run(r#"await page.keyboard.press("d"); await expect(page.locator(".empty")).toContainText("@hourly"); await connected()"#);
+    rig.spine(&[&["run", "<img src=x> task", "--check", "false"], &FULL[..]].concat()).exits(1);
+    rig.json(&["digest", "--issue"]);
+    browser.run(
+        r#"await page.getByRole("link", { name: "1 cycle finished · 1 failed" }).click();
+        await expect(page.locator(".digest")).toContainText("The agent <b>scraper is silent");
+        expect(await axe()).toEqual([]);
+        await page.getByRole("link", { name: "<img src=x> task", exact: true }).click();
+        await expect(page.locator("h1")).toHaveText("<img src=x> task");
+        await page.keyboard.press("f");
+        await expect(page.locator(".roster tbody tr").first()).toHaveText(/^<b>scraper\s*silent\s*never/);
+        await expect(page.locator(".roster tbody tr").nth(1)).toHaveText(/^codex\s*failing/);
+        expect(await axe()).toEqual([]);"#,
+    );
+    rig.spine(&["emit", "heartbeat", r#"{"agent": "<b>scraper"}"#]).exits(0);
+    browser.run(r#"await expect(page.locator(".roster .good")).toHaveText("reporting")"#);
+}
