@@ -75,7 +75,7 @@ pub fn digest(host: &Host, config: &Config, mut setup: Setup, args: DigestArgs, 
     }
     let zone = period::zone(args.tz.as_deref())?;
     let digest = if args.issue {
-        spine_digest::issue(host, &setup, args.notify.as_ref(), &zone)?
+        spine_digest::issue(host, &setup, args.notify.as_ref(), &zone, USUAL_WINDOW)?
     } else {
         let window =
             period::window(args.since.as_deref(), args.until.as_deref(), USUAL_WINDOW, &zone, now())?;

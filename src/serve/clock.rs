@@ -129,7 +129,9 @@ fn fire(home: Home, setup: &Setup, name: &str, schedule: &Schedule) -> Result<bo
     let (host, to) = (config::open_at(home)?, schedule.notify.as_ref().or(setup.notify.as_ref()));
     host.fire(name, schedule, to, || match schedule.job() {
         Job::Task => Ok(()),
-        Job::Digest => spine_digest::issue(&host, setup, to, &schedule.zone()).map(drop),
+        Job::Digest => {
+            spine_digest::issue(&host, setup, to, &schedule.zone(), schedule.interval(now())).map(drop)
+        }
         Job::Audit => {
             let config = Config::load(&host.home.config_file)?.audit;
             let report = spine_audit::look(&host.timeline, &config, &spine_audit::Request::default())?;

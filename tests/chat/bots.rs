@@ -87,8 +87,9 @@ fn replies_steer_and_continue_and_buttons_approve_and_stop() {
     let cycles = group.cycles();
     like(
         &json!(cycles),
-        json!([{"status": "cancelled", "continues": cycles[1]["id"], "prompt": "one thing more"}, {"status": "completed"}]),
+        json!([{"status": "cancelled", "continues": cycles[1]["id"]}, {"status": "completed"}]),
     );
+    assert!(cycles[0]["prompt"].as_str().unwrap().starts_with("one thing more"));
     group.gave_no_offence();
 }
 

@@ -165,7 +165,7 @@ fn a_schedule_sends_it_with_its_narrative_or_without_and_a_quiet_slot_sends_noth
     let group =
         Group::new("[digest]\nnarrator = 'codex'\n[schedules.often]\ncron = '* * * * * *'\nrun = 'digest'\n");
     let rig = &group.rig;
-    rig.model.script([Step::shell("touch written"), Step::say("A *calm* hour."), Step::refuse(400)]);
+    rig.model.script([Step::say("A *calm* hour."), Step::shell("touch written")]);
     let _served = group.serve();
     let slots = |more: usize| {
         let wanted = rig.events("schedule.fired").len() + more;
@@ -175,18 +175,15 @@ fn a_schedule_sends_it_with_its_narrative_or_without_and_a_quiet_slot_sends_noth
     group.say(MEMBER, "is the deploy out?", json!({}));
     has(
         text(&group.hear("Digest, ")),
-        &["User 22 1 message", "Model-written by gpt-5.5 for $0.0094, and not checked", "A *calm* hour."],
+        &["User 22 1 message", "Model-written by gpt-5.5 for $0.0047, and not checked", "A *calm* hour."],
     );
     has(&rig.model.requests()[0], &["is the deploy out?"]);
-    like(
-        &json!(group.cycles()),
-        json!([{"config": {"effective": {"sandbox": "read-only"}}, "tools": {"denied": 1}}]),
-    );
+    like(&json!(group.cycles()), json!([{"config": {"effective": {"sandbox": "read-only"}}}]));
     slots(3);
     assert_eq!(group.sent().len(), 1);
 
     spend(rig, 0);
-    has(text(&group.hear("None was written")), &["$0.51 spent"]);
+    has(text(&group.hear("None was written")), &["$0.50 spent", "1 tool call denied"]);
     slots(3);
     assert_eq!((group.sent().len(), rig.events("digest.issued").len()), (2, 2));
     group.gave_no_offence();

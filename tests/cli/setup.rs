@@ -40,6 +40,24 @@ fn the_demo_tells_its_story_and_keeps_out_of_the_ledger() {
 }
 
 #[test]
+fn at_a_terminal_the_demo_ends_by_offering_its_pages() {
+    let rig = with_cached_codex();
+    let (mut script, line) = (rig.program("script"), format!("'{}' demo", crate::rig::SPINE));
+    let mut running = crate::rig::Running::spawn(
+        script.args(["-qefc", &line, "../screen"]).stdin(std::process::Stdio::piped()),
+    );
+    let mut keys = running.0.as_mut().unwrap().stdin.take().unwrap();
+    let screen = || std::fs::read_to_string(rig.path("screen")).unwrap_or_default();
+    crate::rig::eventually("the offer", || screen().contains("in a browser now?"));
+    std::io::Write::write_all(&mut keys, b"y\n").unwrap();
+    crate::rig::eventually("the link", || screen().contains("Ctrl-C ends"));
+    let link = screen().split_whitespace().find(|word| word.contains("/login?token=")).unwrap().to_owned();
+    has(&rig.sh(&format!("curl -sL -b '' '{link}'")), &["Needs you", "check failed", "verified"]);
+    std::io::Write::write_all(&mut keys, b"\x03").unwrap();
+    running.finish().exits(0);
+}
+
+#[test]
 fn the_installer_fetches_the_pinned_codex() {
     let rig = Rig::new();
     Ran::from(rig.command(&["agents", "install", "codex"]).env("PATH", "/nowhere").output().unwrap())

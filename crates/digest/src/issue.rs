@@ -17,7 +17,7 @@ use crate::{
     outline::Outline,
 };
 
-/// The first digest has none before it, and covers this long.
+/// The first digest has none before it, and covers at least this long.
 const FIRST_WINDOW: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Last {
@@ -50,12 +50,14 @@ pub(crate) fn last(host: &Host) -> Result<Option<Last>> {
     Ok(Some(Last { id, digest, through }))
 }
 
-/// Makes the next digest, stores it, and makes its message due. A quiet one is only returned.
+/// Makes the next digest, stores it, and makes its message due. A quiet one is only returned. `interval` is the
+/// time between digests, where that is known.
 pub fn issue(
     host: &Host,
     setup: &Setup,
     to: Option<&Destination>,
     zone: &jiff::tz::TimeZone,
+    interval: Duration,
 ) -> Result<Digest> {
     let (last, until) = (last(host)?, now());
     let mut digest = match &last {
@@ -67,7 +69,7 @@ pub fn issue(
             Some((&last.digest, last.through)),
         )?,
         None => {
-            let since = until.minus(FIRST_WINDOW);
+            let since = until.minus(interval.max(FIRST_WINDOW));
             gather(host, setup, since..until, &Cover::During(since..spine_ledger::period::LATEST), None)?
         }
     };

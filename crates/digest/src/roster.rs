@@ -125,7 +125,7 @@ pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
     )?;
     let (audit, watched) = (spine_audit::latest(&host.timeline)?, silence::watched(host, setup, now)?);
     let members = |kind: MemberKind, column: usize| -> Result<Vec<Member>> {
-        let (seen, mut spent) = (host.timeline.last_active(kind, now)?, BTreeMap::<&str, Spend>::new());
+        let (seen, mut spent) = (host.timeline.last_active(kind)?, BTreeMap::<&str, Spend>::new());
         for (name, spend) in
             week.rows.iter().filter_map(|row| Some((row.key[column].1.as_deref()?, row.spend)))
         {

@@ -65,7 +65,7 @@ pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<
     }
     for kind in [MemberKind::Agent, MemberKind::Host] {
         let ours: Vec<_> = demands.extract_if(.., |((each, _), ..)| *each == kind).collect();
-        let seen = if ours.is_empty() { BTreeMap::new() } else { host.timeline.last_active(kind, now)? };
+        let seen = if ours.is_empty() { BTreeMap::new() } else { host.timeline.last_active(kind)? };
         for (name, expected, since) in ours {
             let last = seen.get(&name.1).copied();
             let silent = since.is_some() && last < since;

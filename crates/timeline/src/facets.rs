@@ -16,6 +16,7 @@ use spine_core::{
 use crate::{
     Query, Timeline,
     derived::{Derived, Facet, Fault, Marks, NewMarks},
+    now,
 };
 
 const CURSOR: &str = "facets";
@@ -227,9 +228,9 @@ impl Timeline {
     }
 
     /// Every agent or host that has done something, with when it last did. A time in the future is no sign of life.
-    pub fn last_active(&self, kind: MemberKind, now: Time) -> Result<BTreeMap<String, Time>> {
+    pub fn last_active(&self, kind: MemberKind) -> Result<BTreeMap<String, Time>> {
         let facet = if kind == MemberKind::Agent { Facet::ActiveAgent } else { Facet::ActiveHost };
-        Ok(self.with_facets(|derived| derived.latest_by(facet, now.plus(CLOCK_SLACK)))?.into_iter().collect())
+        Ok(self.with_facets(|derived| derived.latest_by(facet))?.into_iter().collect())
     }
 
     /// The event with this id.
@@ -285,10 +286,10 @@ impl Timeline {
         }
         let after = cursor.unwrap_or_default();
         let events = self.read(&Query { after, until: Some(head), limit: Some(PAGE), ..Query::default() })?;
-        let (mut marks, mut sources) = (NewMarks::default(), self.sources());
+        let (mut marks, mut sources, soon) = (NewMarks::default(), self.sources(), now().plus(CLOCK_SLACK));
         for event in &events {
             let Source { agent, host } = sources.of(event)?;
-            let active = !PASSIVE.iter().any(|start| event.kind.starts_with(start));
+            let active = event.at <= soon && !PASSIVE.iter().any(|start| event.kind.starts_with(start));
             let values = [
                 (Facet::Kind, Some(event.kind.as_str())),
                 (Facet::Day, Some(&day(event.at))),

@@ -56,9 +56,11 @@ pub fn strictly<T: DeserializeOwned>(mut fields: Data, keys: &[impl AsRef<str>])
 
 fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
     let mut request: Request = strictly(fields, &task_keys())?;
-    // No shell has been at these paths.
+    // No shell has been at these paths. A worker's are its own to resolve.
+    let is_local = request.on.is_none();
     for path in request.cwd.iter_mut().chain(request.add_dirs.iter_mut().flatten()) {
-        if let Some((rest, home)) = path.strip_prefix("~").ok().zip(std::env::home_dir()) {
+        if let Some((rest, home)) = path.strip_prefix("~").ok().zip(std::env::home_dir()).filter(|_| is_local)
+        {
             *path = home.join(rest);
         }
     }

@@ -2,7 +2,7 @@
 
 mod firing;
 
-use std::{path::PathBuf, str::FromStr};
+use std::{path::PathBuf, str::FromStr, time::Duration};
 
 use croner::Cron;
 pub use firing::History;
@@ -171,6 +171,12 @@ impl Schedule {
         self.cron.next(time, &self.zone())
     }
 
+    /// The time between its last two slots.
+    pub fn interval(&self, time: Time) -> Duration {
+        let between = |last: Time| Some(last.since(self.latest(last.minus(Duration::from_secs(1)))?));
+        self.latest(time).and_then(between).unwrap_or_default()
+    }
+
     /// The last slot up to `time`.
     pub fn latest(&self, time: Time) -> Option<Time> {
         let found = self.cron.cron.find_previous_occurrence(&whole_seconds(time, &self.zone()), true).ok()?;
@@ -180,7 +186,6 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
 
     use super::*;
 
@@ -196,6 +201,7 @@ mod tests {
         slots.dedup();
         let forward = std::iter::successors(schedule.next(start), |slot| schedule.next(*slot));
         assert_eq!(forward.take(slots.len()).collect::<Vec<_>>(), slots);
+        assert!(schedule.interval(start) >= Duration::from_secs(3600));
         slots.iter().map(|slot| slot.local(&schedule.zone(), "%H:%M %Z")).collect()
     }
 

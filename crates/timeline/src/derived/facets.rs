@@ -118,11 +118,9 @@ impl Derived<'_> {
         Ok(marks)
     }
 
-    /// Each value of a facet, with the time of its latest event. A block with one after `until` is left out.
-    pub(crate) fn latest_by(&self, facet: Facet, until: Time) -> Result<Vec<(String, Time)>, Fault> {
-        let sql = "SELECT value, max(latest) FROM facets WHERE facet = ? AND latest <= ? GROUP BY value";
-        self.rows(sql, [facet as i64, until.micros()], |row| {
-            Ok((row.get(0)?, Time::from_micros(row.get(1)?)))
-        })
+    /// Each value of a facet, with the time of its latest event.
+    pub(crate) fn latest_by(&self, facet: Facet) -> Result<Vec<(String, Time)>, Fault> {
+        let sql = "SELECT value, max(latest) FROM facets WHERE facet = ? GROUP BY value";
+        self.rows(sql, [facet as i64], |row| Ok((row.get(0)?, Time::from_micros(row.get(1)?))))
     }
 }

@@ -129,9 +129,9 @@ fn schemas() -> Value {
         ("Entity", "name!:text pages!:PageState[]"),
         ("Published", "register!:count file!:text address!:text outcome!:Outcome replaced:count?"),
         ("Roster", "agents!:Member[] hosts!:Member[] audited_at:time?"),
-        ("Member", "name!:text state!:text last_activity:time? expected:text? last_outcome:Outcome? failure_streak!:count unfinished:count
+        ("Member", "name!:text state!:text last_activity:time? expected:text? last_outcome:LastOutcome? failure_streak!:count unfinished:count
                     last_7_days!:Spend protection:text?"),
-        ("Outcome", "cycle!:text status!:Status reason:Reason? at:time?"),
+        ("LastOutcome", "cycle!:text status!:Status reason:Reason? at:time?"),
         ("Digest", &format!("since!:time until!:time cycles!:Finishes {spend} late_cost_usd:number per_day_usd:number per_month_usd:number
                     rate_basis:text agents:AgentSpend[] speakers!:Speaker[] watch!:Thread[] resolved:Thread[] narrative:object? quiet:boolean reach:object")),
         ("Finishes", "total!:count completed:count verified:count failed!:count cancelled:count repeated:count listed:Finish[]"),

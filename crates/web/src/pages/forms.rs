@@ -1,6 +1,6 @@
 //! The forms that dispatch and control cycles, and what they post to.
 
-use std::env;
+use std::{collections::BTreeSet, env};
 
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
@@ -55,7 +55,15 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
             receipt.worktree.as_ref().map_or(&receipt.config.requested.cwd, |worktree| &worktree.repository);
         folder.display().to_string()
     };
-    let folders: std::collections::BTreeSet<String> = recent.iter().map(|receipt| folder(receipt)).collect();
+    let workers = call.host.workers().unwrap_or_default();
+    let places: BTreeSet<&str> = workers
+        .iter()
+        .flat_map(|worker| worker.beat.offer.labels.iter().chain([&worker.beat.host]))
+        .map(String::as_str)
+        .collect();
+    let remote = workers.iter().flat_map(|worker| worker.beat.offer.agents.keys());
+    let agents: BTreeSet<&str> = call.host.agents.keys().chain(remote).map(String::as_str).collect();
+    let folders: BTreeSet<String> = recent.iter().map(|receipt| folder(receipt)).collect();
     // A folder that is filled in would override an agent's own.
     let some_have_folders = call.host.agents.values().any(|agent| agent.cwd.is_some());
     let here = env::current_dir().unwrap_or_default().display().to_string();
@@ -66,7 +74,8 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
             form.stack method="post" action="/cycles" data-act {
                 label { span.unseen { "Task" } textarea name="prompt" rows="3" required placeholder="What should the agent do?" {} }
                 .fields {
-                    (choice("agent", "Agent", None, call.host.agents.keys().map(String::as_str), Some(latest.map_or("codex", |receipt| &receipt.agent))))
+                    (choice("agent", "Agent", None, agents, Some(latest.map_or("codex", |receipt| &receipt.agent))))
+                    @if !places.is_empty() { (choice("on", "Host or label", Some("this server"), places, None)) }
                     label.wide {
                         "Folder"
                         input name="cwd" list="folders" autocapitalize="none" spellcheck="false"
