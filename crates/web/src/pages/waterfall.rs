@@ -52,7 +52,7 @@ fn spans(events: &[Event]) -> Vec<Span> {
         (span.start, span.end) = (span.start.min(event.at), span.end.max(event.at));
         let begun = match event.payload() {
             Some(Payload::CycleQueued(_)) => "cycle".to_owned(),
-            Some(Payload::SessionImported(head)) => head.subagent.unwrap_or_else(|| "session".to_owned()),
+            Some(Payload::SessionImported(_)) => "session".to_owned(),
             Some(Payload::TurnStarted(turn)) => turn.subagent.unwrap_or_else(|| "turn".to_owned()),
             Some(Payload::ToolStarted(_)) => Reading::of(event).text,
             Some(Payload::CheckStarted(check)) => format!("check: {}", check.command),
