@@ -32,7 +32,7 @@ pub fn fleet(host: &Host, setup: &Setup, json: bool) -> Result<Verdict> {
             [kind.as_str()].into_iter().chain(Member::HEADINGS).chain(audited.then_some("protection"));
         let headings: Vec<String> = headings.map(str::to_uppercase).collect();
         let row = |member: &Member| {
-            let [state, cells @ ..] = member.cells(now).map(|cell| one_line(&cell, 40));
+            let [state, cells @ ..] = member.cells(now).map(|cell| one_line(&cell, 80));
             let protection = roster
                 .protection(member)
                 .filter(|_| audited)

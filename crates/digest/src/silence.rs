@@ -56,8 +56,9 @@ pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<
     }
     let mut watched = BTreeMap::new();
     for worker in host.workers()? {
+        let labels = worker.beat.offer.labels.iter().map(|label| format!(", {label}")).collect::<String>();
         let expected =
-            format!("every {}, as a worker", Limit(Some(Duration::from_secs(worker.beat.interval_s))));
+            format!("every {} (worker{labels})", Limit(Some(Duration::from_secs(worker.beat.interval_s))));
         watched.insert(
             (MemberKind::Host, worker.beat.host),
             Watched { expected, silent: worker.silent, last: Some(worker.seen) },

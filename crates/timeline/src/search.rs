@@ -6,7 +6,7 @@ use serde_json::Value;
 use spine_core::{
     Error, Event, Result, Seq, TraceId,
     event::BLOBS_KEY,
-    kinds::{LlmReported, TokenIssued, TokenRevoked, ToolOutput},
+    kinds::{AuditCompleted, LlmReported, TokenIssued, TokenRevoked, ToolOutput},
     text::one_line,
 };
 
@@ -122,6 +122,10 @@ impl Timeline {
                 Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
                 _ => {}
             }
+        }
+        // Its report is the whole inventory, which would be in every search. Its findings are events of their own.
+        if event.kind == AuditCompleted::KIND {
+            event.fact.data.retain(|key, _| key != "report" && key != BLOBS_KEY);
         }
         self.restore(&mut event).ok();
         let mut text = String::new();
