@@ -65,6 +65,9 @@ pub fn copy(host: &Host, mut target: String, json: bool) -> Result<Verdict> {
         return Err(
             Error::new("the target is neither a URL nor a folder").hint("Give postgres://…, or a folder.")
         );
+    } else if Archive::open(&target, "", access).is_ok() {
+        return Err(Error::new("that folder holds backups, which a timeline's prune would remove")
+            .hint("`spine db backup` adds to it."));
     } else {
         Timeline::open(&Home::at(Path::new(&target)).create()?.data, Redactor::default())?
     };
@@ -74,7 +77,10 @@ pub fn copy(host: &Host, mut target: String, json: bool) -> Result<Verdict> {
 
 fn moved(done: &Transfer) -> String {
     let there = done.events - done.new_events;
-    let there =
-        if there > 0 { format!(" ({} more were already there)", grouped(there)) } else { String::new() };
+    let there = if there > 0 {
+        format!(" ({} more were there, or pruned there)", grouped(there))
+    } else {
+        String::new()
+    };
     format!("{}{there} and {}", counted(done.new_events, "event"), counted(done.new_blobs, "blob"))
 }

@@ -3,7 +3,13 @@
 
 mod conformance;
 mod connecting;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../chat/fake.rs"]
+mod fake;
 mod fleet;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../chat/group.rs"]
+mod group;
 mod line;
 mod outages;
 #[allow(dead_code, reason = "shared with the other tests")]
@@ -18,5 +24,6 @@ mod roles;
 #[path = "../spend/served.rs"]
 mod served;
 mod servers;
+mod two_servers;
 mod upkeep;
 mod workers;

@@ -269,6 +269,43 @@ fn a_prune_shows_first_and_keeps_receipts_and_the_ledger() {
 }
 
 #[test]
+fn a_copy_between_pruned_and_unpruned_timelines_counts_each_call_once() {
+    for pruned in [0, 1] {
+        let rigs = [Rig::new(), Rig::new()];
+        rigs[0].import("session.jsonl", &session());
+        rigs[1].spine(&["emit", "note"]).exits(0);
+        let copy = || rigs[0].spine(&["db", "copy", &rigs[1].text_path("spine")]).exits(0);
+        copy();
+        rigs[pruned].spine(&["db", "prune", "--before", "now", "--yes"]).exits(0);
+        copy();
+        assert_eq!(rigs[1].json(&["list"]), rigs[0].json(&["list"]));
+        like(&rigs[1].json(&["list"]), json!([{"tools": {"calls": 1, "failed": 1}}]));
+        assert_eq!(rigs[1].events("note").len(), 1);
+    }
+}
+
+#[test]
+fn blobs_share_their_place_with_nothing() {
+    let fleet = Fleet::start();
+    let (hq, other) = (&fleet.hq, Rig::on(&fleet.cluster.create("other")));
+    let (place, saved) = (hq.text_path("disk/blobs"), hq.text_path("saved"));
+    hq.spine(&["db", "init", "--blobs", "disk"]).refused(&["relative path"]);
+    hq.spine(&["db", "init", "--blobs", &place]).exits(0);
+    hq.import("session.jsonl", &session());
+    hq.spine(&["db", "init", "--blobs", &place]).exits(0);
+    hq.spine(&["db", "backup", &saved]).exits(0);
+    for taken in [&place, &hq.text_path("saved/blobs")] {
+        other.spine(&["db", "init", "--blobs", taken]).refused(&["is in use"]);
+    }
+    hq.spine(&["db", "backup", &hq.text_path("disk")]).refused(&["keeps its own blobs there"]);
+    hq.spine(&["db", "copy", &saved]).refused(&["holds backups"]);
+    hq.spine(&["db", "copy", "owner:s3cret@db/x"]).refused(&["neither a URL nor a folder"]);
+
+    hq.sh("mv ../disk ../unmounted");
+    fleet.machine("far", &[], OFFER).spine(&["worker"]).refused(&["blobs are not in", "mounted"]);
+}
+
+#[test]
 fn one_home_keeps_two_timelines_apart() {
     let (cluster, mut rig) = (Cluster::start(), Rig::new());
     // Both end with the same events at the same `seq`, so a cursor alone could not tell them apart.

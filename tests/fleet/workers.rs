@@ -24,12 +24,16 @@ fn in_process(fleet: &Fleet) -> Host {
 #[test]
 fn three_workers_run_each_of_300_cycles_exactly_once() {
     let fleet = Fleet::start();
-    let config = format!("{}[cycles]\nmax_running = 2\n", OFFER.replace("= 1", "= 30"));
+    let config = format!("{}[cycles]\nmax_running = 2\n", FULL_OFFER.replace("= 1", "= 30"));
     let machines = ["a", "b", "c"].map(|host| fleet.machine(host, &["pool"], &config));
+    // Codex starts sooner with no sandbox, and with no look at the user's shell.
+    for machine in &machines {
+        machine.sh("sed -i '1i features.shell_snapshot = false' ../home/.codex/config.toml");
+    }
     let (_workers, hq) = (machines.each_ref().map(Rig::work), in_process(&fleet));
     let send = |n| {
         let (prompt, on) = (format!("task-{n};"), Some("pool".to_owned()));
-        let request = Request { prompt, on, sandbox: Some(Sandbox::ReadOnly), ..Request::default() };
+        let request = Request { prompt, on, sandbox: Some(Sandbox::FullAccess), ..Request::default() };
         hq.dispatch(hq.resolve(request, "tester").unwrap()).unwrap()
     };
     let cycles: Vec<_> = (0..300).map(send).collect();

@@ -37,7 +37,8 @@ pub use redact::{REDACTED, Redactor};
 pub use search::Hit;
 pub use spill::MAX_DATA_BYTES;
 use spine_core::{
-    Context, CycleId, Data, Event, Fact, Payload, Result, Seq, Time, kinds::Tallied, receipt::ToolCounts,
+    Context, CycleId, Data, Error, Event, Fact, Payload, Result, Seq, Time, kinds::Tallied,
+    receipt::ToolCounts,
 };
 pub use spool::Spool;
 
@@ -240,8 +241,14 @@ impl Timeline {
         spill::restore(&mut event.fact.data, &|hash| self.blobs.get(hash))
     }
 
-    /// Writes a blob and reads it back.
+    /// Checks that the blobs' place is this timeline's, then writes one and reads it back.
     pub fn try_blobs(&self) -> Result<()> {
+        if let Some(shared) = self.shared.as_ref().filter(|shared| shared.blobs.is_some())
+            && self.blobs.0.get(shelf::OWNER)?.as_deref() != Some(shared.identity.as_bytes())
+        {
+            return Err(Error::new(format!("this timeline's blobs are not in {}", self.blobs.0.name("")))
+                .hint("Check that it is mounted, or that the bucket has not been emptied."));
+        }
         self.blobs.get(&self.blobs.put(b"\"probe\"")?.to_hex()).map(drop)
     }
 

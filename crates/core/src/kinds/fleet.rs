@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{CycleQueued, OtelLog, OtelSpan, ToolCompleted, ToolOutput, ToolStarted};
-use crate::{Error, EventId, Result, Time, TraceId, offer::Offer, receipt::ToolCounts, text::one_line};
+use crate::{Error, EventId, Fact, Result, Time, TraceId, offer::Offer, receipt::ToolCounts, text::one_line};
 
 /// A worker's claim on a cycle that was sent to it: only one can append it. It replaces what was queued.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,13 +70,15 @@ pub struct Pruned {
 }
 
 /// Stands in for an imported session's pruned tool calls, at the time of the last.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tallied {
     pub tools: ToolCounts,
+    /// The first of their events. A timeline that still has it has no need of this.
+    pub first: EventId,
 }
 
 /// What a prune may remove. Every other kind stays, known to this version or not.
-pub fn is_prunable(kind: &str) -> bool {
+fn is_prunable(kind: &str) -> bool {
     [
         ToolStarted::KIND,
         ToolOutput::KIND,
@@ -86,4 +88,9 @@ pub fn is_prunable(kind: &str) -> bool {
         WorkerHeartbeat::KIND,
     ]
     .contains(&kind)
+}
+
+/// Whether a fact is one that a prune up to `before` would have removed, and so must not bring back.
+pub fn is_pruned(fact: &Fact, before: Option<Time>) -> bool {
+    Some(fact.at) < before && is_prunable(&fact.kind)
 }

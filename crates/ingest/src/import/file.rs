@@ -9,14 +9,14 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use spine_core::{Context, Result, Time};
+use spine_core::{Context, Result, Time, kinds::is_pruned};
 use spine_timeline::Prepared;
 
 use super::{
     Importer, News, Problem,
     format::{Decoded, Flaw, Format},
     lines::{Line, Lines, MAX_LINE_BYTES},
-    relay::{MAX_RECORD_BYTES, Record, was_pruned},
+    relay::{MAX_RECORD_BYTES, Record},
     walk::{Found, Stamp},
 };
 use crate::json;
@@ -241,7 +241,7 @@ impl Reader<'_> {
 
     fn events(&mut self) -> Result<Vec<Prepared>> {
         let (importer, exported) = (self.importer, matches!(self.format, Some(Format::Export)));
-        let facts = self.decoded.take(&importer.origin).filter(|fact| !was_pruned(fact, self.pruned));
+        let facts = self.decoded.take(&importer.origin).filter(|fact| !is_pruned(fact, self.pruned));
         let facts = facts.filter(|fact| !exported || !fact.cycle().is_some_and(importer.is_under_way));
         facts.map(|fact| importer.timeline.prepare(fact)).collect()
     }

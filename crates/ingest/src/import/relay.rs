@@ -12,7 +12,7 @@ use reqwest::{StatusCode, Url, blocking::Client};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_agents::logs::Entry;
-use spine_core::{Context, Data, Error, Fact, Payload, Result, Time, kinds::is_prunable, text::one_line};
+use spine_core::{Context, Data, Error, Fact, Payload, Result, Time, kinds::is_pruned, text::one_line};
 use spine_timeline::Timeline;
 
 use super::{Counts, format};
@@ -147,13 +147,9 @@ pub fn decode(body: &[u8], sender: &str) -> Result<Vec<Fact>, String> {
 
 pub fn store(timeline: &Timeline, mut facts: Vec<Fact>) -> Result<Counts> {
     let pruned = timeline.pruned_before()?;
-    facts.retain(|fact| !was_pruned(fact, pruned));
+    facts.retain(|fact| !is_pruned(fact, pruned));
     let kinds: Vec<String> = facts.iter().map(|fact| fact.kind.clone()).collect();
     Ok(Counts::of(timeline.append(facts)?, kinds.iter().map(String::as_str)))
-}
-
-pub(super) fn was_pruned(fact: &Fact, before: Option<Time>) -> bool {
-    Some(fact.at) < before && is_prunable(&fact.kind)
 }
 
 pub(super) fn is_from_a_log(payload: &Payload) -> bool {

@@ -114,7 +114,18 @@ impl Postgres {
         if self.blobs.as_deref() != Some(place) && self.head()? > Seq(0) {
             return Err(begun);
         }
-        shelf.put("spine", b"A Spine timeline keeps its blobs here.\n".to_vec())?;
+        let owner = shelf.get(shelf::OWNER)?;
+        if owner.map_or_else(
+            || shelf.list().map(|items| !items.is_empty()),
+            |owner| Ok(owner != self.identity.as_bytes()),
+        )? {
+            return Err(Error::new(format!(
+                "{} is in use, and a prune would remove what else is there",
+                shelf.name("")
+            ))
+            .hint("Give each timeline an empty prefix or folder of its own."));
+        }
+        shelf.put(shelf::OWNER, self.identity.clone().into_bytes())?;
         let sql =
             "UPDATE spine.settings SET blobs = $1 WHERE blobs = $1 OR NOT EXISTS (SELECT FROM spine.events)
                    RETURNING true";

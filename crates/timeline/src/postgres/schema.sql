@@ -56,7 +56,9 @@ RETURN CASE WHEN kind = 'cycle.failure' THEN id
 -- One statement, so that a writer which is cut off is not left holding the turn. Gives the place in the batch
 -- and the `seq` of each new event. One that is being copied keeps its `seq`, if that is still ahead.
 CREATE FUNCTION spine.append(bytea[], bigint[], text[], bytea[], bytea[], bytea[], jsonb[], bigint[])
-RETURNS TABLE (place bigint, given bigint) LANGUAGE plpgsql AS $$
+RETURNS TABLE (place bigint, given bigint) LANGUAGE plpgsql
+-- The planner takes every batch for a few rows, and would match each new event against all the others.
+SET enable_nestloop = off AS $$
 DECLARE
     worker boolean := row_security_active('spine.events');
     head bigint := spine.take_turn();

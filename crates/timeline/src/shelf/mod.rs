@@ -10,6 +10,9 @@ use spine_core::{Context, Error, Result, Time};
 
 use crate::Access;
 
+/// The key that names the shared timeline whose blobs a shelf holds. Its prune removes every other blob there.
+pub const OWNER: &str = "timeline";
+
 pub struct Item {
     pub key: String,
     pub written: Time,

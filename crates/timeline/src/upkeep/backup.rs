@@ -42,9 +42,9 @@ impl Timeline {
 
     pub fn backup_with(&self, place: &str, progress: Progress<'_>) -> Result<Backup> {
         let saved = Blobs(shelf::at(place, BLOBS, &self.access)?);
-        if saved.0.name("") == self.blobs.0.name("") {
+        if saved.0.get(shelf::OWNER)?.is_some() || std::path::Path::new(place).join("timeline.db").exists() {
             return Err(Error::new(
-                "the timeline keeps its own blobs there, where a prune would remove the backup",
+                "a timeline keeps its own blobs there, where a prune would remove the backup",
             )
             .hint("Choose a place that nothing else uses."));
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use spine_core::{
     CycleId, Event, EventId, Fact, Payload, Result, Seq, Time, TraceId,
     kinds::{
-        CycleFinished, CycleQueued, Pruned, Tallied, ToolCompleted, ToolStarted, WorkerHeartbeat, is_prunable,
+        CycleFinished, CycleQueued, Pruned, Tallied, ToolCompleted, ToolStarted, WorkerHeartbeat, is_pruned,
     },
 };
 
@@ -67,9 +67,8 @@ impl Timeline {
         let swept = Source::Live(self).pages(progress, |page| {
             let (mut seqs, mut tallies) = (Vec::new(), BTreeMap::new());
             for event in page {
-                let owner = (event.at < *before && is_prunable(&event.kind))
-                    .then(|| self.owner(&event, &mut owners))
-                    .transpose()?;
+                let owner =
+                    is_pruned(&event, Some(*before)).then(|| self.owner(&event, &mut owners)).transpose()?;
                 if owner.is_none_or(|owner| owner == Owner::Running) {
                     in_use.extend(spill::hashes(&event.data));
                     continue;
@@ -83,11 +82,9 @@ impl Timeline {
             if by.is_none() || seqs.is_empty() {
                 return Ok(());
             }
-            let instead =
-                tallies.into_iter().map(|(session, (first, at, tallied)): (_, (EventId, _, Tallied))| {
-                    // The time tells this tally from one of the same calls, had they been imported again.
-                    self.prepare(Fact::once(session, &format!("{first} {}", now()), at, &tallied.into()))
-                });
+            let instead = tallies.into_iter().map(|(session, (at, tallied)): (_, (_, Tallied))| {
+                self.prepare(Fact::once(session, &tallied.first.to_string(), at, &tallied.into()))
+            });
             self.store.replace(&seqs, &instead.collect::<Result<Vec<_>>>()?)
         });
         swept.and(mark(Some(removal.events.values().sum())))?;
@@ -103,14 +100,18 @@ impl Timeline {
         Ok(removal)
     }
 
-    /// Importers leave out what [`is_prunable`] from before this time, so that it does not return.
+    /// Importers leave out what [`is_pruned`] by this time, so that it does not return.
     pub fn pruned_before(&self) -> Result<Option<Time>> {
-        let markers = self.read(&Query::default().kinds(&[Pruned::KIND]))?;
-        let before = |marker: &Event| match marker.payload()? {
-            Payload::Pruned(pruned) => Some(pruned.before),
+        Ok(self.prunes()?.into_iter().map(|(_, before)| before).max())
+    }
+
+    /// Each marker's id, and the time that it pruned up to.
+    pub(super) fn prunes(&self) -> Result<Vec<(EventId, Time)>> {
+        let read = |marker: &Event| match marker.payload()? {
+            Payload::Pruned(pruned) => Some((marker.id, pruned.before)),
             _ => None,
         };
-        Ok(markers.iter().filter_map(before).max())
+        Ok(self.read(&Query::default().kinds(&[Pruned::KIND]))?.iter().filter_map(read).collect())
     }
 
     pub(crate) fn last_prune(&self) -> Result<Option<EventId>> {
@@ -149,11 +150,11 @@ impl Timeline {
 }
 
 /// Keeps what a session's receipt needs of a tool call: its count, and its time.
-fn tally(event: &Event, tallies: &mut BTreeMap<CycleId, (EventId, Time, Tallied)>) {
+fn tally(event: &Event, tallies: &mut BTreeMap<CycleId, (Time, Tallied)>) {
     let counts = [ToolStarted::KIND, ToolCompleted::KIND].contains(&event.kind.as_str());
     let Some(session) = event.cycle().filter(|_| counts) else { return };
-    let (_, at, Tallied { tools }) =
-        tallies.entry(session).or_insert((event.id, event.at, Tallied::default()));
+    let new = (event.at, Tallied { tools: Default::default(), first: event.id });
+    let (at, Tallied { tools, .. }) = tallies.entry(session).or_insert(new);
     let status = event.data.get("status").and_then(|status| status.as_str());
     *at = event.at.max(*at);
     tools.calls += u64::from(event.kind == ToolStarted::KIND);

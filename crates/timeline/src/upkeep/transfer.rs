@@ -4,7 +4,10 @@ use std::{collections::HashSet, panic, thread};
 
 use blake3::Hash;
 use serde::Serialize;
-use spine_core::{Error, Event, EventId, Result, Seq};
+use spine_core::{
+    Error, Event, EventId, Payload, Result, Seq, Time,
+    kinds::{Pruned, Tallied, is_pruned},
+};
 
 use super::{Archive, BlobFault, Progress, Source};
 use crate::{Prepared, Query, Timeline, blobs::Blobs, spill};
@@ -77,14 +80,20 @@ impl Source<'_> {
         Ok(Verified { events, blobs: carrier.seen.len() as u64, faults: carrier.faults })
     }
 
-    /// What the target has is passed over, so this goes on from wherever it was stopped.
-    fn send(&self, target: &Timeline, progress: Progress<'_>) -> Result<Transfer> {
+    /// What the target has, or has `pruned`, is passed over, so this goes on from wherever it was stopped.
+    fn send(&self, target: &Timeline, pruned: Option<Time>, progress: Progress<'_>) -> Result<Transfer> {
         let (mut carrier, mut done) = (Carrier::new(self.blobs(), Some(&target.blobs)), Transfer::default());
         target.expect_bulk()?;
         self.pages(progress, |mut page| {
             done.events += page.len() as u64;
-            let held = target.store.holds(&page.iter().map(|event| event.id).collect::<Vec<EventId>>())?;
-            page.retain(|event| !held.contains(&event.id));
+            let ids = |event: &Event| match (event.kind == Tallied::KIND).then(|| event.payload()).flatten() {
+                Some(Payload::Tallied(tally)) => [event.id, tally.first],
+                _ => [event.id; 2],
+            };
+            let mut asked: Vec<EventId> = page.iter().flat_map(ids).collect();
+            asked.dedup();
+            let held = target.store.holds(&asked)?;
+            page.retain(|event| !ids(event).iter().any(|id| held.contains(id)) && !is_pruned(event, pruned));
             carrier.carry(&page)?;
             let copies = page.into_iter().map(Prepared::copy).collect::<Result<Vec<_>>>()?;
             done.new_events += target.commit(&copies)?.iter().flatten().count() as u64;
@@ -102,7 +111,15 @@ impl Timeline {
 
     /// Into an empty timeline every event keeps its `seq`. Into another, they follow what is there.
     pub fn copy_to(&self, target: &Self, progress: Progress<'_>) -> Result<Transfer> {
-        self.unpruned(|| Source::Live(self).send(target, progress))
+        // Its own prunes, and not those that it has been told of by an earlier copy.
+        let ours = self.prunes()?;
+        let pruned = target
+            .prunes()?
+            .into_iter()
+            .filter(|prune| !ours.contains(prune))
+            .map(|(_, before)| before)
+            .max();
+        self.unpruned(|| Source::Live(self).send(target, pruned, progress))
     }
 
     /// Fills an empty timeline, or one in which a restore of this backup was stopped.
@@ -115,15 +132,15 @@ impl Timeline {
                     .hint("Restore into a new SPINE_HOME or an empty database. `spine db copy` can then merge the two."));
             }
         }
-        let restored = Source::Saved(archive).send(self, progress)?;
+        let restored = Source::Saved(archive).send(self, None, progress)?;
         self.forget_derived().map(|()| restored)
     }
 
     /// Events are otherwise only appended, so those up to one `seq` are the timeline at one moment.
     pub(super) fn unpruned<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let prune = self.last_prune()?;
-        let done = work()?;
-        if self.last_prune()? != prune {
+        let traces = || self.read(&Query::default().kinds(&[Pruned::KIND, Tallied::KIND]).newest(1));
+        let (before, done) = (traces()?, work()?);
+        if traces()? != before {
             return Err(Error::new("the timeline was pruned meanwhile").hint("Run this again."));
         }
         Ok(done)
