@@ -115,5 +115,6 @@ fn retry_repeats_the_task_with_any_changes() {
     );
     assert_ne!(second["session_id"], first["session_id"]);
     like(&rig.json(&["retry", "last", "--agent", "claude"]), json!({"driver": "claude", "verified": true}));
-    rig.spine(&["continue", "last", "more", "--agent", "codex"]).refused(&["keeps its agent and its folder"]);
+    rig.spine(&["continue", "last", "more", "--agent", "codex"])
+        .refused(&["keeps its agent, its host and its folder"]);
 }

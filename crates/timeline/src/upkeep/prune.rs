@@ -1,7 +1,7 @@
 //! The only thing that deletes: the bulk of old events, and blobs that nothing names.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     time::Duration,
 };
 
@@ -124,8 +124,8 @@ impl Timeline {
             let latest =
                 Query { trace: event.trace_id, ..Query::default() }.kinds(&[WorkerHeartbeat::KIND]).newest(1);
             let host = event.trace_id;
-            if !known.beats.contains_key(&host) {
-                known.beats.insert(host, self.read(&latest)?.first().map(|beat| beat.seq));
+            if let Entry::Vacant(unknown) = known.beats.entry(host) {
+                unknown.insert(self.read(&latest)?.first().map(|beat| beat.seq));
             }
             return Ok(if known.beats.get(&host) == Some(&Some(event.seq)) {
                 Owner::Running
