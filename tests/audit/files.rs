@@ -188,6 +188,44 @@ fn an_empty_list_stands_for_a_listing_only_where_that_is_no_guess() {
 }
 
 #[test]
+fn a_project_that_a_list_lacks_has_nothing_only_if_the_lists_were_merged() {
+    let (rig, mut fleet) = (Rig::new(), Fleet::ten());
+    fleet.snapshots = fleet.of("agents", "snapshots");
+    let merged =
+        audit_of(&rig, COLLECTIONS.map(|collection| json!(fleet.all(collection)).to_string().into_bytes()));
+    let stale = |report: &Value| found(report).iter().filter(|line| line.contains("stale-snapshot")).count();
+    assert_eq!((&merged["complete"], stale(&merged)), (&json!(true), 4));
+    // One command after another into the same file, of which one printed nothing.
+    let append = |collection| {
+        let lists =
+            PROJECTS.map(|project| fleet.of(project, collection)).into_iter().filter(|list| !list.is_empty());
+        lists.flat_map(|list| json!(list).to_string().into_bytes()).collect()
+    };
+    let appended = audit_of(&rig, COLLECTIONS.map(append));
+    assert_eq!((&appended["complete"], stale(&appended)), (&json!(false), 0));
+}
+
+#[test]
+fn an_entry_that_cannot_be_understood_is_a_gap() {
+    let rig = Rig::new();
+    let changes: [fn(&mut Fleet); 5] = [
+        |fleet| fleet.snapshots[0]["status"] = "RESTING".into(),
+        |fleet| fleet.snapshots[0]["creationTimestamp"] = "01/24/2026 11:40".into(),
+        |fleet| fleet.snapshots[0]["sourceDiskId"] = Value::Null,
+        |fleet| fleet.policies[0]["status"] = "RESTING".into(),
+        |fleet| fleet.disks[0]["id"] = Value::Null,
+    ];
+    for change in changes {
+        let mut fleet = Fleet::one();
+        fleet.snapshots.truncate(1);
+        change(&mut fleet);
+        let report = fleet.audit(&rig, &[]);
+        assert_eq!(found(&report), ["high incomplete agents"]);
+        has(&report["findings"].to_string(), &["an entry has no readable"]);
+    }
+}
+
+#[test]
 fn old_files_say_so() {
     let rig = Rig::new();
     Fleet::one().save(&rig);

@@ -70,7 +70,7 @@ impl Fleet {
             "kind": format!("compute#{kind}"),
             "id": (u64::MAX - self.made).to_string(),
             "creationTimestamp": ago(YEAR),
-            "name": link.rsplit('/').next(),
+            "name": link.splitn(if kind == "snapshot" { 10 } else { 11 }, '/').last(),
             "status": "READY",
             "selfLink": link,
         });

@@ -22,7 +22,7 @@ fn the_report_reads_as_a_verdict_a_table_and_findings() {
 #[test]
 fn a_name_stays_one_word_of_a_command_and_text_in_a_report() {
     let rig = Rig::new();
-    for name in ["it's $(touch pwned) `touch pwned`; *", "a\n```\n# b|<i>\x1b[2J", "--quiet"] {
+    for name in ["it's $(touch pwned) `touch pwned`; /*?", "a\n```\n# b|<i>\x1b[2J", "--quiet"] {
         let mut fleet = Fleet::one();
         fleet.attach("web", name);
         let report = fleet.audit(&rig, &[]);

@@ -50,7 +50,11 @@ pub fn text(raw: &RawValue) -> Option<Cow<'_, str>> {
     if written.starts_with(|c: char| c.is_ascii_digit()) {
         return Some(written.into());
     }
-    serde_json::from_str(written).ok().map(|Text(text)| text).filter(|text| !text.is_empty())
+    let text = match serde_json::from_str(written).ok()? {
+        Text(Cow::Borrowed(text)) => Cow::Borrowed(text.trim()),
+        Text(Cow::Owned(text)) => Cow::Owned(text.trim().to_owned()),
+    };
+    Some(text).filter(|text| !text.is_empty())
 }
 
 impl<'a> Object<'a> {

@@ -2,14 +2,14 @@
 
 use std::{
     net::SocketAddr,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use spine_core::{Context, Error, Result};
 
 use crate::{
-    Register, Wiki, media,
+    Register, Wiki, files, media,
+    name::FALLBACK,
     serve::{NOT_FOUND, REFUSALS, UNKNOWN_HOST},
 };
 
@@ -66,7 +66,7 @@ pub fn config(wiki: &Wiki, listen: &[String], tls: Option<&Tls>) -> Result<Strin
 
 # Unless another server is this port's default_server, the first one answers for unknown hosts.
 server {{
-{head}    server_name unknown-host.{domain};
+{head}    server_name _.{domain};
     types {{}}
     default_type text/plain;
     charset utf-8;
@@ -113,9 +113,8 @@ server {{
 
 /// There, nginx serves `/noma` as `/Noma`, and no setting stops it.
 pub fn ignores_case(wiki: &Wiki) -> bool {
-    let file =
-        |name| wiki.folder(Register::ALL[0]).join(name).metadata().map(|about| (about.dev(), about.ino()));
-    matches!((file("404.html"), file("404.HTML")), (Ok(one), Ok(other)) if one == other)
+    let (folder, miscased) = (wiki.folder(Register::ALL[0]), FALLBACK.to_uppercase());
+    folder.join(&miscased).is_file() && files::open(&folder, miscased.as_bytes()).is_none()
 }
 
 fn listens(addresses: &[String], options: &str) -> Result<String> {

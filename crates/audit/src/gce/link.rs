@@ -14,18 +14,25 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let path = text.split_once('?').map_or(text, |(path, _)| path);
-        let start = path.find("projects/").unwrap_or(0);
-        let (mut link, mut parts) = (Self::default(), path[start..].split('/'));
-        while let Some(part) = parts.next() {
+        let (mut link, mut rest) = (Self::default(), &text[text.find("projects/").unwrap_or(0)..]);
+        loop {
+            let (part, after) = rest.split_once('/').unwrap_or((rest, ""));
+            let (value, beyond) = after.split_once('/').unwrap_or((after, ""));
             match part {
-                "projects" => link.project = parts.next(),
-                "zones" | "regions" => link.location = parts.next().map(|name| (name, part == "regions")),
-                "global" | "aggregated" => {}
-                _ => return Self { collection: Some(part), name: parts.next(), ..link },
+                "projects" => (link.project, rest) = (Some(value), beyond),
+                "zones" | "regions" => (link.location, rest) = (Some((value, part == "regions")), beyond),
+                "global" | "aggregated" => rest = after,
+                // Only a listing's link has a query.
+                _ if part.contains('?') => return Self { collection: part.split('?').next(), ..link },
+                _ => {
+                    return Self {
+                        collection: Some(part),
+                        name: Some(after).filter(|name| !name.is_empty()),
+                        ..link
+                    };
+                }
             }
         }
-        link
     }
 
     pub fn listing(&self) -> Option<Listing> {
@@ -73,9 +80,9 @@ mod tests {
         for host in
             ["", "https://www.googleapis.com/compute/v1/", "https://compute.googleapis.com/compute/beta/"]
         {
-            let text = format!("{host}projects/example.com:zones/regions/us-east1/disks/projects?alt=json");
+            let text = format!("{host}projects/example.com:zones/regions/us-east1/disks/projects");
             assert_eq!(Link::parse(&text), expected);
         }
-        assert_eq!(Link::parse("projects/p/aggregated/disks").listing(), Some(Listing::Disks));
+        assert_eq!(Link::parse("projects/p/aggregated/disks?pageToken=a/b").listing(), Some(Listing::Disks));
     }
 }

@@ -159,10 +159,7 @@ pub fn item(
         match listing {
             Listing::Instances => machine(fields, address, inventory),
             Listing::Disks => drive(fields, address, inventory),
-            Listing::Schedules => {
-                inventory.schedules.insert(address.clone(), schedule(fields, address.name));
-                Ok(())
-            }
+            Listing::Schedules => schedule(fields, address, inventory),
             Listing::Snapshots => snapshot(fields, address, &source, inventory),
         }
     });
@@ -231,7 +228,7 @@ fn drive(fields: &Object<'_>, address: Address, inventory: &mut Inventory) -> Re
     Ok(())
 }
 
-fn schedule(fields: &Object<'_>, name: String) -> Schedule {
+fn schedule(fields: &Object<'_>, address: Address, inventory: &mut Inventory) -> Read {
     let policy = fields.child("snapshotSchedulePolicy");
     let takes_snapshots = fields.raw("snapshotSchedulePolicy").is_some();
     let interval = match fields.text("status").as_deref() {
@@ -239,17 +236,20 @@ fn schedule(fields: &Object<'_>, name: String) -> Schedule {
         None | Some("READY" | "CREATING") => {
             interval(&policy.child("schedule")).ok_or("never runs".to_owned())
         }
-        Some(status) => Err(format!("is {status}")),
+        Some(status @ ("INVALID" | "EXPIRED" | "DELETING")) => Err(format!("is {status}")),
+        Some(_) => return Err("status"),
     };
     let retention = policy.child("retentionPolicy");
-    Schedule {
-        name,
+    let schedule = Schedule {
+        name: address.name.clone(),
         interval,
         takes_snapshots,
         retention_days: retention.number("maxRetentionDays"),
         expires_with_disk: retention.text("onSourceDiskDelete").as_deref() == Some("APPLY_RETENTION_POLICY"),
         created: fields.time("creationTimestamp"),
-    }
+    };
+    inventory.schedules.insert(address, schedule);
+    Ok(())
 }
 
 fn interval(schedule: &Object<'_>) -> Option<Duration> {
@@ -274,7 +274,8 @@ fn snapshot(fields: &Object<'_>, address: Address, source: &str, inventory: &mut
     let state = match fields.text("status").ok_or("status")?.as_ref() {
         "READY" => State::Ready,
         "FAILED" => State::Failed,
-        _ => State::Pending,
+        "CREATING" | "UPLOADING" | "DELETING" => State::Pending,
+        _ => return Err("status"),
     };
     let Some(id) = fields.string("sourceDiskId") else {
         // One that was never of a disk protects none.

@@ -174,7 +174,8 @@ fn image(
         state: match fields.text("status").ok_or("status")?.as_ref() {
             "available" => State::Ready,
             "creating" => State::Pending,
-            _ => State::Failed,
+            "unavailable" => State::Failed,
+            _ => return Err("status"),
         },
         scheduled: kind == "backup",
         protected: fields.child("protection").flag("delete"),

@@ -6,7 +6,7 @@ mod pages;
 use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
-    fs,
+    fs, mem,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -93,6 +93,8 @@ struct File {
     used: bool,
     /// What its lists held, where no page tells what was asked for.
     held: BTreeSet<(Project, Listing)>,
+    /// The same, of the innermost list that is being read.
+    in_list: BTreeSet<(Project, Listing)>,
 }
 
 /// What can be judged only once every file has been read.
@@ -159,7 +161,9 @@ impl Reader<'_> {
             }
             _ => return self.found.skipped.push(self.file.name.clone()),
         }
-        for (project, listing) in std::mem::take(&mut self.file.held) {
+        for (project, listing) in
+            mem::take(&mut self.file.held).into_iter().chain(mem::take(&mut self.file.in_list))
+        {
             self.inventory.coverage.add_listing(&project, listing, None);
             self.found.plain.insert((project.cloud, listing));
         }
@@ -185,10 +189,12 @@ impl Reader<'_> {
             *self.found.empty.entry(suggested(&self.file.name)).or_default() += 1;
             self.file.used = true;
         }
+        let outer = mem::take(&mut self.file.in_list);
         items.into_iter().for_each(|item| self.value(item, depth + 1));
-        let projects =
-            self.file.held.iter().map(|(project, _)| project).filter(|project| project.cloud == Cloud::Gce);
-        self.found.merged |= depth == 0 && projects.clone().min() != projects.max();
+        let own = mem::replace(&mut self.file.in_list, outer);
+        let projects = own.iter().map(|(project, _)| project).filter(|project| project.cloud == Cloud::Gce);
+        self.found.merged |= projects.clone().min() != projects.max();
+        self.file.held.extend(own);
     }
 
     fn value(&mut self, raw: &RawValue, depth: usize) {
@@ -205,13 +211,13 @@ impl Reader<'_> {
     fn object(&mut self, fields: &Object<'_>, depth: usize) {
         let (inventory, unnamed) = (&mut *self.inventory, hetzner::project(""));
         if let Some(held) = gce::read::item(fields, None, None, inventory) {
-            self.file.held.insert(held);
+            self.file.in_list.insert(held);
         } else if let Some(page) = gce::read::page(fields, None, inventory) {
             self.found.pages.add_gce(page, fields.text("selfLink").as_deref(), inventory);
         } else if let Some(page) = hetzner::read::page(fields, &unnamed, inventory) {
             self.found.pages.add_hetzner(page, inventory);
         } else if let Some(listing) = hetzner::read::item(fields, &unnamed, inventory) {
-            self.file.held.insert((unnamed, listing));
+            self.file.in_list.insert((unnamed, listing));
         } else if let Some(policy) = Policy::read(fields) {
             self.found.policies.push((self.file.name.clone(), policy));
         } else if let Some(said) = complaint(fields) {
@@ -261,7 +267,7 @@ fn suggested(path: &str) -> Option<Listing> {
 
 impl Found {
     fn settle(mut self, at_present: bool, inventory: &mut Inventory) {
-        std::mem::take(&mut self.pages).note_missing(&mut inventory.coverage);
+        mem::take(&mut self.pages).note_missing(&mut inventory.coverage);
         self.note_missing_listings(inventory);
         let projects: Vec<&Project> =
             inventory.coverage.projects().filter(|project| project.cloud == Cloud::Gce).collect();
@@ -313,7 +319,10 @@ impl Found {
                             places.join(", ")
                         ));
                     }
-                    _ if self.merged && self.plain.contains(&(project.cloud, listing)) => {
+                    _ if self.merged
+                        && (self.plain.contains(&(project.cloud, listing))
+                            || self.empty.contains_key(&Some(listing))) =>
+                    {
                         coverage.add_listing(&project, listing, None);
                     }
                     _ if coverage.has_gap(&project, listing, "") => {}

@@ -1,6 +1,6 @@
 //! Asks a deployment for every file, and for what it must refuse.
 
-use std::{error::Error as _, io::Read, net::SocketAddr, str::FromStr, time::Duration};
+use std::{io::Read, net::SocketAddr, str::FromStr, time::Duration};
 
 use reqwest::{StatusCode, Url, blocking::Client, redirect::Policy};
 use spine_core::{Error, Result};
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Entity, Register, Wiki, files,
     name::{FALLBACK, PAGE},
+    root_cause,
     route::link_to,
 };
 
@@ -53,10 +54,11 @@ impl Asker<'_> {
     fn get(&self, register: Register, path: &str, expected: usize) -> Result<(StatusCode, Vec<u8>), String> {
         let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let url = format!("{}://{}{port}{path}", self.url.scheme(), self.wiki.host(register));
-        let reply = self.client.get(url).send().map_err(|error| {
-            let deepest = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-            format!("cannot be reached: {}", deepest.map_or_else(|| error.to_string(), ToString::to_string))
-        })?;
+        let reply = self
+            .client
+            .get(url)
+            .send()
+            .map_err(|error| format!("cannot be reached: {}", root_cause(error)))?;
         let (status, mut body) = (reply.status(), Vec::new());
         reply
             .take(expected as u64 + 1)
