@@ -116,9 +116,11 @@ fn a_missing_or_damaged_file_is_a_gap_and_nothing_more() {
             let report = saved(&rig, &["--no-record"]);
             let rest: Vec<String> =
                 found(&report).into_iter().filter(|line| !line.contains("incomplete")).collect();
+            // A damaged file may be of any project, so it also puts in doubt that the bare disks have no snapshot.
+            let gravest = if collection == "snapshots" && damage.is_some() { "high" } else { "critical" };
             assert_eq!(
                 (rest, &report["complete"]),
-                (EXPECTED.map(str::to_owned).to_vec(), &json!(false)),
+                (EXPECTED.map(|line| line.replace("critical", gravest)).to_vec(), &json!(false)),
                 "{path} {damage:?}"
             );
             assert!(!report.to_string().contains(SECRET));
