@@ -2,11 +2,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod audits;
 mod bots;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../audit/cloud.rs"]
+mod cloud;
 mod digest;
 mod exports;
 mod fake;
 mod faults;
+#[allow(dead_code, reason = "shared with the other tests")]
+#[path = "../audit/fleet.rs"]
+mod fleet;
 mod group;
 mod media;
 #[allow(dead_code, reason = "the rig is shared with the other tests")]
