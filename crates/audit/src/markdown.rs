@@ -1,6 +1,6 @@
 //! A report as Markdown.
 
-use spine_core::text::{exposed, markdown_text as text};
+use spine_core::text::exposed;
 
 use crate::{Report, Row, wording::moment};
 
@@ -38,4 +38,16 @@ fn section(blocks: &mut Vec<String>, title: &str, lines: impl IntoIterator<Item 
 fn bullets(lines: impl IntoIterator<Item = String>) -> Option<String> {
     let lines: Vec<String> = lines.into_iter().map(|line| format!("- {}", text(&line))).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// One line in which nothing is markup.
+fn text(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in exposed(text).chars() {
+        if "\\`*_[]<>|&#~!$".contains(c) {
+            shown.push('\\');
+        }
+        shown.push(if c.is_whitespace() { ' ' } else { c });
+    }
+    shown
 }
