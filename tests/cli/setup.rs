@@ -42,7 +42,7 @@ fn the_demo_tells_its_story_and_keeps_out_of_the_ledger() {
 #[test]
 fn at_a_terminal_the_demo_ends_by_offering_its_pages() {
     let rig = with_cached_codex();
-    let (mut script, line) = (rig.program("script"), format!("'{}' demo", crate::rig::SPINE));
+    let (mut script, line) = (rig.program("script"), format!("exec '{}' demo", crate::rig::SPINE));
     let mut running = crate::rig::Running::spawn(
         script.args(["-qefc", &line, "../screen"]).stdin(std::process::Stdio::piped()),
     );
