@@ -71,6 +71,26 @@ fn listed(workspace: &mut Workspace) -> Vec<String> {
 }
 
 #[test]
+fn placeholders_in_a_shared_folder_stay_until_the_last_cycle_ends() {
+    let scene = Scene::new("mkdir one two shared");
+    let begin = |name: &str| {
+        let (cwd, add_dirs) = (scene.folder.join(name), vec![scene.folder.join("shared")]);
+        let (sandbox, approvals) = (Sandbox::WorkspaceWrite, Approvals::Deny);
+        let settings =
+            Settings { sandbox, network: false, add_dirs, cwd, model: None, effort: None, approvals };
+        fs::create_dir(scene.root.path().join(name)).unwrap();
+        Workspace::snapshot(&scene.root.path().join(name), &settings, &[], &[".codex", ".mcp.json"]).unwrap()
+    };
+    let (mut first, mut second) = (begin("one"), begin("two"));
+    scene.sh("mkdir one/.codex shared/.codex; touch shared/.mcp.json");
+    assert_eq!(first.changes().unwrap().changes.files, []);
+    assert_eq!(scene.sh("ls -A one; ls -A shared"), ".codex\n.mcp.json\n");
+    drop(first);
+    second.changes().unwrap();
+    assert_eq!(scene.sh("ls -A shared"), "");
+}
+
+#[test]
 fn only_the_agents_changes_are_listed() {
     let cases: &[(&str, &str, &str, &[&str])] = &[
         ("echo x >> a; echo y > mine; git add a", ".", "echo z >> b; touch a", &["modified b"]),

@@ -6,6 +6,7 @@
 mod commit;
 mod diff;
 mod git;
+mod placeholders;
 mod root;
 mod state;
 
@@ -23,7 +24,7 @@ use spine_core::{
 };
 
 pub(crate) use self::{git::Git, root::Repository};
-use self::{root::Root, state::State};
+use self::{placeholders::Placeholders, root::Root, state::State};
 
 const SAVED: &str = "snapshot.json";
 const MAX_IGNORED: usize = 50;
@@ -35,8 +36,7 @@ pub struct Workspace {
     began: i64,
     /// The cycle's own folder first, then submodules and added folders.
     roots: Vec<Root>,
-    /// What the agent's sandbox may leave behind, and was not there before.
-    placeholders: Vec<PathBuf>,
+    placeholders: Placeholders,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -55,15 +55,11 @@ impl Workspace {
         own: &[PathBuf],
         placeholders: &[&str],
     ) -> Result<Self> {
-        let writable =
-            [&settings.cwd].into_iter().chain(&settings.add_dirs).filter(|_| settings.sandbox.confines());
-        let placeholders = writable.flat_map(|folder| placeholders.iter().map(|name| folder.join(name)));
-        let placeholders = placeholders.filter(|path| path.symlink_metadata().is_err()).collect();
         let mut workspace = Self {
             scratch: scratch.to_owned(),
             began: spine_timeline::now().timestamp().as_second(),
             roots: Vec::new(),
-            placeholders,
+            placeholders: Placeholders::expect(settings, placeholders),
             warnings: Vec::new(),
         };
         workspace.follow(&settings.cwd, Some(String::new()), own)?;
@@ -140,6 +136,7 @@ impl Workspace {
                 changed.changes.commits.extend(new_commits(repository, self.began)?);
             }
         }
+        changed.changes.files.retain(|file| !self.placeholders.is_left(Path::new(&file.path)));
         Ok(changed)
     }
 
@@ -171,14 +168,8 @@ impl Workspace {
         Ok(commit)
     }
 
-    /// Removes only what is empty, so nothing that the agent wrote is lost.
-    pub fn remove_placeholders(&self) {
-        for path in &self.placeholders {
-            match path.symlink_metadata() {
-                Ok(file) if file.is_file() && file.len() == 0 => fs::remove_file(path).ok(),
-                _ => fs::remove_dir(path).ok(),
-            };
-        }
+    pub fn remove_placeholders(&mut self) {
+        self.placeholders.remove();
     }
 }
 
