@@ -140,6 +140,7 @@ impl Rate {
         };
         let change = match (self.change, self.previous_per_day_usd) {
             (Some(change), _) if change.abs() < 0.005 => ", level with the window before".to_owned(),
+            (Some(change), Some(before)) if change > 10.0 => format!(", up from {before} a day before that"),
             (Some(change), Some(before)) => {
                 let way = if change > 0.0 { "up" } else { "down" };
                 format!(", {way} {:.0}% from {before} a day before that", 100.0 * change.abs())
@@ -219,7 +220,7 @@ impl Ledger {
             let (mut groups, mut days) = (BTreeMap::<_, Spend>::new(), BTreeMap::<_, Usd>::new());
             let (mut total, mut failed) = (Figures::default(), Spend::default());
             let (mut failed_cycles, mut unpriced_models) = (BTreeSet::new(), BTreeSet::new());
-            books.spent_in(question.since.unwrap_or(EARLIEST)..question.until.unwrap_or(LATEST), |row| {
+            let mut count = |row: &SpendRow<'_>| {
                 let spend = row.figures.spend;
                 *groups
                     .entry(by.iter().map(|by| (*by, by.key(row, zone))).collect::<Vec<_>>())
@@ -227,6 +228,9 @@ impl Ledger {
                 let day = days.entry(date_of(row.at, zone)).or_default();
                 *day = *day + spend.priced();
                 total += row.figures;
+            };
+            let mut flag = |row: &SpendRow<'_>| {
+                let spend = row.figures.spend;
                 if row.failed {
                     failed += spend;
                     failed_cycles.insert(row.labels.cycle);
@@ -234,7 +238,17 @@ impl Ledger {
                 if spend.unpriced_calls > 0 {
                     unpriced_models.insert(row.labels.model.unwrap_or("unknown").to_owned());
                 }
-            })?;
+            };
+            let range = question.since.unwrap_or(EARLIEST)..question.until.unwrap_or(LATEST);
+            if range == (EARLIEST..LATEST) && by.iter().all(|by| by.is_time()) {
+                books.totals_in(range, count)?;
+                books.failed_or_unpriced(flag)?;
+            } else {
+                books.spent_in(range, |row| {
+                    count(row);
+                    flag(row);
+                })?;
+            }
             let mut rows: Vec<Row> = groups.into_iter().map(|(key, spend)| Row { key, spend }).collect();
             rows.sort_by_cached_key(|row| {
                 let times: Vec<_> = row.key.iter().filter(|(by, _)| by.is_time()).cloned().collect();
@@ -264,7 +278,7 @@ impl Ledger {
 
 fn sum(books: &Derived<'_>, range: Range<Time>) -> Result<Spend, Fault> {
     let mut spend = Spend::default();
-    books.spent_in(range, |row| spend += row.figures.spend)?;
+    books.totals_in(range, |row| spend += row.figures.spend)?;
     Ok(spend)
 }
 

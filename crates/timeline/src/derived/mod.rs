@@ -4,6 +4,7 @@ mod books;
 mod facets;
 mod heads;
 mod offsets;
+mod quarters;
 mod spend;
 mod words;
 
@@ -25,7 +26,7 @@ use spine_core::{Error, Result, Seq};
 use crate::{Query, Timeline};
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 /// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;
@@ -133,8 +134,16 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         if version(&transaction)? == 0 {
             transaction.execute_batch(
-                &[META, books::SCHEMA, spend::SCHEMA, offsets::SCHEMA, words::SCHEMA, facets::SCHEMA]
-                    .concat(),
+                &[
+                    META,
+                    books::SCHEMA,
+                    spend::SCHEMA,
+                    quarters::SCHEMA,
+                    offsets::SCHEMA,
+                    words::SCHEMA,
+                    facets::SCHEMA,
+                ]
+                .concat(),
             )?;
             transaction.pragma_update(None, "user_version", VERSION)?;
         }

@@ -8,7 +8,7 @@ use std::{
 use rusqlite::{Row, ToSql, params};
 use spine_core::{CycleId, Spend, Status, Time, Tokens, TraceId, Usage, Usd};
 
-use super::{Derived, Fault, Scope};
+use super::{Derived, Fault, Scope, quarters::Changes};
 
 /// In microseconds.
 pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
@@ -25,6 +25,7 @@ CREATE TABLE calls (
 CREATE INDEX spend_scope ON spend (scope);
 CREATE INDEX spend_at ON spend (at);
 CREATE INDEX spend_cycle ON spend (cycle);
+CREATE INDEX spend_unpriced ON spend (unpriced) WHERE unpriced > 0;
 CREATE INDEX calls_scope ON calls (scope);
 CREATE INDEX calls_at ON calls (at);
 ";
@@ -54,6 +55,28 @@ impl AddAssign for Figures {
     }
 }
 
+impl Figures {
+    /// In the order of the tables' columns, and within their range.
+    pub(super) fn numbers(self) -> [i64; 9] {
+        let Spend { usage: Usage { calls, tokens }, unpriced_calls, .. } = self.spend;
+        let Tokens { input, cache_read, cache_write, output, reasoning } = tokens;
+        let (cost, uncached) = (self.spend.priced().nanos(), self.uncached.nanos());
+        [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached]
+            .map(|number| i64::try_from(number).unwrap_or(i64::MAX))
+    }
+
+    pub(super) fn of(numbers: [u64; 9]) -> Self {
+        let [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached] =
+            numbers;
+        let spend = Spend {
+            usage: Usage { calls, tokens: Tokens { input, cache_read, cache_write, output, reasoning } },
+            cost_usd: (unpriced_calls < calls).then_some(Usd::from_nanos(cost)),
+            unpriced_calls,
+        };
+        Self { spend, uncached: Usd::from_nanos(uncached) }
+    }
+}
+
 pub struct CallRow<'a> {
     pub at: Time,
     pub labels: Labels<'a>,
@@ -76,7 +99,11 @@ pub struct SpendRow<'a> {
 impl Derived<'_> {
     /// Replaces the calls of scopes that are counted together.
     pub fn replace_calls(&self, scopes: &[Scope], calls: &[CallRow<'_>]) -> Result<(), Fault> {
+        let mut changes = Changes::default();
         for scope in scopes {
+            self.visit(&select("spend", "scope = ?"), [scope.0], &mut |row| {
+                changes.add(row.at.micros(), row.figures, -1)
+            })?;
             self.execute("DELETE FROM calls WHERE scope = ?", [scope.0])?;
             self.execute("DELETE FROM spend WHERE scope = ?", [scope.0])?;
         }
@@ -89,15 +116,17 @@ impl Derived<'_> {
             self.insert(sql, (scope, at), call.labels, call.figures, more)?;
             *sums.entry((quarter_of(at), call.labels)).or_default() += call.figures;
         }
-        sums.into_iter().try_for_each(|((at, labels), figures)| {
+        for ((at, labels), figures) in sums {
+            changes.add(at, figures, 1);
             self.insert(
                 "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                 (scope, at),
                 labels,
                 figures,
                 &[],
-            )
-        })
+            )?;
+        }
+        self.change_quarters(changes)
     }
 
     fn insert(
@@ -105,23 +134,10 @@ impl Derived<'_> {
         sql: &str,
         (scope, at): (Scope, i64),
         labels: Labels<'_>,
-        Figures { spend, uncached }: Figures,
+        figures: Figures,
         more: &[&dyn ToSql],
     ) -> Result<(), Fault> {
-        let Tokens { input, cache_read, cache_write, output, reasoning } = spend.usage.tokens;
-        let (cost, unpriced) = (spend.priced().nanos(), spend.unpriced_calls);
-        let numbers = [
-            spend.usage.calls,
-            input,
-            cache_read,
-            cache_write,
-            output,
-            reasoning,
-            cost,
-            unpriced,
-            uncached.nanos(),
-        ]
-        .map(|number| i64::try_from(number).unwrap_or(i64::MAX));
+        let numbers = figures.numbers();
         let cycle = labels.cycle.map(|cycle| cycle.trace().0);
         let head = params![
             scope.0,
@@ -140,13 +156,29 @@ impl Derived<'_> {
 
     /// Visits everything spent in `range`: whole quarters as sums, and the ragged ends call by call.
     pub fn spent_in(&self, range: Range<Time>, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
-        let (start, end) = (range.start.micros(), range.end.micros());
-        let first = quarter_of(start.saturating_add(QUARTER_HOUR - 1)).min(end);
-        let last = quarter_of(end).max(first);
+        let [start, first, last, end] = edges(range);
         for (table, from, to) in [("calls", start, first), ("spend", first, last), ("calls", last, end)] {
             self.visit(&select(table, "s.at >= ? AND s.at < ?"), [from, to], &mut visit)?;
         }
         Ok(())
+    }
+
+    /// The same with no labels, in a time that does not grow with the number of sessions.
+    pub fn totals_in(&self, range: Range<Time>, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
+        let [start, first, last, end] = edges(range);
+        for ragged in [start..first, last..end] {
+            self.spent_in(Time::from_micros(ragged.start)..Time::from_micros(ragged.end), &mut visit)?;
+        }
+        self.quarters(first..last, |at, figures| {
+            visit(&SpendRow { at, labels: Labels::default(), figures, failed: false })
+        })
+    }
+
+    /// Visits, once each, the sums that are of failed cycles or have unpriced calls.
+    pub fn failed_or_unpriced(&self, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
+        [FAILED, UNPRICED]
+            .into_iter()
+            .try_for_each(|condition| self.visit(&select("spend", condition), [], &mut visit))
     }
 
     pub fn spent_by(&self, cycle: CycleId) -> Result<Spend, Fault> {
@@ -175,6 +207,16 @@ impl Derived<'_> {
     }
 }
 
+const FAILED: &str = "status = 'failed'";
+const UNPRICED: &str = "unpriced > 0 AND status IS NOT 'failed'";
+
+/// A range's ends, and between them those of its whole quarters.
+fn edges(range: Range<Time>) -> [i64; 4] {
+    let (start, end) = (range.start.micros(), range.end.micros());
+    let first = quarter_of(start.saturating_add(QUARTER_HOUR - 1)).min(end);
+    [start, first, quarter_of(end).max(first), end]
+}
+
 fn quarter_of(micros: i64) -> i64 {
     micros.saturating_sub(micros.rem_euclid(QUARTER_HOUR))
 }
@@ -191,20 +233,10 @@ fn select(table: &str, condition: &str) -> String {
 
 fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
     let text = |column| -> rusqlite::Result<_> { Ok(row.get_ref(column)?.as_str_or_null()?) };
-    let count = |column| row.get(column).map(i64::unsigned_abs);
-    let (calls, unpriced_calls, cost) = (count(8)?, count(15)?, Usd::from_nanos(count(14)?));
-    let tokens = Tokens {
-        input: count(9)?,
-        cache_read: count(10)?,
-        cache_write: count(11)?,
-        output: count(12)?,
-        reasoning: count(13)?,
-    };
-    let spend = Spend {
-        usage: Usage { calls, tokens },
-        cost_usd: (unpriced_calls < calls).then_some(cost),
-        unpriced_calls,
-    };
+    let mut numbers = [0; 9];
+    for (column, number) in (8..).zip(&mut numbers) {
+        *number = row.get(column).map(i64::unsigned_abs)?;
+    }
     let cycle = row.get::<_, Option<_>>(1)?.map(|id| TraceId(id).into());
     Ok(SpendRow {
         at: Time::from_micros(row.get(0)?),
@@ -216,7 +248,7 @@ fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
             host: text(5)?,
             requester: text(6)?,
         },
-        figures: Figures { spend, uncached: Usd::from_nanos(count(16)?) },
+        figures: Figures::of(numbers),
         failed: text(7)? == Some(Status::Failed.as_str()),
     })
 }
@@ -232,11 +264,13 @@ mod tests {
             ("spend", "s.at >= 1 AND s.at < 2", "spend_at"),
             ("calls", "s.at >= 1 AND s.at < 2", "calls_at"),
             ("spend", "cycle = x'00'", "spend_cycle"),
+            ("spend", UNPRICED, "spend_unpriced"),
+            ("spend", FAILED, "heads_failed"),
         ];
         for (table, condition, index) in cases {
             let sql = format!("EXPLAIN QUERY PLAN {}", select(table, condition));
             let plan: String = connection.query_row(&sql, [], |row| row.get(3)).unwrap();
-            assert!(plan.starts_with(&format!("SEARCH s USING INDEX {index}")), "{plan}");
+            assert!(plan.starts_with("SEARCH") && plan.contains(&format!("USING INDEX {index}")), "{plan}");
         }
     }
 }
