@@ -17,7 +17,8 @@ CREATE TABLE spine.events (
 -- There are no planner hints, so each index spells `seq` its own way, and a query picks one by its spelling.
 CREATE INDEX events_trace ON spine.events (trace_id, kind, (seq - 0));
 CREATE INDEX events_kind ON spine.events (kind, (seq + 0));
-CREATE INDEX events_cycles ON spine.events (at, trace_id) WHERE kind = 'cycle.queued';
+-- And this one its kind, or a plan made while it was small would scan all of it for one cycle.
+CREATE INDEX events_cycles ON spine.events (at, trace_id) WHERE kind || '' = 'cycle.queued';
 -- A worker's ids are sealed, so these pick the one winner between a worker and anyone else.
 CREATE UNIQUE INDEX events_once ON spine.events (trace_id, kind)
     WHERE kind IN ('cycle.queued', 'cycle.assigned', 'cycle.started', 'cycle.finished', 'control.cancel');
@@ -53,30 +54,57 @@ CREATE FUNCTION spine.sealed(id bytea, kind text, trace bytea) RETURNS bytea LAN
 RETURN CASE WHEN kind = 'cycle.failure' THEN id
     ELSE substr(id, 1, 6) || substr(sha256(id || trace || convert_to(kind, 'UTF8')), 1, 10) END;
 
+-- Columns as rows, without those that have no `seq`. The planner inlines it, so nothing is buffered.
+CREATE FUNCTION spine.rows_of(bigint[], bigint[], bytea[], text[], bytea[], bytea[], bytea[], jsonb[])
+RETURNS TABLE (seq bigint, at bigint, id bytea, kind text, trace_id bytea, span_id bytea, parent_id bytea, data jsonb)
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM (
+        SELECT unnest($1) AS seq, unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8)
+    ) AS fact WHERE seq IS NOT NULL
+$$;
+
 -- One statement, so that a writer which is cut off is not left holding the turn. Gives the place in the batch
 -- and the `seq` of each new event. One that is being copied keeps its `seq`, if that is still ahead.
 CREATE FUNCTION spine.append(bytea[], bigint[], text[], bytea[], bytea[], bytea[], jsonb[], bigint[])
 RETURNS TABLE (place bigint, given bigint) LANGUAGE plpgsql
--- The planner takes every batch for a few rows, and would match each new event against all the others.
-SET enable_nestloop = off AS $$
+-- Planning a small batch would take longer than storing it.
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     worker boolean := row_security_active('spine.events');
-    head bigint := spine.take_turn();
+    ids bytea[] := $1;
+    head bigint;
+    seqs bigint[];
 BEGIN
-    RETURN QUERY WITH offered AS (
-        SELECT *, CASE WHEN worker THEN coalesce(spine.sealed(id, kind, trace_id), id) ELSE id END AS stored
-        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)
-            WITH ORDINALITY AS fact (id, at, kind, trace_id, span_id, parent_id, data, wanted, n)
-    ), fresh AS (
-        SELECT *, row_number() OVER (ORDER BY n) AS step FROM offered
-        WHERE (SELECT true FROM spine.events WHERE id = stored) IS NULL
-    ), added AS (
-        INSERT INTO spine.events
-        SELECT step + greatest(head, max(wanted - step) OVER (ORDER BY step ROWS UNBOUNDED PRECEDING)),
-            at, id, kind, trace_id, span_id, parent_id, data
-        FROM fresh ON CONFLICT DO NOTHING RETURNING id, seq
-    )
-    SELECT n, seq FROM added JOIN fresh ON fresh.stored = added.id;
+    IF worker THEN
+        ids := ARRAY(SELECT coalesce(spine.sealed(id, kind, trace), id) FROM unnest($1, $3, $4) AS fact (id, kind, trace));
+    END IF;
+    head := spine.take_turn();
+    -- Null for each that is there already. Only ids go through the sorts, which would copy everything else.
+    seqs := ARRAY(
+        SELECT CASE WHEN fresh THEN step + greatest(head, max(wanted - step) FILTER (WHERE fresh) OVER so_far) END
+        FROM (
+            SELECT *, count(*) FILTER (WHERE fresh) OVER (ORDER BY n ROWS UNBOUNDED PRECEDING) AS step
+            FROM (
+                SELECT n, wanted, (SELECT true FROM spine.events WHERE id = offered) IS NULL AS fresh
+                FROM unnest(ids, $8) WITH ORDINALITY AS fact (offered, wanted, n) OFFSET 0
+            ) AS looked_up
+        ) AS counted
+        WINDOW so_far AS (ORDER BY n ROWS UNBOUNDED PRECEDING) ORDER BY n
+    );
+    -- Only a claim can still conflict, and allowing for that would slow every batch by a third.
+    IF NOT worker THEN
+        BEGIN
+            INSERT INTO spine.events SELECT * FROM spine.rows_of(seqs, $2, $1, $3, $4, $5, $6, $7);
+            RETURN QUERY SELECT n, seq FROM unnest(seqs) WITH ORDINALITY AS added (seq, n) WHERE seq IS NOT NULL;
+            RETURN;
+        EXCEPTION WHEN unique_violation THEN
+            NULL;
+        END;
+    END IF;
+    INSERT INTO spine.events SELECT * FROM spine.rows_of(seqs, $2, $1, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING;
+    RETURN QUERY SELECT * FROM (
+        SELECT n, (SELECT seq FROM spine.events WHERE id = offered) FROM unnest(ids) WITH ORDINALITY AS fact (offered, n)
+    ) AS added WHERE seq > head;
 END $$;
 
 CREATE FUNCTION spine.remove(seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
