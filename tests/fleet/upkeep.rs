@@ -320,3 +320,18 @@ fn one_home_keeps_two_timelines_apart() {
         assert_eq!(rig.counts(), [3, input + 20, 120]);
     }
 }
+
+#[test]
+fn a_backup_from_the_wrong_home_does_not_become_the_latest() {
+    let rig = Rig::new();
+    rig.spine(&["emit", "deploy.finished"]).exits(0);
+    rig.spine(&["db", "backup", "../saved"]).exits(0);
+    rig.forget();
+    rig.spine(&["db", "backup", "../saved"]).refused(&["this timeline is empty", "SPINE_HOME"]);
+    rig.spine(&["emit", "deploy.started"]).exits(0);
+    rig.spine(&["db", "backup", "../saved"]).refused(&["of another timeline"]);
+    rig.forget();
+    rig.spine(&["db", "restore", "../saved"]).exits(0);
+    assert_eq!(rig.events("deploy.finished").len(), 1);
+    rig.spine(&["db", "backup", "../saved"]).exits(0);
+}

@@ -1,11 +1,13 @@
 //! Backups. Pages of events are stored as blobs are, by their hash, so each backup adds only what is new. A
 //! manifest, written last, lists one backup's pages.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
-use spine_core::{Context, Error, Event, Fact, Result, Seq, Time, text::one_line};
+use spine_core::{Context, Error, Event, Fact, Result, Seq, Time, kinds::is_pruned, text::one_line};
 
 use super::{BlobFault, Progress, Source, transfer::Carrier};
-use crate::{Access, FORMAT_VERSION, Timeline, blobs::Blobs, now, shelf};
+use crate::{Access, FORMAT_VERSION, Query, Timeline, blobs::Blobs, now, shelf};
 
 const MANIFESTS: &str = "backups";
 const BLOBS: &str = "blobs";
@@ -48,6 +50,7 @@ impl Timeline {
             )
             .hint("Choose a place that nothing else uses."));
         }
+        self.check_kinship(place)?;
         let mut carrier = Carrier::new(&self.blobs, Some(&saved));
         carrier.seen.extend(saved.list()?.into_iter().map(|(hash, _)| hash));
         let mut manifest = Manifest { format: FORMAT_VERSION, at: now(), events: 0, pages: Vec::new() };
@@ -74,6 +77,33 @@ impl Timeline {
         let bytes = serde_json::to_vec_pretty(&manifest).context("cannot encode a manifest")?;
         shelf::at(place, MANIFESTS, &self.access)?.put(&format!("{name}.json"), bytes)?;
         Ok(Backup { name, events: manifest.events, new_blobs: carrier.carried, faults: carrier.faults })
+    }
+
+    /// The latest backup is the one that is restored, so a run in the wrong home must not make it.
+    fn check_kinship(&self, place: &str) -> Result<()> {
+        let which = "Check SPINE_HOME and SPINE_DATABASE_URL";
+        if self.head()? == Seq(0) {
+            return Err(Error::new("this timeline is empty, so nothing was saved").hint(format!("{which}.")));
+        }
+        // Damage there is the more reason for a new backup.
+        let Ok(latest) = Archive::open(place, "", &self.access) else { return Ok(()) };
+        let Some(Ok(saved)) = latest.manifest.pages.first().map(|page| latest.page(page)) else {
+            return Ok(());
+        };
+        let seqs = Some(saved.iter().map(|event| event.seq).collect());
+        let ours: HashSet<_> = self
+            .read(&Query { seqs, ..Query::default() })?
+            .iter()
+            .map(|event| (event.seq, event.id))
+            .collect();
+        let pruned = self.pruned_before()?;
+        if saved.iter().any(|event| ours.contains(&(event.seq, event.id)))
+            || saved.iter().all(|event| is_pruned(event, pruned))
+        {
+            return Ok(());
+        }
+        Err(Error::new("the backups there are of another timeline, so nothing was saved")
+            .hint(format!("{which}, or give this timeline a place of its own.")))
     }
 }
 
