@@ -150,3 +150,14 @@ fn unknown_messages_are_passed_over_and_unknown_requests_answered() {
     like(&rig.run(&FULL), json!({"status": "completed", "usage_complete": true}));
     has(&rig.read("sent"), &[r#"{"id":1,"error":{"code":-32601"#]);
 }
+
+#[test]
+fn a_call_that_a_steer_cuts_off_makes_the_usage_incomplete() {
+    let rig = Rig::new();
+    rig.model.script([Step::shell("touch late").after(std::time::Duration::from_secs(600))]);
+    let id = rig.detach("task", &FULL);
+    crate::rig::eventually("the first call", || !rig.model.requests().is_empty());
+    rig.spine(&["steer", &id, "use tabs"]).exits(0);
+    like(&rig.wait(&id), json!({"status": "completed", "usage": {"calls": 1}, "usage_complete": false}));
+    assert_eq!(rig.model.requests().len(), 2);
+}

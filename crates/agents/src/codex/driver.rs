@@ -294,6 +294,10 @@ impl Driver for Codex {
             Some(turn) => {
                 let params =
                     json!({"threadId": self.thread, "expectedTurnId": turn, "input": messages::input(text)});
+                // Codex drops a model call that is under way, and reports nothing for it.
+                if !self.decoder.tools.any_open() {
+                    steps.push(Step::Unreported);
+                }
                 self.request("turn/steer", params, steps)
             }
             None => self.start_turn(text, steps),
