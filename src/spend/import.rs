@@ -200,6 +200,12 @@ fn describe(summary: &Summary, places: &[Place]) -> String {
     if summary.files.is_empty() && summary.new_events > 0 {
         return format!("Imported {}, from files that could not be read to their end.", news(summary));
     }
+    if summary.files.is_empty() && summary.unreadable_files > 0 {
+        return format!(
+            "Nothing was imported: {} could not be read.",
+            counted(summary.unreadable_files, "file")
+        );
+    }
     if summary.files.is_empty() && !summary.interrupted {
         let places: String = places.iter().map(|place| format!("\n  {}", shown(&place.path))).collect();
         return format!("There is nothing to import in:{places}");

@@ -2,13 +2,21 @@
 
 use serde_json::Value;
 
+use crate::crowding;
+
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Parses `bytes`, mending them if need be.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    check_count(bytes)?;
     serde_json::from_slice(bytes)
         .or_else(|cause| mend(bytes).map_or(Err(cause), |mended| serde_json::from_slice(&mended)))
+}
+
+/// Refuses what would take far more memory than its size.
+pub(crate) fn check_count(bytes: &[u8]) -> serde_json::Result<()> {
+    if crowding::in_json(bytes) { Err(serde::de::Error::custom(crowding::complaint())) } else { Ok(()) }
 }
 
 /// Replaces bytes that are not UTF-8, and halves of surrogate pairs, which JavaScript writes when it cuts a
@@ -39,6 +47,7 @@ pub fn complaint(cause: &serde_json::Error) -> String {
     let reason = text.rsplit_once(" at line ").map_or(text.as_str(), |(reason, _)| reason);
     match reason {
         "recursion limit exceeded" => "it is nested more than 128 levels deep".to_owned(),
+        _ if cause.line() == 0 => reason.to_owned(),
         _ if cause.is_data() => {
             format!("{} at column {}", spine_core::text::one_line(reason, 120), cause.column())
         }

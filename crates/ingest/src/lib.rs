@@ -1,6 +1,7 @@
 //! Turns outside records into events: agents' logs, OTLP, Spine's own exports, and what scripts emit.
 
-mod chat;
+pub mod chat;
+mod crowding;
 pub mod emit;
 pub mod import;
 pub mod json;

@@ -148,6 +148,12 @@ impl Reader<'_> {
             }
             strange += usize::from(!blank && self.format.is_none());
             match read {
+                // An export is one record, so nothing of it was read.
+                Err(flaw) if matches!(self.format, Some(Format::Telegram)) && self.decoded.is_empty() => {
+                    let message =
+                        format!("line {}: {}. Export the chat again.", number + flaw.line, flaw.message);
+                    return Err(io::Error::other(message).into());
+                }
                 Err(flaw) if unended && flaw.cut_short => {
                     let problem = self.problem(
                         Some(number),

@@ -85,6 +85,9 @@ impl Format {
     }
 
     pub fn read(&mut self, record: &[u8], decoded: &mut Decoded) -> Result<(), Flaw> {
+        if matches!(self, Self::Claude(_) | Self::Codex(_)) {
+            json::check_count(record)?;
+        }
         let mut log = |bytes: &[u8]| match self {
             Self::Claude(transcript) => Some(transcript.read(bytes, &mut decoded.entries)),
             Self::Codex(rollout) => Some(rollout.read(bytes, &mut decoded.entries)),
@@ -155,6 +158,10 @@ fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
 impl Decoded {
     pub fn new(relayed: bool) -> Self {
         Self { entries: Vec::new(), facts: Vec::new(), requests: relayed.then(Vec::new) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.facts.is_empty()
     }
 
     /// What a server is to be sent, not yet redacted.

@@ -16,7 +16,7 @@ use spine_core::{Context, Data, Error, Fact, Payload, Result, Time, kinds::is_pr
 use spine_timeline::Timeline;
 
 use super::{Counts, format};
-use crate::{Origin, emit::MAX_TOKENS};
+use crate::{Origin, emit::MAX_TOKENS, json};
 
 pub const PATH: &str = "/api/v1/import";
 /// Of one request, once decompressed.
@@ -82,9 +82,10 @@ impl Relay {
             let mut bytes = 0;
             let fits = |record: &&String| {
                 bytes += record.len() + 1;
-                bytes - record.len() <= BATCH_BYTES
+                bytes <= BATCH_BYTES
             };
-            let (batch, rest) = records.split_at(records.iter().take_while(fits).count());
+            // A large record goes alone, so that its neighbours cannot take it over a limit.
+            let (batch, rest) = records.split_at(records.iter().take_while(fits).count().max(1));
             counts +=
                 self.post(&format!(r#"{{"host":{},"records":[{}]}}"#, Value::from(host), batch.join(",")))?;
             records = rest;
@@ -126,8 +127,8 @@ impl Relay {
 
 /// The server's side: one request's facts, or why it is refused whole.
 pub fn decode(body: &[u8], sender: &str) -> Result<Vec<Fact>, String> {
-    let Batch { host, records } =
-        serde_json::from_slice(body).map_err(|cause| crate::json::complaint(&cause))?;
+    let batch = json::check_count(body).and_then(|()| serde_json::from_slice(body));
+    let Batch { host, records } = batch.map_err(|cause| json::complaint(&cause))?;
     let (origin, mut facts) =
         (Origin { host: one_line(&host, 255), requested_by: sender.to_owned() }, Vec::new());
     for record in records {

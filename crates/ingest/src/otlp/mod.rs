@@ -13,7 +13,7 @@ use prost::Message;
 use serde_json::Value;
 use spine_core::{Fact, Time, text::grouped};
 
-use crate::json;
+use crate::{crowding, json};
 
 /// After decompression. The Collector's own default is 20 MiB.
 pub const MAX_BODY_BYTES: usize = 32 << 20;
@@ -70,6 +70,10 @@ impl Export {
 pub fn decode(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Result<Export, Refusal> {
     let malformed =
         |cause: prost::DecodeError| Refusal::Malformed(format!("the body is not OTLP protobuf: {cause}"));
+    let is_crowded = if encoding == Encoding::Json { crowding::in_json } else { crowding::in_protobuf };
+    if is_crowded(body) {
+        return Err(Refusal::TooLarge(format!("the request is too large: {}", crowding::complaint())));
+    }
     match (encoding, signal) {
         (Encoding::Json, _) if body.is_empty() => Ok(Export::default()),
         (Encoding::Json, _) => {
