@@ -151,6 +151,16 @@ impl Config {
                     Error::new(format!("line {line}: {message}"))
                         .hint("Write a list, in brackets: [\"one\", \"two\"].")
                 }
+                _ if message.starts_with("missing field") => {
+                    Error::new(format!("line {line}: this table has no {}", message.trim_start_matches("missing field "))).hint("Add that key.")
+                }
+                _ if message.starts_with("invalid type: string") && message.ends_with("64") => {
+                    Error::new(format!("line {line}: it must be a number, with no quotes"))
+                }
+                _ if text.lines().nth(line - 1).is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’'])) => {
+                    Error::new(format!("line {line}: {message}"))
+                        .hint("It has a curly quote or a no-break space, as text copied from a page may. Type it again.")
+                }
                 _ if message.contains("nonzero") => {
                     Error::new(format!("line {line}: it must be a whole number of 1 or more"))
                 }
@@ -187,6 +197,9 @@ mod tests {
                 "did you mean `read-only`?",
             ),
             ("[agents.a]\ncommand = 'codex'", "line 2:", "Write a list"),
+            ("[schedules.a]\nprompt = 'x'", "line 1: this table has no `cron`", "Add"),
+            ("[telegram.a]\nchats = ['-100']", "line 2:", "with no quotes"),
+            ("[agents.a]\nmodel\u{a0}= 'x'", "line 2:", "no-break space"),
             ("[agents.a]\nmodel = gpt", "line 2:", "text needs quotes"),
         ];
         for (text, start, fix) in cases {
