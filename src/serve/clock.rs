@@ -10,7 +10,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_core::{Error, Result, Time, text::counted};
+use spine_core::{
+    Error, Result, Time,
+    text::{LastFailure, counted},
+};
 use spine_digest::{Setup, outline::Outline};
 use spine_runner::{
     Home, Host,
@@ -63,7 +66,7 @@ pub fn start(home: &Home, setup: &Setup, stop: &Arc<AtomicBool>) {
 }
 
 fn watch_silences(mut current: Current, stop: &AtomicBool) {
-    let (mut host, mut last_error): (Option<Host>, _) = (None, None);
+    let (mut host, mut failure) = (None::<Host>, LastFailure::default());
     while !stop.load(Ordering::Relaxed) {
         thread::sleep(SILENCE_TICK);
         let mut step = || {
@@ -72,11 +75,9 @@ fn watch_silences(mut current: Current, stop: &AtomicBool) {
             }
             host.iter().try_for_each(|host| spine_digest::announce_silences(host, &current.setup, now()))
         };
-        let error = step().err();
-        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+        if let Some(error) = failure.news(step()) {
             output::warning(&format!("silent agents are not being looked for: {error}"));
         }
-        last_error = error;
     }
 }
 
@@ -87,7 +88,7 @@ struct Progress {
     /// Each has its own thread, so that a long backup delays no digest.
     firing: Option<(Option<Time>, JoinHandle<Result<bool>>)>,
     not_before: Option<Instant>,
-    last_error: Option<Error>,
+    failure: LastFailure,
 }
 
 fn fire_schedules(mut current: Current, stop: &AtomicBool) {
@@ -106,11 +107,9 @@ fn fire_schedules(mut current: Current, stop: &AtomicBool) {
                     Ok(true) => progress.done = Some(slot),
                     _ => progress.not_before = Some(Instant::now() + RETRY),
                 }
-                let error = fired.err();
-                if let Some(error) = error.as_ref().filter(|_| error != progress.last_error) {
+                if let Some(error) = progress.failure.news(fired) {
                     output::warning(&format!("the schedule {name} is waiting: {error}"));
                 }
-                progress.last_error = error;
             }
             if progress.firing.is_none()
                 && progress.done != Some(slot)

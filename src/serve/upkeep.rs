@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_core::{Result, Seq};
+use spine_core::{Result, Seq, text::LastFailure};
 use spine_runner::Host;
 
 use crate::output;
@@ -18,8 +18,8 @@ const LEDGER_TIME: Duration = Duration::from_secs(10);
 
 /// Counts and indexes what has arrived, away from the path to any acknowledgement.
 pub fn keep_up(host: &Host, stop: &AtomicBool) {
-    let (mut seen, mut indexed, mut counted, mut last_error) =
-        (Seq::default(), Seq::default(), Instant::now(), None);
+    let (mut seen, mut indexed, mut counted) = (Seq::default(), Seq::default(), Instant::now());
+    let mut failure = LastFailure::default();
     let mut step = || -> Result<()> {
         let head = host.timeline.head()?;
         let lull = std::mem::replace(&mut seen, head) == head;
@@ -37,10 +37,8 @@ pub fn keep_up(host: &Host, stop: &AtomicBool) {
     while !stop.load(Ordering::Relaxed) {
         thread::sleep(LULL);
         // Queued cycles and undelivered receipts must not wait for somebody to run a command.
-        let error = step().and(host.recover()).err();
-        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+        if let Some(error) = failure.news(step().and(host.recover())) {
             output::warning(&format!("reports, search or the queue are not being kept up: {error}"));
         }
-        last_error = error;
     }
 }

@@ -35,6 +35,7 @@ pub use setup::{Checkup, check_up};
 use spine_core::{
     Result,
     kinds::{Destination, Place, Speaker},
+    text::LastFailure,
 };
 use spine_digest::Setup;
 use spine_runner::Host;
@@ -180,17 +181,19 @@ impl Bot<'_> {
 /// Tells each kind of failure once, and backs off while it lasts.
 #[derive(Default)]
 struct Trouble {
-    last: Option<String>,
+    last: LastFailure,
     pause: Duration,
 }
 
 impl Trouble {
     fn note(&mut self, desk: &Desk, bot: &str, done: Result<()>) {
-        let Err(error) = done else { return *self = Self::default() };
-        if self.last.replace(error.message.clone()) != Some(error.message.clone()) {
+        self.pause = match done {
+            Ok(()) => Duration::ZERO,
+            Err(_) => (2 * self.pause).clamp(Duration::from_secs(1), LONGEST_PAUSE),
+        };
+        if let Some(error) = self.last.news(done) {
             (desk.warn)(&format!("bot {bot}: {error}"));
         }
-        self.pause = (2 * self.pause).clamp(Duration::from_secs(1), LONGEST_PAUSE);
         thread::sleep(self.pause);
     }
 }
