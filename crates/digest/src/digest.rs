@@ -34,7 +34,7 @@ pub struct Digest {
 pub struct Reach {
     /// The last event that it knew of.
     pub through: Option<EventId>,
-    /// All that was known to be spent up to its end.
+    /// All that was known to be spent up to its end. Zero outside the series.
     pub spent_usd: Usd,
 }
 

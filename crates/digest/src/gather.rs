@@ -8,13 +8,13 @@ use std::{
 
 use jiff::tz::TimeZone;
 use spine_core::{
-    Event, Payload, Result, Seq, Spend, Status, Time, Usd,
+    CycleId, Event, Payload, Result, Seq, Spend, Status, Time, Usd,
     kinds::{ChatReceived, ChatSent, CycleFinished, Role, UserId},
     text::one_line,
 };
 use spine_ledger::report::{Grouping, Question};
 use spine_runner::Host;
-use spine_timeline::{Filter, Query, now};
+use spine_timeline::{Filter, Query, derived::CycleFilter, now};
 
 use crate::{
     AgentSpend, Cycles, Digest, Finished, Reach, Setup, SpeakerCount, issue, narrative::NARRATOR, watch,
@@ -78,6 +78,7 @@ pub fn of_window(host: &Host, setup: &Setup, window: Range<Time>) -> Result<Dige
     )
 }
 
+/// All but `late_cost_usd` and `reach.spent_usd`, which only the series needs.
 pub(crate) fn gather(
     host: &Host,
     setup: &Setup,
@@ -86,41 +87,39 @@ pub(crate) fn gather(
     last: Option<(&Digest, Seq)>,
 ) -> Result<Digest> {
     let head = host.timeline.cursor_at(host.timeline.head()?)?;
-    let ask = |by: Vec<Grouping>, since, until| Question {
-        by,
-        since,
-        until: Some(until),
+    let question = Question {
+        by: vec![Grouping::Agent, Grouping::Requester],
+        since: Some(window.start),
+        until: Some(window.end),
         zone: TimeZone::UTC,
         now: now(),
     };
-    let question = ask(vec![Grouping::Agent, Grouping::Requester], Some(window.start), window.end);
     let (report, usual) = host.ledger.report_with_usual_rate(&host.timeline, &question)?;
-    let before = host.ledger.report(&host.timeline, &ask(Vec::new(), None, window.start))?.total.priced();
-    let known_before =
-        last.filter(|_| matches!(cover, Cover::After(_))).map(|(last, _)| last.reach.spent_usd);
-    let late_cost_usd = known_before.map_or(Usd::ZERO, |known| before.saturating_sub(known));
     let mut agents: BTreeMap<Option<String>, Spend> = BTreeMap::new();
     report.rows.iter().for_each(|row| *agents.entry(row.key[0].1.clone()).or_default() += row.spend);
     let mut agents: Vec<AgentSpend> =
         agents.into_iter().map(|(name, spend)| AgentSpend { name, spend }).collect();
     agents.sort_by_key(|agent| Reverse(agent.spend.priced()));
 
-    let (cycles, speakers) = (cycles(host, cover, head.seq, window.start)?, speakers(host, cover, head.seq)?);
+    let narrated = narrations(host)?;
+    let cycles = cycles(host, cover, head.seq, window.start, &narrated)?;
+    let speakers = speakers(host, cover, head.seq)?;
     let since_last = last.map_or(Cover::During(window.start..Time::from_micros(i64::MAX)), |(_, through)| {
         Cover::After(through)
     });
     let open_before = last.map_or(&[][..], |(last, _)| &last.watch);
-    let (watch, resolved) = watch::threads(host, setup, open_before, &since_last, head.seq, &report.budgets)?;
+    let failures = watch::failures(host, open_before, &since_last, head.seq, &narrated)?;
+    let (watch, resolved) = watch::threads(host, setup, open_before, failures, &report.budgets)?;
     // Or one digest's narrative would be the next one's news, for ever.
     let spent = report.rows.iter().any(|row| row.key[1].1.as_deref() != Some(NARRATOR));
     let stirred = !resolved.is_empty() || watch.iter().any(|thread| thread.new);
     Ok(Digest {
         since: window.start,
         until: window.end,
-        quiet: cycles.total == 0 && speakers.is_empty() && !spent && late_cost_usd == Usd::ZERO && !stirred,
+        quiet: cycles.total == 0 && speakers.is_empty() && !spent && !stirred,
         cycles,
         spend: report.total,
-        late_cost_usd,
+        late_cost_usd: Usd::ZERO,
         per_day_usd: report.rate.per_day_usd,
         per_month_usd: report.rate.per_month_usd,
         rate_basis: report.rate.basis(&usual),
@@ -129,13 +128,18 @@ pub(crate) fn gather(
         watch,
         resolved,
         narrative: None,
-        reach: Reach { through: head.id, spent_usd: before + report.total.priced() },
+        reach: Reach { through: head.id, spent_usd: Usd::ZERO },
     })
 }
 
-fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time) -> Result<Cycles> {
+/// The cycles that wrote digests' narratives, which are no news.
+fn narrations(host: &Host) -> Result<HashSet<CycleId>> {
+    let filter = CycleFilter { requester: Some(NARRATOR.to_owned()), ..CycleFilter::default() };
+    Ok(host.ledger.cycles(&host.timeline, &filter, None)?.into_iter().map(|head| head.id).collect())
+}
+
+fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time, narrated: &HashSet<CycleId>) -> Result<Cycles> {
     let (mut cycles, mut failed, mut others) = (Cycles::default(), Vec::new(), Vec::new());
-    let narrated = watch::narrations(host)?;
     cover.visit(host, CycleFinished::KIND, head, |event| {
         let (Some(id), Some(Payload::CycleFinished(end))) = (event.cycle(), event.payload()) else {
             return Ok(());

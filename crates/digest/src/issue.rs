@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde_json::json;
 use spine_core::{
-    Context, Event, EventId, Fact, Result, Seq,
+    Context, Event, EventId, Fact, Result, Seq, Usd,
     kinds::{ChatDue, Destination, DigestIssued},
 };
+use spine_ledger::{period::LATEST, report::Question};
 use spine_runner::Host;
 use spine_timeline::{Query, now};
 
@@ -56,7 +58,7 @@ pub fn issue(
     host: &Host,
     setup: &Setup,
     to: Option<&Destination>,
-    zone: &jiff::tz::TimeZone,
+    zone: &TimeZone,
     interval: Duration,
 ) -> Result<Digest> {
     let (last, until) = (last(host)?, now());
@@ -70,9 +72,10 @@ pub fn issue(
         )?,
         None => {
             let since = until.minus(interval.max(FIRST_WINDOW));
-            gather(host, setup, since..until, &Cover::During(since..spine_ledger::period::LATEST), None)?
+            gather(host, setup, since..until, &Cover::During(since..LATEST), None)?
         }
     };
+    count_earlier_spend(host, &mut digest, last.as_ref().map(|last| &last.digest))?;
     if digest.quiet {
         return Ok(digest);
     }
@@ -85,6 +88,17 @@ pub fn issue(
     let message = to.map(|to| ChatDue::because(id, now(), to.clone(), None, outline.for_chat(&setup.url)));
     host.timeline.append([Fact::apart(id, now(), &issued.into())].into_iter().chain(message).collect())?;
     Ok(digest)
+}
+
+/// What the ledger has before the window, beyond what the last issue knew of, was recorded late.
+fn count_earlier_spend(host: &Host, digest: &mut Digest, last: Option<&Digest>) -> Result<()> {
+    let question =
+        Question { by: Vec::new(), since: None, until: Some(digest.since), zone: TimeZone::UTC, now: now() };
+    let before = host.ledger.report(&host.timeline, &question)?.total.priced();
+    digest.late_cost_usd = last.map_or(Usd::ZERO, |last| before.saturating_sub(last.reach.spent_usd));
+    digest.quiet &= digest.late_cost_usd == Usd::ZERO;
+    digest.reach.spent_usd = before + digest.spend.priced();
+    Ok(())
 }
 
 /// Makes a message due that nothing else called for.

@@ -16,16 +16,10 @@ use spine_timeline::{
     now,
 };
 
-use crate::{Concern, Setup, Thread, gather::Cover, narrative::NARRATOR, silence};
+use crate::{Concern, Setup, Thread, gather::Cover, silence};
 
 /// An audit of a large fleet can have thousands of findings. Its own page has the rest.
 const MAX_FINDINGS: usize = 100;
-
-/// The cycles that wrote digests' narratives, which are no news.
-pub(crate) fn narrations(host: &Host) -> Result<HashSet<CycleId>> {
-    let filter = CycleFilter { requester: Some(NARRATOR.to_owned()), ..CycleFilter::default() };
-    Ok(host.ledger.cycles(&host.timeline, &filter, None)?.into_iter().map(|head| head.id).collect())
-}
 
 fn thread(concern: Concern, key: &str, tone: Tone, text: String, path: &str) -> Thread {
     Thread {
@@ -45,11 +39,10 @@ pub(crate) fn threads(
     host: &Host,
     setup: &Setup,
     before: &[Thread],
-    since: &Cover,
-    head: Seq,
+    failures: Vec<Thread>,
     budgets: &[Standing],
 ) -> Result<(Vec<Thread>, Vec<Thread>)> {
-    let mut open = failures(host, before, since, head)?;
+    let mut open = failures;
     for (who, watch) in silence::watched(host, setup, now())?.iter().filter(|(_, watch)| watch.silent) {
         open.push(thread(
             Concern::Silent,
@@ -147,8 +140,15 @@ fn task_of(record: &Record) -> (String, Option<std::path::PathBuf>, String) {
     )
 }
 
-fn failures(host: &Host, before: &[Thread], since: &Cover, head: Seq) -> Result<Vec<Thread>> {
-    let (narrated, mut ids) = (narrations(host)?, Vec::new());
+/// The failures of `before` and of `since` that are still open.
+pub(crate) fn failures(
+    host: &Host,
+    before: &[Thread],
+    since: &Cover,
+    head: Seq,
+    narrated: &HashSet<CycleId>,
+) -> Result<Vec<Thread>> {
+    let mut ids = Vec::new();
     since.visit(host, CycleFinished::KIND, head, |event| {
         ids.extend(event.cycle().filter(|id| !narrated.contains(id)));
         Ok(())
