@@ -29,3 +29,17 @@ fn the_roster_and_past_digests_are_shown() {
     rig.spine(&["emit", "heartbeat", r#"{"agent": "<b>scraper"}"#]).exits(0);
     browser.run(r#"await expect(page.locator(".roster .good")).toHaveText("reporting")"#);
 }
+
+#[test]
+fn an_emitted_event_cannot_pose_as_a_digest() {
+    let rig = Rig::new();
+    rig.spine(&["emit", "llm.reported", r#"{"model": "gpt-5.5", "input": 1000}"#]).exits(0);
+    let copy = serde_json::json!({"digest": rig.json(&["digest", "--issue"])});
+    rig.spine(&["emit", "note", &copy.to_string()]).exits(0);
+    let served = Served::start(&rig);
+    let status = |kind: &str| {
+        let page = served.get(&format!("/digests/{}", rig.events(kind)[0]["seq"]));
+        page.bearer_auth(TOKEN).send().unwrap().status().as_u16()
+    };
+    assert_eq!(["digest.issued", "note"].map(status), [200, 404]);
+}

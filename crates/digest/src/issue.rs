@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use spine_core::{
-    Context, Event, EventId, Fact, Result, Seq, Usd,
+    Context, Error, Event, EventId, Fact, Result, Seq, Usd,
     kinds::{ChatDue, Destination, DigestIssued},
 };
 use spine_ledger::{period::LATEST, report::Question};
@@ -36,6 +36,10 @@ pub fn issued(host: &Host, before: Option<Seq>, limit: usize) -> Result<Vec<Even
 
 /// The digest in a `digest.issued`.
 pub fn read(host: &Host, mut event: Event) -> Result<Digest> {
+    // Any script may emit an event of its own kind with a `digest` in it.
+    if event.kind != DigestIssued::KIND {
+        return Err(Error::new(format!("event {} is not a digest", event.seq.0)));
+    }
     host.timeline.restore(&mut event)?;
     serde_json::from_value(event.fact.data.shift_remove("digest").unwrap_or_default())
         .context("that digest cannot be read")
