@@ -28,7 +28,7 @@ pub struct DigestArgs {
     #[arg(long, value_name = "T")]
     until: Option<String>,
     /// The zone of those, and of the times shown [default: this machine's]
-    #[arg(long, value_name = "ZONE")]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     tz: Option<String>,
     /// Print Markdown
     #[arg(long, conflicts_with_all = ["json", "html"])]

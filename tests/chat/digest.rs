@@ -188,3 +188,11 @@ fn a_schedule_sends_it_with_its_narrative_or_without_and_a_quiet_slot_sends_noth
     assert_eq!((group.sent().len(), rig.events("digest.issued").len()), (2, 2));
     group.gave_no_offence();
 }
+
+#[test]
+fn a_zone_may_be_an_offset_west_of_greenwich() {
+    like(
+        &Rig::new().json(&["digest", "--tz", "-08:00", "--since", "2026-01-24", "--until", "2026-01-24"]),
+        json!({"since": "2026-01-24T08:00:00.000000Z", "until": "2026-01-25T08:00:00.000000Z"}),
+    );
+}
