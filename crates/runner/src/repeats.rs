@@ -8,7 +8,7 @@ use spine_core::{
     kinds::FailureSeen,
     repeats::{Difference, Repeated, differences, fingerprint, requested},
 };
-use spine_timeline::{Query, now};
+use spine_timeline::now;
 
 use crate::Host;
 
@@ -44,12 +44,7 @@ impl Host {
                 FAILURES,
                 &[b"failure", fingerprint.as_bytes(), earlier.len().to_string().as_bytes()],
             );
-            match self
-                .timeline
-                .read(&Query { id: Some(id), ..Query::default() })?
-                .first()
-                .map(|event| event.cycle())
-            {
+            match self.timeline.event(id)?.map(|event| event.cycle()) {
                 Some(Some(cycle)) if cycle != failed => earlier.push(cycle),
                 Some(_) => break,
                 None => {
