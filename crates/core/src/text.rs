@@ -92,16 +92,26 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
 
 /// Text that stays itself, on one line, wherever in Markdown it is put.
 pub fn markdown_text(text: &str) -> String {
-    let (mut shown, mut at_start) = (String::with_capacity(text.len()), true);
-    for c in exposed(text).split_whitespace().collect::<Vec<_>>().join(" ").chars() {
-        // At the start of a line, and after digits there, these begin a list or underline a heading.
-        if "\\`*_[]<>|&#~!$".contains(c) || (at_start && "-+=.)".contains(c)) {
+    let line = exposed(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    let (marker, mut shown) = (line_marker(&line), String::with_capacity(line.len()));
+    for (place, c) in line.char_indices() {
+        if "\\`*_[]<>|&#~!$".contains(c) || marker == Some(place) {
             shown.push('\\');
         }
-        at_start &= c.is_ascii_digit();
         shown.push(c);
     }
     shown
+}
+
+/// Where a line's first word has the character that would make it a list item, a rule or a heading's underline.
+fn line_marker(line: &str) -> Option<usize> {
+    let word = line.split(' ').next()?;
+    match word.strip_suffix(['.', ')']) {
+        Some(number) => {
+            (!number.is_empty() && number.chars().all(|c| c.is_ascii_digit())).then_some(number.len())
+        }
+        None => word.chars().all(|c| "-+=".contains(c)).then_some(0),
+    }
 }
 
 /// Whether a link in an agent's text may be one.
@@ -197,6 +207,24 @@ mod tests {
         assert_eq!(printable("\x1b[31mred\x1b[0m\r\nnext\rover"), "red\nnext\nover");
         assert_eq!(printable("\x1b]52;c;eA==\x07\u{202e}x"), "\u{fffd}]52;c;eA==\u{fffd}\u{fffd}x");
         assert_eq!(exposed("rm -rf ~ #\r\x1b[2Kls"), r"rm -rf ~ #\r\u{1b}[2Kls");
+    }
+
+    #[test]
+    fn only_what_would_be_markup_is_escaped() {
+        for text in ["", "2026-01-24 11:40 UTC", "3.5 GB", "-5% - or so", "--quiet", "...", "a 1. b"] {
+            assert_eq!(markdown_text(text), text);
+        }
+        let cases = [
+            ("- a", r"\- a"),
+            ("-", r"\-"),
+            ("-- -", r"\-- -"),
+            ("==", r"\=="),
+            ("12) a", r"12\) a"),
+            (" 1.\n*a*", r"1\. \*a\*"),
+        ];
+        for (text, shown) in cases {
+            assert_eq!(markdown_text(text), shown);
+        }
     }
 
     #[test]
