@@ -1,13 +1,14 @@
 //! An audit in a terminal.
 
 use spine_audit::{Report, Row};
-use spine_core::{Result, reading::Tone, text::exposed};
+use spine_core::{Result, reading::Tone, text::exposed_line};
 
 use crate::{
     output::{self, BOLD, CYAN, DIM, RED},
     view::{table, tone_mark},
 };
 
+/// Nothing of a name is dropped, since a person will paste these commands.
 pub fn print(report: &Report) -> Result<()> {
     let (mark, style) = tone_mark(if report.tone() == Tone::Plain { Tone::Good } else { report.tone() });
     output::line(&format!("{style}{mark}{style:#} {BOLD}{}{BOLD:#}", report.verdict))?;
@@ -16,7 +17,7 @@ pub fn print(report: &Report) -> Result<()> {
     if !rows.is_empty() {
         let cells = |row: Row| {
             let (mut cells, (_, style)) =
-                (row.cells.map(|cell| inert(&cell)), tone_mark(row.protection.tone()));
+                (row.cells.map(|cell| exposed_line(&cell)), tone_mark(row.protection.tone()));
             cells[2] = format!("{style}{}{style:#}", cells[2]);
             cells.to_vec()
         };
@@ -32,27 +33,22 @@ pub fn print(report: &Report) -> Result<()> {
     }
     for disk in &report.vanished {
         let style = if disk.retired { DIM } else { RED };
-        output::line(&format!("\n{style}vanished{style:#}  {}", inert(&disk.message)))?;
+        output::line(&format!("\n{style}vanished{style:#}  {}", exposed_line(&disk.message)))?;
     }
     for (finding, new) in report.marked_findings() {
         let (_, style) = tone_mark(finding.severity.tone());
         let new =
             if new && report.previous.is_some() { format!("  {CYAN}new{CYAN:#}") } else { String::new() };
-        let (severity, rule, resource) = (finding.severity, finding.rule, inert(&finding.resource));
+        let (severity, rule, resource) = (finding.severity, finding.rule, exposed_line(&finding.resource));
         let mut lines = vec![format!("\n{style}{severity}{style:#}  {rule}  {BOLD}{resource}{BOLD:#}{new}")];
-        lines.push(inert(&finding.message));
-        lines.extend(finding.evidence.iter().map(|line| format!("{DIM}· {}{DIM:#}", inert(line))));
-        lines.push(format!("{CYAN}{}{CYAN:#}", inert(&finding.fix)));
+        lines.push(exposed_line(&finding.message));
+        lines.extend(finding.evidence.iter().map(|line| format!("{DIM}· {}{DIM:#}", exposed_line(line))));
+        lines.push(format!("{CYAN}{}{CYAN:#}", exposed_line(&finding.fix)));
         output::line(&lines.join("\n  "))?;
     }
     for (title, lines) in report.asides().into_iter().filter(|(_, lines)| !lines.is_empty()) {
         output::line(&format!("\n{BOLD}{title}{BOLD:#}"))?;
-        lines.iter().try_for_each(|line| output::line(&format!("  {}", inert(line))))?;
+        lines.iter().try_for_each(|line| output::line(&format!("  {}", exposed_line(line))))?;
     }
     Ok(())
-}
-
-/// Drops nothing, since a person will paste these commands, and lets no name start a line of its own.
-fn inert(text: &str) -> String {
-    exposed(text).replace('\n', "\\n").replace('\t', "\\t")
 }

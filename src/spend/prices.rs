@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use spine_core::{
     Context, Error, Result, Usd,
+    error::root_cause,
     text::{counted, one_line},
 };
 use spine_ledger::{
@@ -87,9 +88,7 @@ fn update(host: &Host, source: &str, json: bool) -> Result<()> {
     let text = if source.starts_with("https://") || source.starts_with("http://") {
         let client = reqwest::blocking::Client::builder().timeout(DOWNLOAD_TIME).build();
         let response = client.and_then(|client| client.get(source).send()?.error_for_status()).map_err(|cause| {
-            let cause = cause.without_url();
-            let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source());
-            Error::new(format!("cannot fetch {shown}: {}", causes.last().map(ToString::to_string).unwrap_or_default()))
+            Error::new(format!("cannot fetch {shown}: {}", root_cause(&cause.without_url())))
                 .hint("The prices in use were kept. With no network here, fetch it elsewhere and run `spine prices update FILE`.")
         })?;
         read_text(response, &shown, MAX_LIST_BYTES)?

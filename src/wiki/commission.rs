@@ -3,7 +3,11 @@
 use std::env;
 
 use serde::Serialize;
-use spine_core::{Context, Error, Receipt, Result, Sandbox, spec::Request, text::shell_word};
+use spine_core::{
+    Context, Error, Receipt, Result, Sandbox,
+    spec::Request,
+    text::{exposed_line, shell_word},
+};
 use spine_runner::Host;
 use spine_wiki::{
     Published, Wiki,
@@ -69,7 +73,7 @@ pub fn commission(wiki: &Wiki, args: CommissionArgs, json: bool) -> Result<Verdi
     let (root, entity) = (wiki.root.to_string_lossy(), shell_word(args.entity.as_str()));
     let command =
         format!("spine wiki --root {} publish -- {entity} {}", shell_word(&root), shell_word(&folder));
-    output::aside(&format!("Nothing was published. Mend the draft, then: {}", view::inert(&command)));
+    output::aside(&format!("Nothing was published. Mend the draft, then: {}", exposed_line(&command)));
     delivery.transpose().map(|_| Verdict::Bad)
 }
 

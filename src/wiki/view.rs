@@ -3,7 +3,7 @@
 use serde_json::json;
 use spine_core::{
     Result,
-    text::{counted, exposed, grouped},
+    text::{counted, exposed_line, grouped},
 };
 use spine_wiki::{Grid, Outcome, Published, Register, State, Version, Wiki, check::Checked};
 
@@ -12,18 +12,13 @@ use crate::{
     view::{local, table},
 };
 
-/// A file's name may hold anything.
-pub fn inert(text: &str) -> String {
-    exposed(text).replace('\n', "\\n")
-}
-
 pub fn made(wiki: &Wiki, made: &[String], json: bool) -> Result<()> {
     if json {
         return output::json(
             &json!({"root": wiki.root.to_string_lossy(), "domain": wiki.domain, "created": made}),
         );
     }
-    let (root, files) = (inert(&wiki.root.to_string_lossy()), counted(made.len() as u64, "new file"));
+    let (root, files) = (exposed_line(&wiki.root.to_string_lossy()), counted(made.len() as u64, "new file"));
     output::line(&format!("{GREEN}✓{GREEN:#} {root} holds 0.{0} to 9.{0} ({files})", wiki.domain))?;
     output::line(&format!("  {DIM}Name the registers in registers.toml, then: spine wiki new ENTITY{DIM:#}"))
 }
@@ -42,7 +37,7 @@ pub fn published(pages: &[Published], json: bool) -> Result<()> {
         output::line(&format!(
             "{style}{:<9}{style:#} {}{}",
             page.outcome,
-            inert(&page.file),
+            exposed_line(&page.file),
             kept.unwrap_or_default()
         ))
     })
@@ -56,7 +51,8 @@ pub fn versions(versions: &[Version], json: bool) -> Result<()> {
         return output::line("It has no earlier version.");
     }
     let row = |old: &Version| {
-        let (when, path) = (local(old.replaced_at, "%Y-%m-%d %H:%M:%S"), inert(&old.path.to_string_lossy()));
+        let (when, path) =
+            (local(old.replaced_at, "%Y-%m-%d %H:%M:%S"), exposed_line(&old.path.to_string_lossy()));
         vec![old.version.to_string(), when, grouped(old.bytes), path]
     };
     table::print(&[">VERSION", "REPLACED", ">BYTES", "FILE"], versions.iter().map(row).collect())
@@ -74,7 +70,8 @@ pub fn grid(grid: &Grid, json: bool) -> Result<()> {
         State::Starter => format!("{YELLOW}○{YELLOW:#}"),
         State::Missing => format!("{RED}·{RED:#}"),
     };
-    let rows = grid.entities.iter().map(|row| vec![inert(row.name.as_str()), row.pages.map(mark).join(" ")]);
+    let rows =
+        grid.entities.iter().map(|row| vec![exposed_line(row.name.as_str()), row.pages.map(mark).join(" ")]);
     table::print(&["ENTITY", &Register::ALL.map(|register| register.to_string()).join(" ")], rows.collect())?;
     let key =
         [State::Written, State::Starter, State::Missing].map(|state| format!("{} {state}", mark(state)));
@@ -87,11 +84,11 @@ pub fn checked(checked: &Checked, json: bool) -> Result<()> {
     }
     for problem in &checked.problems {
         let (file, line) =
-            (inert(&problem.file), problem.line.map(|line| format!(":{line}")).unwrap_or_default());
+            (exposed_line(&problem.file), problem.line.map(|line| format!(":{line}")).unwrap_or_default());
         output::line(&format!(
             "{BOLD}{file}{line}:{BOLD:#} {RED}{}:{RED:#} {}",
             problem.kind,
-            inert(&problem.message)
+            exposed_line(&problem.message)
         ))?;
     }
     let (mark, style) = if checked.problems.is_empty() { ('✓', GREEN) } else { ('✗', RED) };

@@ -26,6 +26,11 @@ pub fn exposed(text: &str) -> String {
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// [`exposed`] text that can neither start a line nor shift a column.
+pub fn exposed_line(text: &str) -> String {
+    exposed(text).replace('\n', "\\n").replace('\t', "\\t")
+}
+
 fn is_hidden(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

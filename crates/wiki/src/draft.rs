@@ -8,12 +8,12 @@ use std::{
 
 use percent_encoding::percent_decode_str;
 use reqwest::{Url, blocking::Client};
-use spine_core::{Context, Error, Result};
+use spine_core::{Context, Error, Result, error::root_cause};
 
 use crate::{
     Accent, Entity, Published, Register, Replace, Wiki,
     check::{Checked, Options, check},
-    files, read_limited, root_cause, starter,
+    files, read_limited, starter,
 };
 
 /// Beside the registers' folders, so never served.
@@ -46,7 +46,7 @@ impl Source {
         url.set_query(None);
         url.set_password(None).and_then(|()| url.set_username("")).ok();
         let reply = reply.map_err(|cause| {
-            Error::new(format!("cannot fetch the source {url}: {}", root_cause(cause)))
+            Error::new(format!("cannot fetch the source {url}: {}", root_cause(&cause.without_url())))
                 .hint("Check the address, or save the page and give the file.")
         })?;
         let last = url.path_segments().and_then(|mut parts| parts.rfind(|part| !part.is_empty()));

@@ -120,10 +120,3 @@ impl Wiki {
         })
     }
 }
-
-/// Why a request failed, without its URL.
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let deepest = std::iter::successors(std::error::Error::source(&error), |cause| (*cause).source()).last();
-    deepest.map_or_else(|| error.to_string(), ToString::to_string)
-}

@@ -3,7 +3,7 @@
 use std::{io::Read, net::SocketAddr, str::FromStr, time::Duration};
 
 use reqwest::{StatusCode, Url, blocking::Client, redirect::Policy};
-use spine_core::{Error, Result};
+use spine_core::{Error, Result, error::root_cause};
 
 use super::{
     Kind, Problem, in_parallel,
@@ -12,7 +12,6 @@ use super::{
 use crate::{
     Entity, Register, Wiki, files,
     name::{FALLBACK, PAGE},
-    root_cause,
     route::link_to,
 };
 
@@ -58,7 +57,7 @@ impl Asker<'_> {
             .client
             .get(url)
             .send()
-            .map_err(|error| format!("cannot be reached: {}", root_cause(error)))?;
+            .map_err(|error| format!("cannot be reached: {}", root_cause(&error.without_url())))?;
         let (status, mut body) = (reply.status(), Vec::new());
         reply
             .take(expected as u64 + 1)
