@@ -24,7 +24,6 @@ pub use markdown::markdown;
 pub use report::{Disk, Instance, Loss, Protection, Report, Row, Unseen, Waived};
 use spine_core::{Error, Result, Time};
 use spine_timeline::Timeline;
-pub use wording::{age, moment};
 
 use crate::inventory::Inventory;
 
@@ -38,14 +37,7 @@ pub struct Request {
     pub retired: Vec<String>,
 }
 
-/// Audits, compares with the audit before, and records the result.
-pub fn run(timeline: &Timeline, config: &Config, request: &Request, host: &str, by: &str) -> Result<Report> {
-    let report = look(timeline, config, request)?;
-    record(timeline, &report, host, by)?;
-    Ok(report)
-}
-
-/// Like [`run`], but records nothing.
+/// Audits, and compares with the audit before. It is for the caller to [`record`] the report.
 pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<Report> {
     // Before the listing, so that a slow one makes no snapshot look old.
     let now = request.now.unwrap_or_else(spine_timeline::now);
