@@ -93,6 +93,16 @@ fn a_disk_that_goes_during_a_gap_vanishes_when_the_gap_closes() {
 }
 
 #[test]
+fn a_disk_that_vanishes_and_leaves_no_finding_gets_no_tick() {
+    let (rig, mut fleet) = (Rig::new(), Fleet::one());
+    fleet.attach("web", "data");
+    fleet.audit(&rig, &[]);
+    fleet.delete_disk("data");
+    like(&fleet.audit(&rig, &[]), json!({"findings": [], "vanished": [{"disk": "data"}]}));
+    has(&rig.spine(&["audit", "--last"]).stdout, &["✗ At risk: ", "1 disk vanished"]);
+}
+
+#[test]
 fn a_large_report_goes_to_blobs_and_comes_back_whole() {
     let (rig, mut fleet) = (Rig::new(), Fleet::one());
     (0..300).for_each(|n| fleet.attach("web", &format!("bare-{n}")));

@@ -179,7 +179,12 @@ impl Report {
     }
 
     pub fn tone(&self) -> Tone {
-        self.worst().map_or(Tone::Good, Severity::tone)
+        if self.lost() > 0 { Tone::Bad } else { self.worst().map_or(Tone::Good, Severity::tone) }
+    }
+
+    /// How many disks have vanished without approval. That is no finding, since nothing can fix it.
+    fn lost(&self) -> usize {
+        self.vanished.iter().filter(|disk| !disk.retired).count()
     }
 
     /// Each finding, with whether it is new.
@@ -289,7 +294,7 @@ impl Report {
         let with = |protection| live().filter(|disk| disk.protection == protection).count();
         let open = |rule| self.findings.iter().filter(|finding| finding.rule == rule).count();
         let (total, covered) = (live().count(), with(Protection::Protected) + with(Protection::Exposed));
-        let lost = self.vanished.iter().filter(|disk| !disk.retired).count();
+        let lost = self.lost();
         let head = match self.worst() {
             _ if !self.complete => "Incomplete",
             Some(Severity::High | Severity::Critical) => "At risk",
