@@ -110,9 +110,8 @@ fn delegation_stops_at_the_depth_limit() {
     has(&rig.events("tool.completed")[0].to_string(), &["max_depth"]);
 }
 
-#[test]
-fn cancelling_a_parent_cancels_its_children() {
-    let rig = rig();
+/// Returns once the child is at work, with its parent waiting for it.
+fn parent_of_a_busy_child(rig: &Rig) -> String {
     rig.model.script([dispatch("claude", json!({"prompt": "dig in", "agent": "codex", "wait": true}))]);
     rig.model.script_for(
         &child_cue("dig in"),
@@ -120,6 +119,13 @@ fn cancelling_a_parent_cancels_its_children() {
     );
     let parent = rig.detach("task", &["--agent", "claude"]);
     rig.await_file("repo/started");
+    parent
+}
+
+#[test]
+fn cancelling_a_parent_cancels_its_children() {
+    let rig = rig();
+    let parent = parent_of_a_busy_child(&rig);
     rig.spine(&["cancel", &parent]).exits(0);
     rig.await_no_process();
     like(
@@ -131,13 +137,7 @@ fn cancelling_a_parent_cancels_its_children() {
 #[test]
 fn a_child_is_cancelled_and_not_killed_when_its_parents_keeper_dies() {
     let rig = rig();
-    rig.model.script([dispatch("claude", json!({"prompt": "dig in", "agent": "codex", "wait": true}))]);
-    rig.model.script_for(
-        &child_cue("dig in"),
-        [Step::shell("touch started"), Step::say("late").after(Duration::from_secs(600))],
-    );
-    let parent = rig.detach("task", &["--agent", "claude"]);
-    rig.await_file("repo/started");
+    let parent = parent_of_a_busy_child(&rig);
     let (keeper, _) = rig
         .processes()
         .into_iter()

@@ -3,26 +3,8 @@
 
 use std::{fs, path::Path};
 
-use serde_json::{Value, json};
-use spine_core::{EventId, Fact, SpanId, Time, TraceId};
-use spine_timeline::{Query, Redactor, Timeline};
-
-fn open(folder: &Path) -> Timeline {
-    Timeline::open(folder, Redactor::for_variables([("API_KEY".into(), "known-secret-1".into())])).unwrap()
-}
-
-fn fact(name: &str, data: Value) -> Fact {
-    let at = Time::from_micros(1_700_000_000_123_456);
-    Fact {
-        id: EventId::derive(at, &[name.as_bytes()]),
-        at,
-        kind: "test.fact".into(),
-        trace_id: Some(TraceId([1; 16])),
-        span_id: Some(SpanId([2; 8])),
-        parent_id: None,
-        data: data.as_object().unwrap().clone(),
-    }
-}
+use spine_core::{EventId, Fact, kinds::ToolOutput};
+use spine_timeline::{Query, Redactor, Timeline, now};
 
 #[test]
 fn a_file_that_is_not_ours_is_named_and_left_alone() {
@@ -44,8 +26,9 @@ fn a_file_that_is_not_ours_is_named_and_left_alone() {
 #[test]
 fn a_damaged_blob_is_reported() {
     let folder = tempfile::tempdir().unwrap();
-    let timeline = open(folder.path());
-    timeline.append(vec![fact("a", json!({"big": "x".repeat(9000)}))]).unwrap();
+    let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
+    let output = ToolOutput { tool_use_id: "a".to_owned(), text: "x".repeat(9000) };
+    timeline.claim(Fact::apart(EventId::of_key(&["a"]), now(), &output.into())).unwrap();
     let only = |folder: &Path| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
     fs::write(only(&only(&folder.path().join("blobs"))), zstd::encode_all(&b"\"other\""[..], 0).unwrap())
         .unwrap();
