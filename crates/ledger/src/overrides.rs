@@ -5,11 +5,30 @@ use std::collections::BTreeMap;
 use jiff::{civil::Date, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
-use spine_core::{Time, Usd, kinds::LlmReported};
+use spine_core::{Error, Time, Usd, kinds::LlmReported, text::one_line};
 
-/// Prices by model. A name that ends in `*` covers every model that starts with the rest.
+/// Prices by model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Overrides(BTreeMap<String, Price>);
+pub struct Overrides(BTreeMap<Pattern, Price>);
+
+/// A model's name. With a final `*`, it covers every model that starts with the rest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(String);
+
+impl TryFrom<String> for Pattern {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self, Error> {
+        if name.strip_suffix('*').unwrap_or(&name).contains('*') {
+            let name = one_line(&name, 60);
+            return Err(Error::new(format!(
+                "`{name}` is not a model's name or a prefix: a `*` works only at the end"
+            )));
+        }
+        Ok(Self(name))
+    }
+}
 
 /// Dollars per million tokens.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,11 +52,11 @@ struct Price {
 impl Overrides {
     pub fn price(&self, at: Time, call: &LlmReported) -> Option<Usd> {
         let model = call.model.as_deref()?;
-        let fitting = self.0.iter().filter(|(name, _)| match name.strip_suffix('*') {
+        let fitting = self.0.iter().filter(|(Pattern(name), _)| match name.strip_suffix('*') {
             Some(start) => model.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)),
             None => model.eq_ignore_ascii_case(name),
         });
-        let (_, price) = fitting.max_by_key(|(name, _)| (!name.ends_with('*'), name.len()))?;
+        let (_, price) = fitting.max_by_key(|(Pattern(name), _)| (!name.ends_with('*'), name.len()))?;
         Some(price.in_force(at, call)?.of(call))
     }
 }
@@ -84,4 +103,23 @@ fn first_day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>,
         .or_else(day)
         .map(Some)
         .ok_or_else(|| de::Error::custom("`since` takes a date, such as 2026-01-24"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_that_could_match_nothing_is_refused() {
+        let read = |name: &str| {
+            serde_json::from_str::<Overrides>(&format!(r#"{{"{name}": {{"input": 1, "output": 2}}}}"#))
+        };
+        for name in ["gpt-5", "gpt-*", "*"] {
+            let stored = serde_json::to_string(&read(name).unwrap()).unwrap();
+            assert!(stored.starts_with(&format!(r#"{{"{name}":"#)), "{stored}");
+        }
+        for name in ["gpt-*-mini", "*-mini", "gpt-**"] {
+            assert!(read(name).unwrap_err().to_string().contains("only at the end"), "{name}");
+        }
+    }
 }
