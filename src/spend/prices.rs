@@ -33,6 +33,7 @@ pub fn prices(host: &Host, args: PricesArgs, json: bool) -> Result<()> {
     if let Some(PricesCommand::Update { source }) = args.command {
         return update(host, source.as_deref().unwrap_or(PRICE_LIST_URL), json);
     }
+    args.tier.iter().try_for_each(|tier| host.ledger.check_tier(tier))?;
     let mut models = args.models;
     if models.is_empty() {
         let question =

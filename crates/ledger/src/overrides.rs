@@ -59,9 +59,17 @@ impl Overrides {
         let (_, price) = fitting.max_by_key(|(Pattern(name), _)| (!name.ends_with('*'), name.len()))?;
         Some(price.in_force(at, call)?.of(call))
     }
+
+    pub(crate) fn tiers(&self) -> Vec<&str> {
+        self.0.values().flat_map(Price::tiers).collect()
+    }
 }
 
 impl Price {
+    fn tiers(&self) -> Vec<&str> {
+        self.tier.as_deref().into_iter().chain(self.when.iter().flat_map(Self::tiers)).collect()
+    }
+
     fn in_force(&self, at: Time, call: &LlmReported) -> Option<&Self> {
         let holds = self.since.is_none_or(|since| since <= at)
             && (self.tier.is_none() || self.tier == call.tier)

@@ -1,6 +1,7 @@
 //! Prices by model, date and tier: the configuration's, then a refreshed list's, then the bundled list's.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::Write,
     path::{Path, PathBuf},
@@ -9,10 +10,11 @@ use std::{
 
 use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use spine_core::{
     Context, Error, Result, Spend, Time, Tokens, Usd,
     kinds::{Extent, LlmReported},
-    text::one_line,
+    text::{not_one_of, one_line},
 };
 use spine_timeline::derived::Figures;
 
@@ -23,6 +25,11 @@ pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
 
 /// No model in the list charges more for a prompt of up to this many tokens.
 const SHORT_PROMPT: u64 = 32_000;
+
+/// The bundled list's tiers, and Anthropic's word for the usual one.
+const TIERS: [&str; 6] = ["batch", "default", "fast", "flex", "priority", "standard"];
+/// A list tells a tier by either of these.
+const TIER_KEYS: [&str; 2] = ["service_tier", "processing"];
 
 /// Everything that a price depends on. Stored calls are priced again when it changes.
 #[derive(Serialize, Deserialize)]
@@ -114,7 +121,8 @@ impl Prices {
         let usage = Usage::from(counts.map(|(key, count)| (key, count as f64 / shares)));
         let mut request = PriceRequest::new(model, &usage).with_timestamp(at);
         if let Some(tier) = &call.tier {
-            request = request.with_price_context("service_tier", tier).with_price_context("processing", tier);
+            request =
+                TIER_KEYS.into_iter().fold(request, |request, key| request.with_price_context(key, tier));
         }
         let provider = call.provider.as_deref();
         let refreshed = self.refreshed()?.and_then(|list| list::look_up(list, &request, provider));
@@ -125,6 +133,18 @@ impl Prices {
             ))
         });
         Ok(found.and_then(|(price, source)| Some((Usd::from_dollars(price.total_price * shares)?, source))))
+    }
+
+    /// A list gives its usual price for any tier that it does not know.
+    fn check_tier(&self, tier: &str) -> Result<()> {
+        let refreshed = fs::read(&self.list_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let refreshed: Value = refreshed.unwrap_or_default();
+        let known: BTreeSet<&str> =
+            TIERS.into_iter().chain(self.edition.overrides.tiers()).chain(tiers_of(&refreshed)).collect();
+        if known.contains(tier) {
+            return Ok(());
+        }
+        Err(not_one_of(&one_line(tier, 60), &Vec::from_iter(known)).hint("No price is known for that tier."))
     }
 
     fn refreshed(&self) -> Result<Option<&Calculator>> {
@@ -142,6 +162,15 @@ impl Prices {
     }
 }
 
+fn tiers_of(list: &Value) -> impl Iterator<Item = &str> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let models = items(list).flat_map(|provider| items(&provider["models"]));
+    let variants = models.flat_map(|model| items(&model["price_variants"]));
+    variants.flat_map(|variant| TIER_KEYS.map(|key| variant["when"][key].as_str())).flatten()
+}
+
 fn parse(bytes: &[u8]) -> Result<Calculator> {
     Calculator::from_json(spine_core::text::decode(bytes)?).map_err(|cause| {
         Error::new(format!("it is not a price list: {}", one_line(&cause.to_string(), 200))).hint(format!(
@@ -151,6 +180,11 @@ fn parse(bytes: &[u8]) -> Result<Calculator> {
 }
 
 impl Ledger {
+    /// Refuses a tier that neither the config nor a list has a price for.
+    pub fn check_tier(&self, tier: &str) -> Result<()> {
+        self.prices().1.check_tier(tier)
+    }
+
     /// `None` for a model with no known price.
     pub fn quote(&self, model: &str, tier: Option<&str>, at: Time) -> Result<Option<Quote>> {
         const SAMPLE: u64 = 10_000;
@@ -233,6 +267,22 @@ mod tests {
             Some(0.01175)
         );
         assert_eq!(price("no-such-model", |call| call.usage = usage), None);
+    }
+
+    #[test]
+    fn a_tier_must_be_in_a_list_or_the_config() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("prices.json");
+        fs::write(&file, r#"[{"models": [{"price_variants": [{"when": {"service_tier": "scale"}}]}]}]"#)
+            .unwrap();
+        let config =
+            r#"{"m": {"input": 1, "output": 1, "when": [{"tier": "night", "input": 0, "output": 0}]}}"#;
+        let prices = Prices::current(&file, serde_json::from_str(config).unwrap());
+        let bundled: Value = serde_json::from_str(include_str!("../data/makers.json")).unwrap();
+        for tier in BTreeSet::from_iter(tiers_of(&bundled)).into_iter().chain(["night", "scale"]) {
+            assert_eq!(prices.check_tier(tier), Ok(()));
+        }
+        assert!(prices.check_tier("priorty").unwrap_err().message.ends_with("did you mean `priority`?"));
     }
 
     #[test]
