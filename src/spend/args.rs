@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use spine_core::{Time, kinds::Scope};
+use spine_core::kinds::Scope;
 use spine_ledger::report::Grouping;
 
 use crate::args::parse;
@@ -92,9 +92,9 @@ pub struct EmitArgs {
     /// An object, or `-` to read it from standard input
     #[arg(value_name = "JSON")]
     pub data: Option<String>,
-    /// When it happened, such as 2026-01-24T09:30:00Z [default: now]
-    #[arg(long, value_name = "TIME", value_parser = parse::<Time>)]
-    pub at: Option<Time>,
+    /// When it happened: 2026-01-24T09:30, a day's start such as 2026-01-24, or an age such as 2h [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
     /// Record it only once, however often it is sent with this id
     #[arg(long)]
     pub id: Option<String>,

@@ -2,12 +2,14 @@
 
 use std::io;
 
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use spine_core::{Data, Error, Result};
+use spine_core::{Data, Error, Result, Time};
 use spine_ingest::{
     emit::{Emitted, MAX_EVENT_BYTES},
     json,
 };
+use spine_ledger::period;
 use spine_runner::Host;
 use spine_timeline::now;
 
@@ -15,6 +17,7 @@ use super::{args::EmitArgs, origin, read_text};
 use crate::output;
 
 pub fn emit(host: &Host, args: EmitArgs, as_json: bool) -> Result<()> {
+    let at = args.at.map(|text| instant(&text, &TimeZone::system(), now())).transpose()?;
     let text = match args.data {
         Some(text) if text == "-" => Some(read_text(io::stdin(), "the event", MAX_EVENT_BYTES)?),
         text => text,
@@ -29,8 +32,35 @@ pub fn emit(host: &Host, args: EmitArgs, as_json: bool) -> Result<()> {
         Some(Ok(_)) => return Err(refuse("it is not an object".to_owned())),
         Some(Err(cause)) => return Err(refuse(json::complaint(&cause))),
     };
-    let fact = Emitted { kind: args.kind, data, at: args.at, id: args.id }.into_fact(&origin(host), now())?;
+    let fact = Emitted { kind: args.kind, data, at, id: args.id }.into_fact(&origin(host), now())?;
     let id = fact.id;
     let stored = host.timeline.claim(fact)?;
     if as_json { output::json(&json!({"id": id, "stored": stored})) } else { Ok(()) }
+}
+
+/// What `--since` would start at. That takes a timestamp with no colon for its day, so timestamps come first.
+fn instant(text: &str, zone: &TimeZone, now: Time) -> Result<Time> {
+    text.parse().or_else(|_| period::parse(text, zone, now).map(|(start, _)| start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_written_as_for_since() {
+        let (zone, now) = (period::zone(Some("+01:00")).unwrap(), "2026-03-09T12:00:00Z".parse().unwrap());
+        let cases = [
+            ("2026-01-24T09:30:00Z", "2026-01-24T09:30:00Z"),
+            ("20260124T093000+0200", "2026-01-24T07:30:00Z"),
+            ("2026-01-24T09:30", "2026-01-24T08:30:00Z"),
+            ("2026-01-24", "2026-01-23T23:00:00Z"),
+            ("yesterday", "2026-03-07T23:00:00Z"),
+            ("2h", "2026-03-09T10:00:00Z"),
+        ];
+        for (text, time) in cases {
+            assert_eq!(instant(text, &zone, now), time.parse(), "{text}");
+        }
+        assert!(instant("soon", &zone, now).is_err());
+    }
 }
