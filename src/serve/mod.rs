@@ -46,7 +46,7 @@ impl TryFrom<String> for Origin {
     fn try_from(text: String) -> Result<Self> {
         let url = reqwest::Url::parse(text.trim())
             .ok()
-            .filter(|url| url.scheme().starts_with("http") && url.path() == "/");
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
         url.map(|url| Self(url.origin().ascii_serialization())).ok_or_else(|| {
             Error::new(format!("`{text}` is not an address like https://spine.example.com, with no path"))
         })
@@ -134,4 +134,16 @@ pub fn show_pages(host: Host, stop: &Arc<AtomicBool>, tell: impl FnOnce(&str) ->
     let server = bind(host, "127.0.0.1:0", None)?;
     tell(&server.login_link())?;
     server.run(stop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_is_a_web_address_with_no_path() {
+        let read = |text: &str| Origin::try_from(text.to_owned()).ok().map(|origin| origin.0);
+        assert_eq!(read("https://Spine.example.com/").as_deref(), Some("https://spine.example.com"));
+        assert_eq!(["httpss://example.com/", "https://example.com/spine"].map(read), [None, None]);
+    }
 }
