@@ -167,6 +167,27 @@ fn cycles_from_elsewhere_notify_and_cannot_be_directed_beyond_the_bots_own_acces
 }
 
 #[test]
+fn what_failed_while_notify_was_off_is_not_told_once_it_is_on_again() {
+    let group = Group::new("");
+    let serve = |notify: &str| {
+        group.configure(&format!("notify = '{notify}'\n"));
+        let served = group.serve();
+        group.flush();
+        served
+    };
+    let fail = |task: &str| {
+        drop(group.rig.spine(&[&["run", task, "--check", "false"], &FULL[..]].concat()).exits(1))
+    };
+    ["failed", "none"].into_iter().for_each(|notify| drop(serve(notify)));
+    fail("while it was off");
+    drop(serve("failed"));
+    fail("while the server was down");
+    let _served = serve("failed");
+    group.hear("while the server was down");
+    assert!(group.sent().iter().all(|message| !text(message).contains("while it was off")));
+}
+
+#[test]
 fn a_third_partys_bot_api_works_too() {
     let group = Group::new("");
     let script = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/chat/smoke.mjs");

@@ -8,7 +8,7 @@ use std::{
 };
 
 use spine_core::{
-    Event, EventId, Fact, Payload, Result, Seq, Status, TraceId,
+    Data, Event, EventId, Fact, Payload, Result, Seq, Status, Time, TraceId,
     kinds::{
         ChatAsked, ChatDue, ChatHandled, ChatId, ChatSettled, ChatWatches, CycleFinished, CycleQueued, Place,
         Role,
@@ -31,6 +31,8 @@ const LOOK_TIME: Duration = Duration::from_millis(400);
 const SETTLE_TIME: Duration = Duration::from_secs(600);
 const KINDS: &[&str] =
     &[ChatAsked::KIND, ChatDue::KIND, ChatWatches::KIND, CycleQueued::KIND, CycleFinished::KIND];
+/// The kind that records a change of a bot's `notify`.
+const NOTIFY_SET: &str = "chat.notify_set";
 
 struct Open {
     debt: Debt,
@@ -39,7 +41,6 @@ struct Open {
     shown: Option<Card>,
 }
 
-#[derive(Default)]
 struct Books {
     /// The last event that was read, and the last that may have called for something.
     read: Seq,
@@ -49,6 +50,8 @@ struct Books {
     asks: BTreeMap<Seq, EventId>,
     paces: HashMap<ChatId, Pace>,
     settled: Option<(Instant, Seq)>,
+    /// No cycle that ended before this is reported unasked.
+    notifies_since: Time,
 }
 
 impl Bot<'_> {
@@ -70,20 +73,27 @@ impl Bot<'_> {
         TraceId::of_key(&["bot", self.name])
     }
 
+    /// The newest of this bot's own records of a kind.
+    fn latest_record(&self, kind: &'static str) -> Result<Option<Event>> {
+        Ok(self.host.timeline.read(&Query::cycle(self.trace().into()).kinds(&[kind]).newest(1))?.pop())
+    }
+
     fn open_books(&self) -> Result<Books> {
-        let timeline = &self.host.timeline;
-        let last =
-            timeline.read(&Query::cycle(self.trace().into()).kinds(&[ChatSettled::KIND]).newest(1))?.pop();
-        if self.config.notify != Notify::None {
-            self.notifies_since()?;
-        }
-        let read = match last.and_then(|event| event.payload()) {
+        let read = match self.latest_record(ChatSettled::KIND)?.and_then(|event| event.payload()) {
             Some(Payload::ChatSettled(ChatSettled { through: Some(id), .. })) => {
-                timeline.event(id)?.map(|event| event.seq)
+                self.host.timeline.event(id)?.map(|event| event.seq)
             }
             _ => None,
         };
-        Ok(Books { read: read.unwrap_or_default(), ..Books::default() })
+        Ok(Books {
+            read: read.unwrap_or_default(),
+            relevant: Seq::default(),
+            debts: BTreeMap::new(),
+            asks: BTreeMap::new(),
+            paces: HashMap::new(),
+            settled: None,
+            notifies_since: self.record_notify()?,
+        })
     }
 
     fn settle(&self, books: &mut Books) -> Result<()> {
@@ -108,17 +118,28 @@ impl Bot<'_> {
         self.host.timeline.append(mark.into_iter().collect()).map(drop)
     }
 
-    /// When this bot first ran with its present `notify`. It reports no cycle that ended before.
-    fn notifies_since(&self) -> Result<spine_core::Time> {
-        let id = EventId::of_key(&[ChatSettled::KIND, self.name, self.config.notify.as_str()]);
-        if self.host.timeline.event(id)?.is_none() {
-            self.host.timeline.claim(Fact::apart(
-                id,
-                now(),
-                &ChatSettled { bot: self.name.to_owned(), through: None }.into(),
-            ))?;
+    /// Records `notify` if it has changed, and says since when it has been as it is.
+    fn record_notify(&self) -> Result<Time> {
+        let (last, notify, at) = (self.latest_record(NOTIFY_SET)?, self.config.notify.as_str(), now());
+        let before = last.as_ref().and_then(|event| event.data.get("notify")?.as_str());
+        if before.unwrap_or(Notify::None.as_str()) == notify {
+            return Ok(last.map_or(at, |event| event.at));
         }
-        Ok(self.host.timeline.event(id)?.map_or_else(now, |event| event.at))
+        let fact = Fact {
+            id: last
+                .map_or_else(|| EventId::of_key(&["bot", self.name]), |event| event.id)
+                .sequel(NOTIFY_SET),
+            at,
+            kind: NOTIFY_SET.to_owned(),
+            trace_id: Some(self.trace()),
+            span_id: None,
+            parent_id: None,
+            data: Data::from_iter([
+                ("bot".to_owned(), self.name.into()),
+                ("notify".to_owned(), notify.into()),
+            ]),
+        };
+        self.host.timeline.claim(fact).map(|_| at)
     }
 
     fn read_on(&self, books: &mut Books, asks: &Sender<Ask>) -> Result<()> {
@@ -143,7 +164,7 @@ impl Bot<'_> {
                         }
                     }
                     payload => books.debts.extend(
-                        self.debt(&event, payload)?
+                        self.debt(&event, payload, books.notifies_since)?
                             .map(|debt| (event.seq, Open { debt, looked: None, shown: None })),
                     ),
                 }
@@ -154,7 +175,7 @@ impl Bot<'_> {
         Ok(())
     }
 
-    fn debt(&self, event: &Event, payload: Option<Payload>) -> Result<Option<Debt>> {
+    fn debt(&self, event: &Event, payload: Option<Payload>, notifies_since: Time) -> Result<Option<Debt>> {
         let cycle = |id, heard, live| Subject::Cycle { id, heard, live };
         let (place, reply_to, subject) = match (payload, event.cycle()) {
             (Some(Payload::ChatDue(due)), _) => (
@@ -182,7 +203,7 @@ impl Bot<'_> {
                 if self.config.notify == Notify::All
                     || (self.config.notify == Notify::Failed && end.status == Status::Failed) =>
             {
-                let is_news = event.at >= self.notifies_since()?
+                let is_news = event.at >= notifies_since
                     && self.host.timeline.read(&Query::cycle(id).kinds(&[ChatWatches::KIND]))?.is_empty()
                     && self.host.record(id).is_ok_and(|record| {
                         let by = &record.queued.requested_by;
