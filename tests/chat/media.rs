@@ -70,3 +70,18 @@ fn an_album_and_a_file_reach_the_sandboxed_agent_as_one_task() {
     group.hear("no file over 20 MB");
     assert_eq!(group.cycles().len(), 1);
 }
+
+#[test]
+fn a_new_file_clears_away_those_of_over_a_week_ago() {
+    let group = Group::new("");
+    group.rig.sh("cd ../tmp; mkdir spine-chat-old spine-chat-recent other; ln -s other spine-chat-link
+                  touch spine-chat-old/a spine-chat-recent/a other/a
+                  touch -h -d '8 days ago' spine-chat-old spine-chat-link other; touch -d '6 days ago' spine-chat-recent");
+    group.fake.state().files.insert("d".to_owned(), "the document".to_owned());
+    group.rig.model.script([Step::say("seen")]);
+    group.say(OPERATOR, "@spine7001_bot look", json!({"document": {"file_id": "d"}}));
+    let _served = group.serve();
+    group.hear("seen");
+    let paths = ["spine-chat-old", "spine-chat-recent/a", "spine-chat-link/a"];
+    assert_eq!(paths.map(|path| group.rig.path(&format!("tmp/{path}")).exists()), [false, true, true]);
+}

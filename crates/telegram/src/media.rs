@@ -1,8 +1,8 @@
 //! Fetches a message's files for the agent, and transcribes its voice notes.
 
 use std::{
-    env, fs,
-    os::unix::fs::PermissionsExt,
+    env, fs, io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     thread,
     time::Duration,
@@ -25,6 +25,9 @@ use crate::{
 
 const TRANSCRIPTION_TIME: Duration = Duration::from_secs(300);
 const DOWNLOAD_ATTEMPTS: u32 = 4;
+const FOLDER_PREFIX: &str = "spine-chat-";
+/// Files outlast their cycle, since its conversation may be continued.
+const KEEPING_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Default)]
 pub struct Fetched {
@@ -41,6 +44,23 @@ fn safe_name(place: usize, name: Option<&str>) -> String {
     format!("{}-{}", place + 1, spine_core::text::tail(&name.collect::<String>(), 100))
 }
 
+/// Those beside `new` that have its owner. A link is neither followed nor removed.
+fn remove_old_folders(new: &Path) -> io::Result<()> {
+    let owner = fs::metadata(new)?.uid();
+    let is_old = |about: fs::Metadata| {
+        let age = about.modified().ok().and_then(|changed| changed.elapsed().ok());
+        about.is_dir() && about.uid() == owner && age > Some(KEEPING_TIME)
+    };
+    for entry in fs::read_dir(new.parent().unwrap_or(new))?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(FOLDER_PREFIX)
+            && entry.metadata().is_ok_and(is_old)
+        {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+    Ok(())
+}
+
 impl Bot<'_> {
     /// Files go to a new temporary folder: Spine's own is hidden from agents, and an agent could plant links in its own.
     pub(crate) fn fetch(&self, attachments: &[Attachment], only_voice: bool) -> Result<Fetched> {
@@ -51,10 +71,11 @@ impl Bot<'_> {
             return Ok(fetched);
         }
         let folder = tempfile::Builder::new()
-            .prefix("spine-chat-")
+            .prefix(FOLDER_PREFIX)
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir();
         let folder = folder.context("cannot make a folder for the files")?;
+        remove_old_folders(folder.path()).ok();
         for (place, attachment) in wanted.into_iter().enumerate() {
             let unheard = || {
                 Error::new("I cannot listen to voice notes yet.").hint(format!(
