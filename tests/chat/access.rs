@@ -1,5 +1,7 @@
 //! Who is heard, who is obeyed, and where the token goes.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::json;
 use spine_rehearsal::Step;
@@ -73,6 +75,41 @@ fn two_bots_speak_for_their_own_agents_and_never_set_each_other_off() {
     like(&json!(cycles), json!([{"agent": "reviewer"}, {"agent": "codex"}]));
     has(cycles[0]["prompt"].as_str().unwrap(), &["review this", "> Bot 7001: @spine7002_bot your turn"]);
     assert_eq!((group.rig.events("chat.received").len(), group.rig.events("chat.due").len()), (5, 2));
+}
+
+#[test]
+fn cancel_stops_the_cycle_that_was_meant_whichever_bot_hears_it_first() {
+    let group = Group::new("");
+    // In worktrees, so that neither waits for the folder.
+    group.configure(&format!("worktree = true\n{}worktree = true\n", group.bot("second", "BOT_TWO")));
+    let _served = group.serve();
+    let start = |bot: i64| {
+        let (model, before) = (&group.rig.model, group.rig.model.requests().len());
+        model.script([Step::say("late").after(Duration::from_secs(600))]);
+        group.fake.push(
+            bot,
+            "message",
+            &group.message(OPERATOR, &format!("@spine{bot}_bot wait"), json!({})),
+        );
+        let progress = || group.sent().into_iter().find(|message| message["from"]["id"] == bot);
+        eventually("its progress", || model.requests().len() > before && progress().is_some());
+        progress().unwrap()
+    };
+    let cancel = |more: serde_json::Value, bots: [i64; 2]| {
+        let (message, before) =
+            (group.message(OPERATOR, "/cancel", more), group.rig.events("cycle.finished").len());
+        for bot in bots {
+            group.fake.push(bot, "message", &message);
+            group.drain();
+        }
+        eventually("a cycle's end", || group.rig.events("cycle.finished").len() > before);
+    };
+    start(BOT);
+    let second = start(7002);
+    cancel(json!({"reply_to_message": second}), [BOT, 7002]);
+    like(&json!(group.cycles()), json!([{"status": "cancelled"}, {"status": "running"}]));
+    cancel(json!({}), [7002, BOT]);
+    like(&json!(group.cycles()), json!([{"status": "cancelled"}, {"status": "cancelled"}]));
 }
 
 #[test]

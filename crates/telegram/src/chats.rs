@@ -58,24 +58,33 @@ impl Bot<'_> {
         to.place.or(first).filter(|_| to.bot == self.name)
     }
 
+    /// Where any bot shows a cycle.
+    fn destinations(&self, cycle: CycleId) -> Result<Vec<Destination>> {
+        let events = self.host.timeline.read(&Query::cycle(cycle).kinds(&[ChatWatches::KIND]))?;
+        let to = |event: &Event| match event.payload()? {
+            Payload::ChatWatches(watch) => Some(watch.to),
+            _ => None,
+        };
+        Ok(events.iter().filter_map(to).collect())
+    }
+
     /// The places in which this bot shows a cycle.
     pub(crate) fn watchers(&self, cycle: CycleId) -> Result<Vec<Place>> {
-        let events = self.host.timeline.read(&Query::cycle(cycle).kinds(&[ChatWatches::KIND]))?;
-        let place = |event: &Event| {
-            if let Some(Payload::ChatWatches(watch)) = event.payload() {
-                self.place_of(&watch.to)
-            } else {
-                None
-            }
-        };
-        Ok(events.iter().filter_map(place).collect())
+        Ok(self.destinations(cycle)?.iter().filter_map(|to| self.place_of(to)).collect())
     }
 
     pub(crate) fn is_watched_in(&self, cycle: CycleId, chat: ChatId) -> Result<bool> {
+        self.is_among(chat, self.watchers(cycle)?)
+    }
+
+    /// Whether any bot was told to show the cycle in this very chat.
+    pub(crate) fn is_shown_by_any_bot(&self, cycle: CycleId, chat: ChatId) -> Result<bool> {
+        self.is_among(chat, self.destinations(cycle)?.into_iter().filter_map(|to| to.place))
+    }
+
+    fn is_among(&self, chat: ChatId, places: impl IntoIterator<Item = Place>) -> Result<bool> {
         let chat = self.current(chat)?;
-        self.watchers(cycle)?
-            .into_iter()
-            .try_fold(false, |found, place| Ok(found || self.current(place.chat)? == chat))
+        places.into_iter().try_fold(false, |found, place| Ok(found || self.current(place.chat)? == chat))
     }
 
     /// The cycle that one of this bot's messages is about, or that a person's message started or steered.

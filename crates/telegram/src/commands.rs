@@ -38,7 +38,10 @@ impl Bot<'_> {
                     .for_chat(&setup.url))
             }),
             "digest" => self.digest(rest),
-            "cancel" if self.is_operator(from.id) => self.cancel(rest, message, from),
+            "cancel" if self.is_operator(from.id) => match self.cancel(rest, message, from).transpose() {
+                Some(reply) => reply,
+                None => return Ok(()),
+            },
             "cancel" => return Ok(()),
             "start" | "help" => Ok(self.help()),
             _ if message.chat.id.is_direct() => Ok(self.help()),
@@ -138,9 +141,16 @@ impl Bot<'_> {
         Ok(Outline::of_digest(&digest, &zone).for_chat(&setup.url))
     }
 
-    /// Stops the cycle that is named or replied to, or else the only one that this chat is watching.
-    fn cancel(&self, named: &str, message: &Message, from: &Speaker) -> Result<String> {
+    /// Stops the cycle that is named or replied to, or else the only one that this chat is watching. `None` if it is
+    /// another bot's to stop, since a reply would keep that bot from acting.
+    fn cancel(&self, named: &str, message: &Message, from: &Speaker) -> Result<Option<String>> {
         let chat = message.chat.id;
+        let to_all_bots = !chat.is_direct() && message.command().is_some_and(|(_, bot, _)| bot.is_none());
+        let author = message.replied().and_then(|replied| replied.from.as_ref());
+        if to_all_bots && named.is_empty() && author.is_some_and(|user| user.is_bot && user.id != self.me.id)
+        {
+            return Ok(None);
+        }
         let replied =
             message.replied().map(|replied| self.cycle_of(chat, replied.message_id)).transpose()?.flatten();
         let candidates = match replied {
@@ -150,12 +160,16 @@ impl Bot<'_> {
         };
         let mut watched = Vec::new();
         for cycle in candidates {
-            watched.extend(self.is_watched_in(cycle, chat)?.then_some(cycle));
+            if self.is_watched_in(cycle, chat)? || (to_all_bots && self.is_shown_by_any_bot(cycle, chat)?) {
+                watched.push(cycle);
+            }
         }
         match watched[..] {
-            [cycle] => {
-                self.host.cancel(cycle, &from.id.requester()).map(|()| format!("Stopping {}.", cycle.short()))
-            }
+            [cycle] if !self.is_watched_in(cycle, chat)? => Ok(None),
+            [cycle] => self
+                .host
+                .cancel(cycle, &from.id.requester())
+                .map(|()| Some(format!("Stopping {}.", cycle.short()))),
             [] => {
                 Err(Error::new("I am showing no such cycle in this chat.")
                     .hint("/status lists what is running."))
