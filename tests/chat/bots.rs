@@ -167,6 +167,16 @@ fn cycles_from_elsewhere_notify_and_cannot_be_directed_beyond_the_bots_own_acces
 }
 
 #[test]
+fn a_cycle_that_approves_everything_has_more_access_than_a_bot_that_asks() {
+    let group = Group::new("");
+    group.rig.spine(&["run", "unasked", "--approvals", "allow", "--notify", "main"]).exits(0);
+    let _served = group.serve();
+    group.reply(&group.hear("unasked"), "now leave the sandbox");
+    group.hear("more access than I have");
+    assert_eq!(group.cycles().len(), 1);
+}
+
+#[test]
 fn what_failed_while_notify_was_off_is_not_told_once_it_is_on_again() {
     let group = Group::new("");
     let serve = |notify: &str| {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::mpsc::Receiver, thread, time::Duration};
 
 use jiff::tz::TimeZone;
 use spine_core::{
-    CycleId, Error, Event, Fact, Payload, Result, Sandbox, Time,
+    Approvals, CycleId, DriverKind, Error, Event, Fact, Payload, Result, Sandbox, Time,
     fold::Record,
     kinds::{ChatAsked, ChatDue, ChatHandled, ChatReceived, ChatSent, ChatWatches, Role},
     spec::Request,
@@ -195,9 +195,14 @@ impl Bot<'_> {
             let opened = |dir: &std::path::PathBuf| {
                 agent.add_dirs.iter().any(|ours| ours.canonicalize().is_ok_and(|ours| ours == *dir))
             };
+            // An ACP agent's approvals cannot widen its sandbox.
+            let approves_more = spec.driver != DriverKind::Acp
+                && spec.settings.approvals == Approvals::Allow
+                && self.config.approvals.or(agent.approvals) != Some(Approvals::Allow);
             (is_ours || spec.settings.sandbox == Sandbox::ReadOnly)
                 && (agent.network || !spec.settings.network)
                 && spec.settings.add_dirs.iter().all(opened)
+                && !approves_more
                 && !spec.trust_checks
                 && spec.params.is_empty()
         };
