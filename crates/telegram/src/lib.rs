@@ -9,6 +9,7 @@ mod cards;
 mod chats;
 mod commands;
 mod config;
+mod context;
 mod hearing;
 mod media;
 mod owed;
