@@ -17,7 +17,7 @@ use spine_ingest::otlp::Signal;
 use crate::{
     App, api, auth,
     call::{self, Answer, Call},
-    emit, import, login, otlp, pages,
+    login, otlp, pages,
     problem::Problem,
     stream,
 };
@@ -64,8 +64,8 @@ fn table() -> Vec<Route> {
         Route::get("/api/v1/cycles/{id}/diff", Read, api::cycles::diff),
         Route::post("/api/v1/cycles/{id}/{action}", Dispatch, api::cycles::act),
         Route::get("/api/v1/events", Read, api::events::list),
-        Route::raw(Method::POST, "/api/v1/events", Some(Ingest), emit::append),
-        Route::raw(Method::POST, spine_ingest::import::relay::PATH, Some(Ingest), import::receive),
+        Route::raw(Method::POST, "/api/v1/events", Some(Ingest), api::emit::append),
+        Route::raw(Method::POST, spine_ingest::import::relay::PATH, Some(Ingest), api::import::receive),
         Route::get("/api/v1/events/{seq}", Read, api::events::one),
         Route::raw(Method::GET, "/api/v1/stream", Some(Read), stream::for_script),
         Route::get("/api/v1/search", Read, api::events::search),

@@ -2,7 +2,9 @@
 
 pub mod audit;
 pub mod cycles;
+pub mod emit;
 pub mod events;
+pub mod import;
 pub mod openapi;
 pub mod reports;
 pub mod tokens;

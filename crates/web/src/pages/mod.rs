@@ -42,7 +42,7 @@ const SECTIONS: &[(&str, &str, char)] = &[
 /// How a page keeps up.
 pub enum Live {
     Never,
-    /// Its `data-live` parts are fetched again after any event, at most this many milliseconds apart.
+    /// Its `data-live` parts are fetched again after any event, at least this many milliseconds apart.
     Refresh(u32),
     /// Its feed gets new events from this URL, and its `data-live` parts are fetched again.
     Feed(String),
