@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use spine_core::{Context, Error, Result, text::one_line};
 
 /// Variables that must reach no agent and no check.
-pub const SPINE_SECRETS: &[&str] = &[
+const SPINE_SECRETS: &[&str] = &[
     "SPINE_TOKEN",
     "SPINE_DATABASE_URL",
     "SPINE_CAPABILITY",

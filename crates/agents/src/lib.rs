@@ -16,7 +16,7 @@ pub mod wire;
 
 pub use agent::{Agent, AgentConfig};
 pub use driver::{Confined, Driver, Job, Login, MCP_NAME, Step, Steps};
-pub use launch::{Launch, SPINE_SECRETS, withheld_values, withhold};
+pub use launch::{Launch, withheld_values, withhold};
 pub use shield::Shield;
 
 fn field(value: &serde_json::Value) -> Option<String> {

@@ -35,7 +35,6 @@ pub use postgres::{Postgres, Role};
 pub use query::Query;
 pub use redact::{REDACTED, Redactor};
 pub use search::Hit;
-pub use spill::MAX_DATA_BYTES;
 use spine_core::{
     Context, CycleId, Data, Error, Event, Fact, Payload, Result, Seq, Time, kinds::Tallied,
     receipt::ToolCounts,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spine_core::{Context, Data, Result, event::BLOBS_KEY};
 
-pub const MAX_DATA_BYTES: usize = 8 * 1024;
+const MAX_DATA_BYTES: usize = 8 * 1024;
 const PREVIEW_BYTES: usize = 400;
 /// A reference and a preview together take about this much, so moving less gains nothing.
 const WORTH_MOVING: usize = 700;
