@@ -24,7 +24,7 @@ pub struct AuditArgs {
     /// A machine that is approved for deletion, as NAME or PROJECT/NAME
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     retired: Vec<String>,
-    /// Exit 1 for findings from this up: low, medium, high or critical. An incomplete audit always does
+    /// Exit 1 for findings from this up: low, medium, high or critical. An incomplete audit or a lost disk always does
     #[arg(long, value_name = "SEVERITY", default_value = "low", value_parser = severity)]
     fail_on: Severity,
     /// Print Markdown
@@ -61,6 +61,11 @@ pub fn audit(host: &Host, args: AuditArgs, json: bool) -> Result<Verdict> {
     // A full disk must not cost the reader the report.
     let recorded = if args.last || args.no_record {
         Ok(())
+    } else if report.as_of > now() {
+        output::warning(
+            "an audit of the future is not recorded, or the next real one would be compared with it",
+        );
+        Ok(())
     } else {
         spine_audit::record(&host.timeline, &report, &host.name, &person())
     };
@@ -75,5 +80,5 @@ pub fn audit(host: &Host, args: AuditArgs, json: bool) -> Result<Verdict> {
         message: format!("the audit was not recorded: {}", error.message),
         ..error
     })?;
-    Ok(Verdict::good_if(report.complete && report.worst() < Some(args.fail_on)))
+    Ok(Verdict::good_if(report.complete && report.lost() == 0 && report.worst() < Some(args.fail_on)))
 }

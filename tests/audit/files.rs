@@ -257,3 +257,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_gzipped_list_is_read_and_another_archive_leaves_a_gap() {
+    let rig = Rig::new();
+    let plain = Fleet::ten().audit(&rig, &["--no-record"]);
+    rig.sh("gzip saved/tools-*");
+    assert_eq!(saved(&rig, &["--no-record"])["findings"], plain["findings"]);
+    rig.write("repo/saved/more.zip", "PK\u{3}\u{4}");
+    assert_eq!(saved(&rig, &[])["complete"], false);
+}

@@ -242,7 +242,8 @@ pub fn project_of(item: &Value) -> &str {
 #[track_caller]
 pub fn report(ran: crate::rig::Ran) -> Value {
     let report = ran.json();
-    ran.exits(i32::from(report["findings"] != json!([])));
+    let lost = report["vanished"].as_array().unwrap().iter().any(|disk| disk["retired"] != true);
+    ran.exits(i32::from(lost || report["findings"] != json!([])));
     report
 }
 

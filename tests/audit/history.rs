@@ -116,3 +116,15 @@ fn a_large_report_goes_to_blobs_and_comes_back_whole() {
     fs::remove_dir_all(rig.path("spine/blobs")).unwrap();
     has(&saved(&rig, &[])["notes"].to_string(), &["The audit before cannot be read"]);
 }
+
+#[test]
+fn a_lost_disk_fails_the_audit_and_a_glance_ahead_is_not_recorded() {
+    let (rig, mut fleet) = (Rig::new(), Fleet::one());
+    fleet.backed_up("web", "data", 3);
+    fleet.audit(&rig, &[]);
+    has(&rig.spine(&["audit", "--from", "saved", "--now", "2999-01-01"]).exits(1).stderr, &["not recorded"]);
+    assert_eq!(rig.events("audit.completed").len(), 1);
+    fleet.delete_disk("data");
+    fleet.save(&rig);
+    rig.spine(&["audit", "--from", "saved", "--now", crate::fleet::NOW, "--fail-on", "critical"]).exits(1);
+}

@@ -183,7 +183,7 @@ impl Report {
     }
 
     /// How many disks have vanished without approval. That is no finding, since nothing can fix it.
-    fn lost(&self) -> usize {
+    pub fn lost(&self) -> usize {
         self.vanished.iter().filter(|disk| !disk.retired).count()
     }
 

@@ -1,6 +1,7 @@
 //! Replies that somebody saved, recognised by their content.
 
 mod documents;
+mod file;
 mod found;
 mod pages;
 
@@ -32,7 +33,6 @@ use crate::{
     json::{self, Object},
 };
 
-const MAX_FILE_BYTES: u64 = 2 << 30;
 /// How far lists and wrappers may be nested around a reply.
 const MAX_DEPTH: usize = 6;
 
@@ -108,10 +108,7 @@ impl Reader<'_> {
 
     fn file(&mut self, path: &Path) {
         let about = fs::metadata(path).ok();
-        if about.as_ref().is_some_and(|about| about.len() > MAX_FILE_BYTES) {
-            return self.fault("", "it is over the limit of 2 GiB; save each project in a file of its own");
-        }
-        let bytes = match fs::read(path) {
+        let bytes = match file::read(path) {
             Ok(bytes) => bytes,
             Err(cause) => return self.fault("", &cause.to_string()),
         };
