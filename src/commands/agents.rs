@@ -41,10 +41,7 @@ pub fn list(host: &Host, json: bool) -> Result<()> {
     let rows = agents.map(|(name, config, found)| {
         let (driver, program) = match found {
             Ok(agent) => (agent.driver.to_string(), one_line(&agent.program.to_string_lossy(), 300)),
-            Err(error) => (
-                String::new(),
-                format!("{YELLOW}{}{YELLOW:#}", one_line(&error.to_string().replace("\n ", "."), 300)),
-            ),
+            Err(error) => (String::new(), format!("{YELLOW}{}{YELLOW:#}", one_line(&error.sentences(), 300))),
         };
         let sandbox = config.sandbox.map(|sandbox| sandbox.to_string()).unwrap_or_default();
         vec![

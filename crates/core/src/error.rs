@@ -30,6 +30,13 @@ impl Error {
         Self { outage: true, ..self }
     }
 
+    /// With its hints, as sentences, for where there are no lines.
+    pub fn sentences(&self) -> String {
+        let stop =
+            if self.hints.is_empty() || self.message.ends_with(['.', '?', '!', ':']) { "" } else { "." };
+        self.hints.iter().fold(format!("{}{stop}", self.message), |text, hint| format!("{text} {hint}"))
+    }
+
     /// An I/O failure, with the next step that its kind calls for.
     pub fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
         let error = Self::new(format!("{what}: {cause}"));

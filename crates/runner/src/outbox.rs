@@ -156,7 +156,7 @@ impl Host {
             if let Some(error) = error.as_ref().filter(|error| error.outage) {
                 return Err(error.clone());
             }
-            let error = error.map(|error| one_line(&error.to_string(), 400));
+            let error = error.map(|error| one_line(&error.sentences(), 400));
             // A refused continuation would be refused again.
             let given_up =
                 error.is_some() && (attempt >= MAX_ATTEMPTS || matches!(delivery, Delivery::Parent { .. }));

@@ -64,7 +64,7 @@ impl Bot<'_> {
         let done = self.carry_out(event, &ChatAsked { text: texts.join("\n"), attachments, ..first.clone() });
         let reply = |text: String| ChatDue::because(event.id, at, to.clone(), reply_to, markdown_text(&text));
         let sequel = match &done {
-            Err(error) => Some(reply(format!("✗ {error}"))),
+            Err(error) => Some(reply(format!("✗ {}", error.sentences()))),
             Ok(Done { cycle, started: true, heard }) => {
                 Some(ChatWatches { to: to.clone(), reply_to, heard: heard.clone() }.into_fact(*cycle, at))
             }

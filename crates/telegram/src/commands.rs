@@ -48,7 +48,7 @@ impl Bot<'_> {
             // It may be another bot's.
             _ => return Ok(()),
         };
-        let reply = reply.unwrap_or_else(|error| markdown_text(&error.to_string()));
+        let reply = reply.unwrap_or_else(|error| markdown_text(&error.sentences()));
         self.host
             .timeline
             .claim(ChatDue::because(
@@ -170,6 +170,9 @@ impl Bot<'_> {
                 .host
                 .cancel(cycle, &from.id.requester())
                 .map(|()| Some(format!("Stopping {}.", cycle.short()))),
+            [] if named.is_empty() && replied.is_none() => {
+                Err(Error::new("Nothing is running in this chat."))
+            }
             [] => {
                 Err(Error::new("I am showing no such cycle in this chat.")
                     .hint("/status lists what is running."))

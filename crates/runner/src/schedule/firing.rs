@@ -85,7 +85,7 @@ impl Host {
                 .map(|placed| (Firing::Ran, Some(placed.id()))),
             _ => other().map(|()| (Firing::Ran, None)),
         };
-        let error = done.as_ref().err().map(|error| one_line(&error.to_string(), 600));
+        let error = done.as_ref().err().map(|error| one_line(&error.sentences(), 600));
         let (outcome, cycle): (Firing, Option<CycleId>) = done.unwrap_or((Firing::Failed, None));
         let id = EventId::derive(slot, &[ScheduleFired::KIND.as_bytes(), name.as_bytes()]);
         let watch = schedule
