@@ -70,3 +70,13 @@ fn a_message_that_a_bot_heard_is_not_imported_again() {
     );
     like(&group.rig.json(&["import", "result.json"]), json!({"new_events": 6}));
 }
+
+#[test]
+fn an_export_that_is_cut_short_fails_every_time() {
+    let (rig, whole) = (Rig::new(), format!("{:#}", chat("private_group", 55)));
+    rig.write("repo/result.json", &whole[..whole.len() - 9]);
+    for _ in 0..2 {
+        let ran = rig.spine(&["import", "result.json"]).exits(1);
+        has(&(ran.stdout + &ran.stderr), &["Nothing was imported", "Export the chat again"]);
+    }
+}

@@ -159,8 +159,7 @@ impl Reader {
                 .map(Time::from)
         };
         let at = number(&message["date_unixtime"])
-            .and_then(|seconds| seconds.checked_mul(1_000_000))
-            .map(Time::from_micros)
+            .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(Time::from)
             .or_else(local)?;
         let (id, replied, from) = (
             number(&message["id"])?,
@@ -194,5 +193,14 @@ impl Reader {
         let first = received.clone().into_fact(at, 0);
         let repeat = *self.repeats.entry(first.id).and_modify(|count| *count += 1).or_default();
         Some(if repeat == 0 { first } else { received.into_fact(at, repeat) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_time_beyond_any_calendar_is_no_time() {
+        let export = br#"{"type": "group", "id": 1, "messages": [{"id": 1, "date_unixtime": "1769245200000"}]}"#;
+        assert_eq!(super::read(export, &mut Vec::new()).unwrap(), 1);
     }
 }
