@@ -90,6 +90,11 @@ pub enum Command {
     Doctor,
     /// See Spine work on real Codex and a scripted model, with no key and no set-up
     Demo,
+    /// Print a shell's completion script
+    ///
+    /// For bash, put `source <(spine completions bash)` in ~/.bashrc; for zsh, the same with `zsh`, after compinit.
+    /// For fish, save it as ~/.config/fish/completions/spine.fish.
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

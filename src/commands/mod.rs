@@ -18,7 +18,7 @@ use spine_core::Result;
 
 use crate::{
     Verdict,
-    args::{AgentsCommand, Command, WireCommand},
+    args::{AgentsCommand, Cli, Command, WireCommand},
     config,
 };
 
@@ -56,7 +56,15 @@ pub fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Routine(command) => crate::routine::run(&config::open()?, command, json),
         Command::Doctor => doctor::doctor(json),
         Command::Demo => demo::demo(json),
+        Command::Completions { shell } => completions(shell).map(done),
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // Into memory, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "spine", &mut script);
+    crate::output::verbatim(&String::from_utf8_lossy(&script))
 }
 
 fn mcp(home: Option<&[std::path::PathBuf]>) -> Result<()> {

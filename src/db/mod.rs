@@ -80,7 +80,7 @@ fn judge(faults: &[BlobFault]) -> Verdict {
     }
     if !faults.is_empty() {
         output::warning(&format!(
-            "{} lost or damaged. Their events keep a preview. To mend one, copy the file of that name from a backup's blobs/.",
+            "{} lost or damaged. Their events keep a preview. To mend one, copy the file of that name from another copy's blobs/.",
             counted(faults.len() as u64, "blob")
         ));
     }

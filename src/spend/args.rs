@@ -22,7 +22,7 @@ pub enum Command {
     Emit(EmitArgs),
     /// Show models' prices, or refresh the price list
     Prices(PricesArgs),
-    /// Receive OTLP traces and logs, and events, over HTTP
+    /// Serve the pages, the API and OTLP, and run the queue, schedules and bots
     Serve(ServeArgs),
     /// Make, list or revoke the server's access tokens
     Token(TokenArgs),
