@@ -5,6 +5,8 @@
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/fleet/servers.rs"]
 mod servers;
+#[path = "../peers/timing.rs"]
+mod timing;
 
 use std::{
     ops::Range,
@@ -18,6 +20,7 @@ use serde_json::{Value, json};
 use servers::Cluster;
 use spine_core::{CycleId, EventId, Fact, Time, TraceId, kinds::trace_of_host};
 use spine_timeline::{Access, Query, Redactor, Timeline, now};
+use timing::{median, percentile, seconds, verdict};
 
 const EVENTS: u64 = 1_000_000;
 const BATCH: usize = 500;
@@ -32,7 +35,7 @@ fn main() {
     let fill = |numbers: Range<u64>| {
         let facts: Vec<Fact> = numbers.map(|n| event(n, start)).collect();
         let batches: Vec<Vec<Fact>> = facts.chunks(BATCH).map(<[Fact]>::to_vec).collect();
-        seconds(|| {
+        timed(|| {
             batches
                 .into_iter()
                 .for_each(|batch| assert!(timeline.append(batch).unwrap().iter().all(Option::is_some)))
@@ -165,7 +168,7 @@ fn as_workers(owner: &Timeline, home: &Path, start: i64) {
         let each = |(worker, timeline, trace): &(u64, Timeline, TraceId)| {
             (0..COMMITS).for_each(|n| work(timeline, *trace, worker * COMMITS + n))
         };
-        let time = seconds(|| {
+        let time = timed(|| {
             thread::scope(|scope| workers.iter().for_each(|worker| drop(scope.spawn(|| each(worker)))))
         });
         (8 * COMMITS) as f64 / time
@@ -209,26 +212,14 @@ fn following(writer: &Timeline, reader: &Timeline, start: i64) {
             delays.extend(page.iter().map(|event| now().since(event.at).as_secs_f64() * 1e3));
         }
     });
-    delays.sort_by(f64::total_cmp);
+
     println!(
         "append to follower: median {:.1} ms, p99 {:.1} ms",
-        delays[ROUNDS / 2],
-        delays[ROUNDS * 99 / 100]
+        median(delays.clone()),
+        percentile(delays, 99)
     );
 }
 
-fn seconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
+fn timed(work: impl FnOnce()) -> f64 {
+    seconds(work).0
 }

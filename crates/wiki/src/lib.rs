@@ -9,7 +9,7 @@ mod name;
 pub mod nginx;
 mod publish;
 mod registers;
-mod route;
+pub mod route;
 pub mod serve;
 mod settings;
 mod starter;

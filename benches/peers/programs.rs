@@ -1,6 +1,7 @@
 //! The programs that Spine is measured against, at pinned versions.
 
 use std::{
+    ffi::OsStr,
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -8,7 +9,7 @@ use std::{
 };
 
 /// No telemetry, update checks or background servers.
-pub const QUIET: [(&str, &str); 5] = [
+const QUIET: [(&str, &str); 5] = [
     ("AGENTSVIEW_TELEMETRY_ENABLED", "0"),
     ("AGENTSVIEW_DISABLE_UPDATE_CHECK", "1"),
     ("AGENTSVIEW_NO_DAEMON", "1"),
@@ -29,14 +30,20 @@ pub fn folder(peer: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers").join(peer)
 }
 
-pub fn install() {
-    for (peer, recipe) in RECIPES.into_iter().filter(|(peer, _)| !folder(peer).join("installed").exists()) {
-        fs::create_dir_all(folder(peer)).unwrap();
-        let script = format!("{recipe} && touch installed");
-        assert!(
-            Command::new("sh").args(["-c", &script]).current_dir(folder(peer)).status().unwrap().success()
-        );
-    }
+pub fn install(peer: &str) {
+    let (_, recipe) = RECIPES.into_iter().find(|(name, _)| *name == peer).unwrap();
+    fs::create_dir_all(folder(peer)).unwrap();
+    let script = format!("test -e installed || {{ {recipe} && touch installed; }} >&2");
+    assert!(Command::new("sh").args(["-c", &script]).current_dir(folder(peer)).status().unwrap().success());
+}
+
+/// A program with a scratch home and nothing of this user's.
+pub fn command(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    let mut command = Command::new(program);
+    fs::create_dir_all(home).unwrap();
+    command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", home).env("TZ", "UTC").current_dir(home);
+    command.env("SPINE_HOME", home.join("spine")).envs(QUIET);
+    command
 }
 
 /// A peer's native program, so that no launcher's start-up counts against it.

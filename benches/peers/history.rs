@@ -1,14 +1,13 @@
 //! A year of a busy fleet: cycles of 30 tool calls, outside traces, and one very long cycle.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 use spine_core::{CycleId, EventId, Fact, SpanId, Time, TraceId};
-use spine_timeline::{Timeline, now};
+use spine_timeline::{Redactor, Timeline, now};
 
 use crate::corpus::Dice;
 
-const CYCLES: u64 = 45_000;
 const TOOL_CALLS: u64 = 30;
 const SPANS_A_CYCLE: u64 = 15;
 
@@ -93,7 +92,10 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     facts
 }
 
-pub fn write(timeline: &Timeline) {
+/// Makes the timeline of `home`, with about 111 events for each cycle.
+pub fn write(home: &Path, cycles: usize) -> Timeline {
+    std::fs::create_dir_all(home.join("spine")).unwrap();
+    let timeline = Timeline::open(&home.join("spine"), Redactor::default()).unwrap();
     let (mut dice, year, mut batch) = (Dice::new(), Duration::from_secs(365 * 86_400), Vec::new());
     let first = now().minus(year);
     timeline.expect_bulk().unwrap();
@@ -102,8 +104,8 @@ pub fn write(timeline: &Timeline) {
         ..fact(long_cycle(), first, "deploy.finished", (SpanId([1; 8]), None), json!({}))
     };
     timeline.append([vec![deploy], cycle(long_cycle(), first, 7000, &mut dice)].concat()).unwrap();
-    for number in 0..CYCLES {
-        let start = first.plus(year.mul_f64(number as f64 / CYCLES as f64));
+    for number in 0..cycles {
+        let start = first.plus(year.mul_f64(number as f64 / cycles as f64));
         batch.extend(cycle(new_id(start, &mut dice), start, TOOL_CALLS, &mut dice));
         let trace = new_id(start, &mut dice);
         for span in 0..SPANS_A_CYCLE {
@@ -111,8 +113,9 @@ pub fn write(timeline: &Timeline) {
             let data = json!({"name": "step", "end": at, "attributes": {"input.value": dice.text(300)}, "resource": {"service.name": "shop"}});
             batch.push(fact(trace, at, "otel.span", (trace.span("span", &span.to_string()), None), data));
         }
-        if batch.len() > 10_000 || number + 1 == CYCLES {
+        if batch.len() > 10_000 || number + 1 == cycles {
             timeline.append(std::mem::take(&mut batch)).unwrap();
         }
     }
+    timeline
 }

@@ -17,7 +17,11 @@ pub struct Dice {
 
 impl Dice {
     pub fn new() -> Self {
-        let mut dice = Self { state: 1, prose: String::new() };
+        Self::seeded(1)
+    }
+
+    pub fn seeded(state: u64) -> Self {
+        let mut dice = Self { state, prose: String::new() };
         let letter = |dice: &mut Self| char::from(b"etaoinshrdlucmfwyp"[dice.below(18)]);
         let words: Vec<String> =
             (0..20_000).map(|_| (0..2 + dice.below(9)).map(|_| letter(&mut dice)).collect()).collect();
@@ -41,7 +45,7 @@ impl Dice {
         (self.next() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         (self.next() % limit as u64) as usize
     }
 
@@ -97,9 +101,9 @@ impl Session {
 }
 
 /// Returns the bytes written, and the true total of output tokens.
-pub fn write(projects: &Path) -> (usize, usize) {
+pub fn write(projects: &Path, size: usize) -> (usize, usize) {
     let dice = &mut Dice::new();
-    let weights: Vec<f64> = (0..FILES).map(|_| dice.log_normal(0.0, 1.1)).collect();
+    let weights: Vec<f64> = (0..FILES * size).map(|_| dice.log_normal(0.0, 1.1)).collect();
     let (all_weights, mut bytes, mut all_output) = (weights.iter().sum::<f64>(), 0, 0);
     for (number, weight) in weights.iter().enumerate() {
         let micros = (1_788_220_800 + dice.below(90 * 86_400) as i64) * 1_000_000;
@@ -111,7 +115,7 @@ pub fn write(projects: &Path) -> (usize, usize) {
             text: String::new(),
         };
         let (model, mut context) = (MODELS[[0, 0, 0, 0, 0, 0, 1, 1, 1, 2][dice.below(10)]], 12_000);
-        while (session.text.len() as f64) < BYTES * weight / all_weights {
+        while (session.text.len() as f64) < BYTES * size as f64 * weight / all_weights {
             if session.last.is_none() || dice.unit() < 0.08 {
                 let prompt = json!({"role": "user", "content": dice.some_text(5.0, 1.0, 5000)});
                 session.add(dice, "user", prompt, ("permissionMode", "default".into()));

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     io::{BufRead, BufReader},
+    path::Path,
     sync::{
         Barrier,
         atomic::{AtomicBool, Ordering},
@@ -12,23 +13,24 @@ use std::{
 };
 
 use serde_json::json;
-use spine_timeline::{Timeline, now};
+use spine_timeline::now;
 
-use crate::{Server, corpus::Dice, history, verdict};
+use crate::{Table, corpus::Dice, history, server::Server, timing::percentile};
 
-const VIEWERS: usize = 50;
 const EVENTS: usize = 300;
 /// Ten events a second, out of step with any poll.
 const GAP: Duration = Duration::from_millis(97);
 const REFRESH: Duration = Duration::from_millis(300);
 
-pub fn measure(server: &Server, timeline: &Timeline) {
+pub fn measure(table: &Table, home: &Path) {
+    let (timeline, server, crowd) = (history::write(home, 500), Server::spine(home), 50 * table.size);
+    crate::pages::INDEXES.iter().for_each(|(_, path)| drop(server.text(path)));
     let mut dice = Dice::new();
     let (id, start) = (history::new_id(now(), &mut dice), now());
     let mut facts = history::cycle(id, start, 30, &mut dice);
     let outcome = facts.split_off(facts.len() - 1);
     timeline.append(facts).unwrap();
-    let (ready, done) = (Barrier::new(VIEWERS + 1), AtomicBool::new(false));
+    let (ready, done) = (Barrier::new(crowd + 1), AtomicBool::new(false));
     let view = |query: String| {
         let lines = BufReader::new(server.get(&format!("/live?{query}")).send().unwrap()).lines();
         ready.wait();
@@ -49,13 +51,13 @@ pub fn measure(server: &Server, timeline: &Timeline) {
             thread::sleep(REFRESH);
         }
     };
-    let mut delays: Vec<f64> = thread::scope(|scope| {
+    let delays: Vec<f64> = thread::scope(|scope| {
         let queries = ["view=timeline".to_owned(), format!("view=transcript&cycle={id}")]
             .into_iter()
             .cycle()
-            .take(VIEWERS);
+            .take(crowd);
         let viewers: Vec<_> = queries.map(|query| scope.spawn(|| view(query))).collect();
-        (0..VIEWERS / 2).for_each(|_| drop(scope.spawn(refresh)));
+        (0..crowd / 2).for_each(|_| drop(scope.spawn(refresh)));
         ready.wait();
         let send = |mark: usize| {
             thread::sleep(GAP);
@@ -77,8 +79,6 @@ pub fn measure(server: &Server, timeline: &Timeline) {
         heard.map(|(mark, at)| (at - sent[mark]).as_secs_f64() * 1e3).collect()
     });
     timeline.append(outcome).unwrap();
-    assert_eq!(delays.len(), VIEWERS * EVENTS);
-    delays.sort_by(f64::total_cmp);
-    let [median, p99] = [50, 99].map(|percent| delays[delays.len() * percent / 100]);
-    println!("Commit to {VIEWERS} viewers: median {median:.0} ms, p99 {p99:.0} ms ({})", verdict(p99));
+    assert_eq!(delays.len(), crowd * EVENTS);
+    table.within(&format!("From a commit to {crowd} viewers, p99"), "ms", percentile(delays, 99), 100.0);
 }

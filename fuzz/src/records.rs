@@ -1,0 +1,73 @@
+//! Files and requests that become events.
+
+use std::{fs, sync::atomic::AtomicBool};
+
+use serde_json::{from_value, to_value};
+use spine_agents::logs::{Entry, Rollout, Transcript};
+use spine_ingest::{
+    Origin, chat,
+    import::{Importer, Place},
+    otlp::{Encoding, Signal, decode},
+};
+use spine_timeline::{Query, Redactor, Timeline};
+
+use crate::facts::{self, LEDGER, NOW};
+
+/// An import that stops after any line, and goes on from its saved state, gives the same events.
+pub fn agent_logs(bytes: &[u8]) {
+    let [straight, resumed] = [false, true].map(|resumes| {
+        let (mut claude, mut codex, mut entries) = (Transcript::named("a"), Rollout::named("a"), Vec::new());
+        for line in bytes.split(|byte| *byte == b'\n') {
+            claude.read(line, &mut entries).ok();
+            codex.read(line, &mut entries).ok();
+            if resumes {
+                (claude, codex) = from_value(to_value((claude, codex)).unwrap()).unwrap();
+            }
+        }
+        let fact = |(number, entry): (usize, Entry)| facts::fact(number, entry.at, &entry.payload);
+        Vec::from_iter(entries.into_iter().enumerate().map(fact))
+    });
+    assert_eq!(straight, resumed);
+    facts::check(straight);
+}
+
+pub fn otlp(bytes: &[u8]) {
+    for signal in [Signal::Traces, Signal::Logs, Signal::Metrics] {
+        for encoding in [Encoding::Protobuf, Encoding::Json] {
+            if let Ok(export) = decode(signal, encoding, bytes, NOW) {
+                assert!(export.rejected == 0 || !export.reason.is_empty());
+                facts::check(export.facts);
+            }
+        }
+    }
+}
+
+pub fn chat_export(bytes: &[u8]) {
+    let mut facts = Vec::new();
+    assert!(chat::read(bytes, &mut facts).is_err() || chat::recognises(bytes));
+    assert!(facts.iter().all(|fact| fact.payload().is_some()));
+    facts::check(facts);
+}
+
+/// The whole way, through a timeline. No file fails the import, and a copy of it adds nothing that has a time.
+pub fn import_file(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
+    let importer = Importer {
+        timeline: &timeline,
+        ledger: &LEDGER,
+        origin: Origin { host: String::new(), requested_by: String::new() },
+        is_under_way: &|_| false,
+        interrupted: &AtomicBool::new(false),
+        relay: None,
+    };
+    let [first, again] = ["log.jsonl", "log.copy"].map(|name| {
+        let path = folder.path().join(name);
+        fs::write(&path, bytes).unwrap();
+        importer.import(&[Place { path, usual: false }], |_, _| {}).unwrap()
+    });
+    assert!(again.new_events == 0 || first.files.contains_key("otlp"));
+    facts::check(
+        timeline.read_full(&Query::default()).unwrap().into_iter().map(|event| event.fact).collect(),
+    );
+}
