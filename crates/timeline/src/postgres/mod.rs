@@ -247,7 +247,8 @@ impl Store for Postgres {
     }
 
     fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
-        let sql = "SELECT trace_id FROM spine.events WHERE kind || '' = 'cycle.queued' ORDER BY at DESC LIMIT $1";
+        let sql =
+            "SELECT trace_id FROM spine.events WHERE kind || '' = 'cycle.queued' ORDER BY at DESC LIMIT $1";
         let limit = limit.and_then(|limit| i64::try_from(limit).ok());
         Ok(self.link.rows(sql, &[(&limit, Type::INT8)], REPLY_TIME, cycle)?)
     }
