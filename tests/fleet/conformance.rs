@@ -308,6 +308,18 @@ fn a_prune_keeps_what_is_needed_in_use_or_new(store: &Store) {
     );
 }
 
+fn a_large_batch_keeps_its_order_and_skips_its_repeats(store: &Store) {
+    let timeline = store.open();
+    for (first, padding) in [(0, 0), (300, 9000)] {
+        let facts = (0..333).map(|n| (first + n % 300, if n == 290 { padding } else { 0 }));
+        let facts =
+            facts.map(|(n, padding)| fact(&n.to_string(), json!({"n": n, "text": "x".repeat(padding)})));
+        let expected = (0..333).map(|n| (n < 300).then_some(Seq(first + n + 1)));
+        assert_eq!(timeline.append(facts.collect()).unwrap(), Vec::from_iter(expected));
+    }
+    assert!(all(&timeline).iter().map(|event| event.data["n"].as_u64().unwrap()).eq(0..600));
+}
+
 macro_rules! on_each_store {
     ($($test:ident),+ $(,)?) => {
         on_each_store!(sqlite: $($test),+);
@@ -328,6 +340,7 @@ on_each_store!(
     secrets_and_nul_reach_neither_rows_nor_blobs,
     eight_writers_have_one_winner_and_a_follower_misses_nothing,
     a_waiting_follower_is_woken,
+    a_large_batch_keeps_its_order_and_skips_its_repeats,
     any_query_gives_what_a_filter_would,
     cycles_are_listed_counted_and_queued,
     a_hold_has_one_holder_until_it_is_dropped_or_cut_off,

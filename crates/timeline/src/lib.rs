@@ -20,10 +20,10 @@ pub mod upkeep;
 mod views;
 
 use std::{
+    iter,
     ops::RangeInclusive,
-    panic,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, SystemTime},
 };
@@ -53,8 +53,10 @@ pub const FORMAT_VERSION: u32 = 1;
 /// Anything nested deeper is stored as its JSON text, since readers give up at 128 levels.
 const MAX_DEPTH: usize = 100;
 
-/// From this many facts on, a second thread that prepares half of them saves more than it costs.
+/// From this many facts on, a second thread that prepares them saves more than it costs.
 const SHARED_BATCH: usize = 200;
+/// It hands on this many at a time.
+const PART: usize = 25;
 
 /// The notes of the ledger and the importer, which rest on nothing that a prune removes. Keeping them only saves time.
 const UNPRUNED_NOTES: &str = "'ledger', 'prices', 'prices read', 'offsets'";
@@ -145,14 +147,23 @@ impl Timeline {
         if facts.len() < SHARED_BATCH {
             return self.commit(&prepare(facts)?);
         }
-        let later = facts.split_off(facts.len() / 2);
-        let (earlier, later) = thread::scope(|scope| {
-            let later = scope.spawn(|| prepare(later));
-            (prepare(facts), later.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-        });
-        let mut prepared = earlier?;
-        prepared.extend(later?);
-        self.commit(&prepared)
+        // Writing begins while the rest is prepared, unless the writers' lock would then be held for blobs to sync.
+        let overlaps = self.shared.is_none() && facts.iter().all(|fact| spill::is_small(&fact.data));
+        let later = facts.split_off(if overlaps { PART } else { facts.len() / 2 });
+        let (count, (send, ready)) = (later.len().div_ceil(PART), mpsc::channel());
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut later = later.into_iter();
+                (0..count).try_for_each(|_| send.send(prepare(later.by_ref().take(PART).collect())).ok())
+            });
+            let next = |_| ready.recv().unwrap_or_else(|_| Err(Error::new("events could not be prepared")));
+            let mut parts = iter::once(prepare(facts)).chain((0..count).map(next));
+            if overlaps {
+                self.store.append_parts(&mut parts)
+            } else {
+                self.commit(&store::joined(&mut parts)?)
+            }
+        })
     }
 
     /// The first half of [`Self::append`], for those who spread it over threads.

@@ -29,6 +29,11 @@ pub fn flatten(value: &mut Value, depth: usize) {
     }
 }
 
+/// With room to spare, since redaction may add a little.
+pub fn is_small(data: &Data) -> bool {
+    data_size(data) < MAX_DATA_BYTES - 1024
+}
+
 pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
     // Only the timeline may name blobs. An outsider's key of that name is kept under another.
     if let Some(posing) = data.shift_remove(BLOBS_KEY) {

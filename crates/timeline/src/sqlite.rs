@@ -17,7 +17,7 @@ use spine_core::{
 
 use crate::{
     FORMAT_VERSION, Prepared, Query,
-    store::{Store, already_gone},
+    store::{Parts, Store, already_gone},
 };
 
 /// How long a writer waits for its turn.
@@ -227,6 +227,20 @@ impl Store for Sqlite {
             let seqs = insert(&transaction, facts)?;
             transaction.commit().map(|()| seqs)
         })
+    }
+
+    fn append_parts(&self, parts: Parts<'_>) -> Result<Vec<Option<Seq>>> {
+        self.with(|connection| {
+            let (transaction, mut seqs) =
+                (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, Vec::new());
+            for part in parts {
+                match part {
+                    Ok(facts) => seqs.extend(insert(&transaction, &facts)?),
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
+            transaction.commit().map(|()| Ok(seqs))
+        })?
     }
 
     fn replace(&self, seqs: &[Seq], instead: &[Prepared]) -> Result<()> {

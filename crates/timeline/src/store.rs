@@ -12,6 +12,11 @@ pub trait Store: Send + Sync {
     /// `seq` follows commit order: once a reader has seen one, no lower one can appear.
     fn append(&self, facts: &[Prepared]) -> Result<Vec<Option<Seq>>>;
 
+    /// The same, for a batch that is still being prepared. A part that failed undoes it all.
+    fn append_parts(&self, parts: Parts<'_>) -> Result<Vec<Option<Seq>>> {
+        self.append(&joined(parts)?)
+    }
+
     /// Deletes these events and appends `instead`, or does neither if some are already gone.
     fn replace(&self, seqs: &[Seq], instead: &[Prepared]) -> Result<()>;
 
@@ -40,4 +45,10 @@ pub trait Store: Send + Sync {
 
 pub fn already_gone() -> Error {
     Error::new("another prune is removing the same events").hint("Let it finish, then run this again.")
+}
+
+pub type Parts<'a> = &'a mut dyn Iterator<Item = Result<Vec<Prepared>>>;
+
+pub fn joined(parts: Parts<'_>) -> Result<Vec<Prepared>> {
+    Ok(parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
