@@ -84,7 +84,8 @@ mod tests {
                     .as_object_mut()
                     .unwrap()
                     .retain(|key, _| ["id", "match", "prices", "price_variants"].contains(&key.as_str()));
-                format!("\n  {model}")
+                // A class of every script's digits takes 50 KB to compile.
+                format!("\n  {model}").replace(r"\\d", "[0-9]")
             });
             let lines = lines.collect::<Vec<_>>().join(",");
             provider.retain(|key, _| {
