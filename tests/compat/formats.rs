@@ -16,7 +16,9 @@ use crate::{
     servers::Cluster,
 };
 
-/// Their answers depend on neither today's date nor today's prices.
+/// These follow today's prices, a store's order of keys, and where and when the files were copied.
+const UNSTORED: [&str; 4] = ["cost_usd", "excerpt", "path", "replaced_at"];
+
 const QUESTIONS: [&str; 6] = [
     "events --full",
     "list",
@@ -35,8 +37,8 @@ fn answers(rig: &Rig, more: &[&str]) -> Value {
         let ran = rig.spine(&Vec::from_iter(question.split(' ').chain(["--json"]))).exits(0);
         let documents = serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>();
         let mut documents: Vec<Value> = documents.map(Result::unwrap).collect();
-        for receipt in documents[0].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-            receipt.remove("cost_usd");
+        for item in documents[0].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            item.retain(|key, _| !UNSTORED.contains(&key.as_str()));
         }
         ((*question).to_owned(), json!(documents))
     };
