@@ -28,10 +28,10 @@ ids='{"traceId":"5b8efff798038103d269b633813fc60c","spanId":"eee19b7ec3c1b174"'
 "#;
 
 /// What is tried, how, and what must be said.
-const CASES: [(&str, &str, &str); 25] = [
+const CASES: [(&str, &str, &str); 26] = [
     ("A task with no end", "yes | spine run -", "1 MiB"),
     ("A query with no end", "yes | spine sql -", "1 MiB"),
-    ("A search of 100 KB", "spine search \"$(many 50000 'a ')\"", "1,000 bytes"),
+    ("A search of 100 KB", "spine search \"$(many 50000 'a ')\"", "1000 bytes"),
     ("An event with no end", "yes | spine emit a.b -", "4 MiB"),
     (
         "An event of 4 MiB of numbers",
@@ -87,8 +87,13 @@ const CASES: [(&str, &str, &str); 25] = [
         "2,000,000 values",
     ),
     (
-        "An OTLP span of 990,000 events",
-        "{ echo \"$span$ids\"',\"events\":['; many 990000 {},; echo '{}]}]}]}]}'; } | post /v1/traces json",
+        "An OTLP span of 99,000 events",
+        "{ echo \"$span$ids\"',\"events\":['; many 99000 {},; echo '{}]}]}]}]}'; } | post /v1/traces json",
+        "{}",
+    ),
+    (
+        "An OTLP span of 1.3 million objects",
+        "{ echo \"$span$ids\"',\"other\":['; many 660000 '{\"a\":{}},'; echo '{}]}]}]}]}'; } | post /v1/traces json",
         "{}",
     ),
     (

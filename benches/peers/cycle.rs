@@ -1,6 +1,6 @@
 //! A cycle beside bare `codex exec`, and a snapshot beside `git status`.
 
-use std::{collections::HashMap, fs, path::Path, thread, time::Duration};
+use std::{fs, path::Path, thread, time::Duration};
 
 use spine_core::{Approvals, Sandbox, Settings};
 use spine_rehearsal::Step;
@@ -43,18 +43,20 @@ pub fn cycle(table: &Table, _: &Path) {
     // A run of its own, since sampling takes time from what is measured.
     script();
     let mut running = rig.start(&FULL);
-    let mut peaks: HashMap<_, f64> = HashMap::new();
+    let mut peak = 0.0_f64;
     while running.0.as_mut().unwrap().try_wait().unwrap().is_none() {
-        for (pid, _) in rig.processes().into_iter().filter(|(_, line)| line.starts_with(SPINE)) {
-            // A child that has not yet called exec is a copy of its parent, not a process of Spine's.
-            let ours = pid == running.pid()
-                || fs::read_to_string(format!("/proc/{pid}/cmdline"))
-                    .is_ok_and(|line| line.contains("__keeper"));
-            peaks.extend(megabytes(pid, "VmHWM:").filter(|_| ours).map(|peak| (pid, peak)));
-        }
+        // A child that has not yet called exec is a copy of its parent, not a process of Spine's.
+        let is_ours = |(pid, line): &(_, String)| {
+            let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+            *pid == running.pid()
+                || (line.starts_with(&format!("{SPINE} __keeper"))
+                    && status().contains(&format!("PPid:\t{}\n", running.pid())))
+        };
+        let alive = rig.processes().into_iter().filter(is_ours);
+        peak = peak.max(alive.filter_map(|(pid, _)| megabytes(pid, "VmHWM:")).sum());
         thread::sleep(Duration::from_millis(1));
     }
-    table.within("Peak memory of its runner and keeper", "MB", peaks.values().sum(), 30.0);
+    table.within("Peak memory of its runner and keeper", "MB", peak, 30.0);
 }
 
 pub fn snapshot(table: &Table, _: &Path) {

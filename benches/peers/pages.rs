@@ -15,7 +15,7 @@ use crate::{
 pub const INDEXES: [(&str, &str); 3] =
     [("ledger", "/spend"), ("filters", "/timeline?mode=errors"), ("search", "/?q=x")];
 /// What the usual size takes on disk, with its indexes.
-const BYTES: u64 = 5_000_000_000;
+const BYTES: u64 = 3_200_000_000;
 
 pub fn measure(table: &Table, home: &Path) {
     let (disk, needed) = (rustix::fs::statvfs(home).unwrap(), BYTES * table.size as u64);

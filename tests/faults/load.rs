@@ -49,7 +49,7 @@ pub struct Load {
 
 impl Load {
     pub fn start(rig: &Rig, served: &Served, round: usize, dice: &mut Dice) -> Self {
-        let (requests_before, stop) = (rig.model.requests().len(), Arc::new(AtomicBool::new(false)));
+        let (requests_before, stop) = (rig.model.calls(), Arc::new(AtomicBool::new(false)));
         let (requests, stopped) =
             ([served.request("/api/v1/events"), served.request("/v1/traces")], stop.clone());
         let sender = thread::spawn(move || send(round, &requests, &stopped));
@@ -82,7 +82,7 @@ impl Load {
     /// Waits until the model has had this many calls in the round, if it is going to.
     pub fn await_requests(&self, rig: &Rig, count: usize) {
         let started = Instant::now();
-        while rig.model.requests().len() < self.requests_before + count && started.elapsed().as_secs() < 5 {
+        while rig.model.calls() < self.requests_before + count && started.elapsed().as_secs() < 5 {
             thread::sleep(Duration::from_millis(20));
         }
     }

@@ -33,7 +33,7 @@ pub fn every_cycle_ends(rig: &Rig, served: &Served) {
 
 /// `thorough` goes through every cycle, and expects every log to have been read.
 pub fn totals_are_true(rig: &Rig, acknowledged: &Acknowledged, thorough: bool) {
-    let (report, requests) = (rig.json(&["cost", "--by", "model"]), rig.model.requests());
+    let (report, served) = (rig.json(&["cost", "--by", "model"]), rig.model.calls() as u64);
     let sum = |logged: bool, key: &str| -> u64 {
         let rows = report["rows"]
             .as_array()
@@ -42,7 +42,7 @@ pub fn totals_are_true(rig: &Rig, acknowledged: &Acknowledged, thorough: bool) {
             .filter(|row| (row["key"]["model"] == LOGGED_MODEL) == logged);
         rows.map(|row| row["usage"][key].as_u64().unwrap()).sum()
     };
-    let served = requests.len() as u64;
+
     assert!(
         sum(false, "calls") <= served && sum(false, "output") <= 50 * served,
         "{served} served: {report:#}"
@@ -52,11 +52,13 @@ pub fn totals_are_true(rig: &Rig, acknowledged: &Acknowledged, thorough: bool) {
     if !thorough {
         return;
     }
+    let (job, requests) = (regex::Regex::new("job <[0-9.]+>").unwrap(), rig.model.requests());
+    let asked = Vec::from_iter(requests.iter().map(|request| job.find(request).unwrap().as_str()));
     let (mut outcomes, mut prompts) = (BTreeMap::<String, usize>::new(), BTreeSet::new());
     for receipt in receipts(rig) {
         let prompt = receipt["prompt"].as_str().unwrap();
         assert!(prompts.insert(prompt.to_owned()), "`{prompt}` has two cycles");
-        let calls = requests.iter().filter(|request| request.contains(prompt)).count() as u64;
+        let calls = asked.iter().filter(|job| **job == prompt).count() as u64;
         let input = if receipt["agent"] == "codex" { 600 } else { 1000 };
         for (key, each) in [("calls", 1), ("input", input), ("cache_read", 400), ("output", 50)] {
             let (counted, served) = (receipt["usage"][key].as_u64().unwrap(), each * calls);

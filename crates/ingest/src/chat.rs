@@ -159,7 +159,8 @@ impl Reader {
                 .map(Time::from)
         };
         let at = number(&message["date_unixtime"])
-            .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(Time::from)
+            .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok())
+            .map(Time::from)
             .or_else(local)?;
         let (id, replied, from) = (
             number(&message["id"])?,
@@ -200,7 +201,8 @@ impl Reader {
 mod tests {
     #[test]
     fn a_time_beyond_any_calendar_is_no_time() {
-        let export = br#"{"type": "group", "id": 1, "messages": [{"id": 1, "date_unixtime": "1769245200000"}]}"#;
+        let export =
+            br#"{"type": "group", "id": 1, "messages": [{"id": 1, "date_unixtime": "1769245200000"}]}"#;
         assert_eq!(super::read(export, &mut Vec::new()).unwrap(), 1);
     }
 }

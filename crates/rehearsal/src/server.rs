@@ -81,6 +81,10 @@ impl ScriptedModel {
         self.stage.lock().scripts.0.push((cue.to_owned(), steps.into_iter().collect()));
     }
 
+    pub fn calls(&self) -> usize {
+        self.stage.lock().requests.len()
+    }
+
     /// The body of every model call so far.
     pub fn requests(&self) -> Vec<String> {
         self.stage.lock().requests.clone()
