@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub use books::{Claim, CycleRow, Scope};
@@ -26,10 +26,14 @@ use spine_core::{Error, Result, Seq};
 use crate::{Query, Timeline};
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 /// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;
+/// Twice what a bulk writer lets it reach.
+const MAX_LOG_BYTES: u64 = 64 << 20;
+/// A long query keeps the log from being trimmed, and must not hold up writers for longer than this.
+const TRIM_TIME: Duration = Duration::from_secs(1);
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";
 
@@ -116,6 +120,23 @@ fn replace(path: &Path) -> rusqlite::Result<Connection> {
     connect(path)
 }
 
+/// SQLite starts its log again only in a gap between writers, and two that take turns leave none.
+fn trim_log(connection: &Connection) -> rusqlite::Result<()> {
+    let Some(path) = connection.path() else { return Ok(()) };
+    let is_long = || fs::metadata(format!("{path}-wal")).is_ok_and(|log| log.len() > MAX_LOG_BYTES);
+    if !is_long() {
+        return Ok(());
+    }
+    let (trimmer, started) = (Connection::open(path)?, Instant::now());
+    trimmer.busy_timeout(TRIM_TIME)?;
+    // While the other writer checkpoints, this is refused without waiting.
+    while is_long() && started.elapsed() < TRIM_TIME {
+        trimmer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).ok();
+        thread::sleep(BUSY_POLL);
+    }
+    Ok(())
+}
+
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_handler(Some(|polls| {
@@ -165,6 +186,7 @@ pub struct Derived<'a> {
 impl Derived<'_> {
     /// All of `work` or none, while other writers wait.
     pub fn writing<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        trim_log(self.connection)?;
         self.transaction(rusqlite::TransactionBehavior::Immediate, work)
     }
 
@@ -232,5 +254,38 @@ impl Derived<'_> {
         read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, Fault> {
         Ok(self.connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writers_that_take_turns_do_not_grow_the_log_without_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |timeline: Timeline| {
+            let size = |round: usize| {
+                timeline
+                    .derived(|derived| {
+                        derived.widen_cache()?;
+                        derived.writing(|| {
+                            derived.set_note(
+                                &format!("{:?}", thread::current().id()),
+                                &(round % 10).to_string().repeat(4 << 20),
+                            )
+                        })
+                    })
+                    .unwrap();
+                fs::metadata(folder.path().join("derived.db-wal")).unwrap().len()
+            };
+            (0..40).map(size).max().unwrap()
+        };
+        let [one, two] = [0, 1].map(|_| Timeline::open(folder.path(), Default::default()).unwrap());
+        let most = thread::scope(|scope| {
+            let other = scope.spawn(|| write(two));
+            write(one).max(other.join().unwrap())
+        });
+        assert!(most < 3 * MAX_LOG_BYTES, "{most}");
     }
 }
