@@ -21,7 +21,8 @@ CREATE INDEX heads_agent ON heads (agent, at);
 CREATE INDEX heads_host ON heads (host, at);
 CREATE INDEX heads_unfinished ON heads (status) WHERE session IS NULL AND status IS NULL;
 CREATE INDEX heads_finished ON heads (finished_at) WHERE finished_at IS NOT NULL;
-CREATE INDEX heads_failed ON heads (status) WHERE status = 'failed';
+-- Spelled so that no list of cycles prefers it to a better one.
+CREATE INDEX heads_failed ON heads (id) WHERE status || '' = 'failed';
 CREATE INDEX heads_follows ON heads (follows) WHERE follows IS NOT NULL;
 -- A session that Spine ran is listed as its cycles, and as itself only if it went on outside them.
 CREATE VIEW listed AS SELECT * FROM heads WHERE at IS NOT NULL AND (

@@ -207,7 +207,7 @@ impl Derived<'_> {
     }
 }
 
-const FAILED: &str = "status = 'failed'";
+const FAILED: &str = "cycle IN (SELECT id FROM heads INDEXED BY heads_failed WHERE status || '' = 'failed')";
 const UNPRICED: &str = "unpriced > 0 AND status IS NOT 'failed'";
 
 /// A range's ends, and between them those of its whole quarters.
@@ -265,12 +265,12 @@ mod tests {
             ("calls", "s.at >= 1 AND s.at < 2", "calls_at"),
             ("spend", "cycle = x'00'", "spend_cycle"),
             ("spend", UNPRICED, "spend_unpriced"),
-            ("spend", FAILED, "heads_failed"),
+            ("spend", FAILED, "spend_cycle"),
         ];
         for (table, condition, index) in cases {
             let sql = format!("EXPLAIN QUERY PLAN {}", select(table, condition));
             let plan: String = connection.query_row(&sql, [], |row| row.get(3)).unwrap();
-            assert!(plan.starts_with("SEARCH") && plan.contains(&format!("USING INDEX {index}")), "{plan}");
+            assert!(plan.starts_with(&format!("SEARCH s USING INDEX {index}")), "{plan}");
         }
     }
 }
