@@ -196,3 +196,20 @@ fn a_zone_may_be_an_offset_west_of_greenwich() {
         json!({"since": "2026-01-24T08:00:00.000000Z", "until": "2026-01-25T08:00:00.000000Z"}),
     );
 }
+
+#[test]
+fn any_of_a_threads_cycles_resolves_it_and_a_lost_blob_stops_no_digest() {
+    let rig = Rig::new();
+    let fail = || {
+        rig.run(&[&crate::rig::FULL[..], &["--check", "false"]].concat())["id"].as_str().unwrap().to_owned()
+    };
+    let (first, _) = (fail(), fail());
+    for agent in 0..20 {
+        let call = json!({"agent": agent.to_string().repeat(240), "model": "gpt-5.5", "usage": {"input": 1}});
+        rig.spine(&["emit", "llm.reported", &call.to_string()]).exits(0);
+    }
+    assert_eq!(rig.json(&["digest", "--issue"])["watch"].as_array().unwrap().len(), 1);
+    rig.sh("rm -r ../spine/blobs/*");
+    rig.spine(&["digest", "resolve", &first]).exits(0);
+    like(&rig.json(&["digest", "--issue"]), json!({"watch": [], "resolved": [{"concern": "failure"}]}));
+}

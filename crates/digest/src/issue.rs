@@ -41,13 +41,20 @@ pub fn read(host: &Host, mut event: Event) -> Result<Digest> {
         return Err(Error::new(format!("event {} is not a digest", event.seq.0)));
     }
     host.timeline.restore(&mut event)?;
+    decode(event)
+}
+
+fn decode(mut event: Event) -> Result<Digest> {
     serde_json::from_value(event.fact.data.shift_remove("digest").unwrap_or_default())
         .context("that digest cannot be read")
 }
 
 pub(crate) fn last(host: &Host) -> Result<Option<Last>> {
     let Some(event) = issued(host, None, 1)?.pop() else { return Ok(None) };
-    let (id, seq, digest) = (event.id, event.seq, read(host, event)?);
+    let (id, seq) = (event.id, event.seq);
+    // A lost blob must not stop the series. The event keeps the start of each long list.
+    let digest =
+        read(host, event.clone()).or_else(|error| if error.outage { Err(error) } else { decode(event) })?;
     let through = match digest.reach.through {
         // If that event has been pruned, the digest's own is the nearest.
         Some(id) => host.timeline.event(id)?.map_or(seq, |event| event.seq),

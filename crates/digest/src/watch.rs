@@ -184,11 +184,15 @@ pub(crate) fn failures(
         let moved_on = sequels
             .iter()
             .any(|sequel| matches!(sequel.stage, Stage::Ended(Status::Completed | Status::Failed)));
-        let dismissed = host.timeline.event(dismissal(record.id))?.is_some();
+        // Any of a thread's cycles may be named, once the latest has failed.
+        let (receipt, mut dismissed) = (record.receipt(Default::default()), false);
+        for id in receipt.repeats.iter().chain([&record.id]) {
+            dismissed |=
+                host.timeline.event(dismissal(*id))?.is_some_and(|event| *id == record.id || event.at > last);
+        }
         if moved_on || dismissed || succeeded.get(&task_of(&record)).is_some_and(|success| *success > last) {
             continue;
         }
-        let receipt = record.receipt(Default::default());
         let times = if receipt.repeats.is_empty() {
             String::new()
         } else {
