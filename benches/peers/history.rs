@@ -92,10 +92,13 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     facts
 }
 
-/// Makes the timeline of `home`, with about 111 events for each cycle.
+/// Makes the timeline of `home` unless it has one, with about 111 events for each cycle.
 pub fn write(home: &Path, cycles: usize) -> Timeline {
     std::fs::create_dir_all(home.join("spine")).unwrap();
     let timeline = Timeline::open(&home.join("spine"), Redactor::default()).unwrap();
+    if timeline.head().unwrap().0 > 0 {
+        return timeline;
+    }
     let (mut dice, year, mut batch) = (Dice::new(), Duration::from_secs(365 * 86_400), Vec::new());
     let first = now().minus(year);
     timeline.expect_bulk().unwrap();

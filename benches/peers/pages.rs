@@ -17,9 +17,14 @@ pub const INDEXES: [(&str, &str); 3] =
 /// What the usual size takes on disk, with its indexes.
 const BYTES: u64 = 3_200_000_000;
 
-pub fn measure(table: &Table, home: &Path) {
+pub fn measure(table: &Table, scratch: &Path) {
+    // Making it takes long, so it can be kept for another run.
+    let kept = std::env::var_os("SPINE_BENCH_KEEP")
+        .map(|folder| Path::new(&folder).join(format!("{}x", table.size)));
+    let home = kept.as_deref().unwrap_or(scratch);
+    std::fs::create_dir_all(home).unwrap();
     let (disk, needed) = (rustix::fs::statvfs(home).unwrap(), BYTES * table.size as u64);
-    if disk.f_bavail * disk.f_frsize < needed {
+    if !home.join("spine").exists() && disk.f_bavail * disk.f_frsize < needed {
         return table.note("Pages", &format!("NOT RUN: it needs {} GB of disk", needed / 1_000_000_000));
     }
     let timeline = history::write(home, 45_000 * table.size);
