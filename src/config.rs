@@ -89,8 +89,7 @@ impl Config {
             read => read.context(format_args!("cannot read {}", path.display()))?,
         };
         let config = decode(&bytes).and_then(|text| Self::parse(&text));
-        let in_file =
-            |error: Error| Error { message: format!("{}: {}", path.display(), error.message), ..error };
+        let in_file = |error: Error| error.about(path.display());
         let mut config = config.map_err(in_file)?;
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
@@ -151,10 +150,8 @@ impl Config {
                     Error::new(format!("line {line}: {message}"))
                         .hint("Write a list, in brackets: [\"one\", \"two\"].")
                 }
-                _ if message.starts_with("missing field") => {
-                    Error::new(format!("line {line}: this table has no {}", message.trim_start_matches("missing field "))).hint("Add that key.")
-                }
-                _ if message.starts_with("invalid type: string") && message.ends_with("64") => {
+                _ if message.starts_with("missing field") => Error::new(format!("line {line}: {message}")).hint("Add that key to this table."),
+_ if message.starts_with("invalid type: string") && message.ends_with("64") => {
                     Error::new(format!("line {line}: it must be a number, with no quotes"))
                 }
                 _ if text.lines().nth(line - 1).is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’'])) => {
@@ -197,7 +194,7 @@ mod tests {
                 "did you mean `read-only`?",
             ),
             ("[agents.a]\ncommand = 'codex'", "line 2:", "Write a list"),
-            ("[schedules.a]\nprompt = 'x'", "line 1: this table has no `cron`", "Add"),
+            ("[schedules.a]\nprompt = 'x'", "line 1: missing field `cron`", "Add"),
             ("[telegram.a]\nchats = ['-100']", "line 2:", "with no quotes"),
             ("[agents.a]\nmodel\u{a0}= 'x'", "line 2:", "no-break space"),
             ("[agents.a]\nmodel = gpt", "line 2:", "text needs quotes"),

@@ -76,9 +76,6 @@ pub fn audit(host: &Host, args: AuditArgs, json: bool) -> Result<Verdict> {
     } else {
         view::print(&report)?;
     }
-    recorded.map_err(|error| Error {
-        message: format!("the audit was not recorded: {}", error.message),
-        ..error
-    })?;
+    recorded.map_err(|error| error.about("the audit was not recorded"))?;
     Ok(Verdict::good_if(report.complete && report.lost() == 0 && report.worst() < Some(args.fail_on)))
 }

@@ -147,6 +147,5 @@ pub fn read_text(source: impl Read, name: &str) -> Result<String> {
         return Err(Error::new(format!("{name} is over the limit of 1 MiB"))
             .hint("Leave the material in a file, and tell the agent to read it."));
     }
-    decode(&bytes)
-        .map_err(|error| Error { message: format!("cannot read {name}: {}", error.message), ..error })
+    decode(&bytes).map_err(|error| error.about(format_args!("cannot read {name}")))
 }

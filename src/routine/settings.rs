@@ -94,7 +94,7 @@ pub fn finish(config: &mut Config, locate: impl Fn(&Path) -> PathBuf) -> Result<
         ("fleet".to_owned(), destination(&config.fleet.notify)),
         ("digest".to_owned(), agent(config.digest.narrator.as_deref())),
     ];
-    bots.chain(schedules).chain(others).try_for_each(|(table, checked)| {
-        checked.map_err(|error| Error { message: format!("[{table}]: {}", error.message), ..error })
-    })
+    bots.chain(schedules)
+        .chain(others)
+        .try_for_each(|(table, checked)| checked.map_err(|error| error.about(format_args!("[{table}]"))))
 }

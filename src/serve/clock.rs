@@ -71,6 +71,7 @@ fn watch_silences(mut current: Current, stop: &AtomicBool) {
         thread::sleep(SILENCE_TICK);
         let mut step = || {
             if current.refresh().unwrap_or(false) || host.is_none() {
+                host = None;
                 host = Some(config::open_at(current.home.clone())?);
             }
             host.iter().try_for_each(|host| spine_digest::announce_silences(host, &current.setup, now()))

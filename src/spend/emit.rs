@@ -40,7 +40,7 @@ pub fn emit(host: &Host, args: EmitArgs, as_json: bool) -> Result<()> {
 
 /// What `--since` would start at. That takes a timestamp with no colon for its day, so timestamps come first.
 fn instant(text: &str, zone: &TimeZone, now: Time) -> Result<Time> {
-    text.parse().or_else(|_| period::parse(text, zone, now).map(|(start, _)| start))
+    period::parse(text, zone, now).map(|(start, _)| start)
 }
 
 #[cfg(test)]

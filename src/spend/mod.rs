@@ -47,5 +47,5 @@ fn read_text(source: impl Read, what: &str, limit: usize) -> Result<String> {
     {
         return Err(Error::new(format!("{what} is over the limit of {} MiB", limit >> 20)));
     }
-    decode(&bytes).map_err(|error| Error { message: format!("{what}: {}", error.message), ..error })
+    decode(&bytes).map_err(|error| error.about(what))
 }

@@ -96,8 +96,7 @@ fn update(host: &Host, source: &str, json: bool) -> Result<()> {
     } else {
         read_text(File::open(source).context(format_args!("cannot read {shown}"))?, &shown, MAX_LIST_BYTES)?
     };
-    let models = (host.ledger.refresh_prices(text.as_bytes()))
-        .map_err(|error| Error { message: format!("{shown}: {}", error.message), ..error })?;
+    let models = (host.ledger.refresh_prices(text.as_bytes())).map_err(|error| error.about(&shown))?;
     host.ledger.catch_up(&host.timeline)?;
     if json {
         return output::json(&json!({"models": models}));

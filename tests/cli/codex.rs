@@ -154,7 +154,7 @@ fn unknown_messages_are_passed_over_and_unknown_requests_answered() {
 #[test]
 fn a_call_that_a_steer_cuts_off_makes_the_usage_incomplete() {
     let rig = Rig::new();
-    rig.model.script([Step::shell("touch late").after(std::time::Duration::from_secs(600))]);
+    rig.model.script([Step::shell("touch late").after(std::time::Duration::from_secs(10))]);
     let id = rig.detach("task", &FULL);
     crate::rig::eventually("the first call", || !rig.model.requests().is_empty());
     rig.spine(&["steer", &id, "use tabs"]).exits(0);

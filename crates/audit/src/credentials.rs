@@ -72,9 +72,8 @@ impl Credentials {
                 Err(Error::new(format!("{name} failed ({}): {}", ran.status, one_line(&said, 200))))
             }
             Self::Key(path) => {
-                let token = gce::login::with_key(&read(path)?).map_err(|error| Error {
-                    message: format!("the key in {} gave no token: {}", path.display(), error.message),
-                    ..error
+                let token = gce::login::with_key(&read(path)?).map_err(|error| {
+                    error.about(format_args!("the key in {} gave no token", path.display()))
                 });
                 Token::new(&token?, "what Google answered")
             }

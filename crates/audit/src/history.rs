@@ -45,6 +45,7 @@ pub fn record(timeline: &Timeline, report: &Report, host: &str, by: &str) -> Res
         new: report.new.len(),
         fixed: report.fixed.len(),
         vanished: report.vanished.len(),
+        lost: report.lost(),
         host: host.to_owned(),
         requested_by: by.to_owned(),
         report: serde_json::to_value(report).context("cannot encode the report")?,

@@ -30,6 +30,12 @@ impl Error {
         Self { outage: true, ..self }
     }
 
+    /// Puts `what`, such as a file's name, before the message.
+    #[must_use]
+    pub fn about(self, what: impl fmt::Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
     /// With its hints, as sentences, for where there are no lines.
     pub fn sentences(&self) -> String {
         let stop =

@@ -38,6 +38,7 @@ const RESERVED: &[&str] = &[
     "spine",
     "token",
     "turn",
+    "wiki",
     "worker",
     "workspace",
 ];

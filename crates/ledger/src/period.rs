@@ -67,7 +67,7 @@ pub fn parse(text: &str, zone: &TimeZone, now: Time) -> Result<(Time, Time)> {
         "now" => Some(instant(now)),
         "today" => Some(whole(today, 1.day())),
         "yesterday" => Some(whole(today.saturating_sub(1.day()), 1.day())),
-        _ if text.contains(':') => {
+        _ if text.contains([':', 'T']) => {
             let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok().map(Time::from);
             text.parse().ok().or_else(local).map(instant)
         }

@@ -238,8 +238,7 @@ impl Host {
             }
             Err(error) => {
                 tell(WorkerNews::Refused(&record, &error));
-                let error =
-                    Error { message: format!("{} did not run it: {}", self.name, error.message), ..error };
+                let error = error.about(format_args!("{} did not run it", self.name));
                 let failure = Failure { reason: Reason::Refused, error };
                 self.conclude(Recorder::taking_over(&self.timeline, record), Err(failure.into()), &AT_ONCE)?;
                 self.let_go(folder);

@@ -168,8 +168,9 @@ impl Bot<'_> {
 
     fn warn_once(&self, text: String) {
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        // Strangers must not be able to fill the log.
-        if said.len() < 200 && said.insert(text.clone()) {
+        // Strangers must not be able to fill the log, or to use up the room of other warnings.
+        let is_alike = |other: &&String| other.split(' ').next() == text.split(' ').next();
+        if said.iter().filter(is_alike).count() < 200 && said.insert(text.clone()) {
             (self.desk.warn)(&format!("bot {}: {text}", self.name));
         }
     }

@@ -91,10 +91,8 @@ impl Bot<'_> {
             match transcriber {
                 None => fetched.files.push(path),
                 Some(transcriber) => {
-                    let heard = transcribe(transcriber, &path).map_err(|error| Error {
-                        message: format!("The voice note could not be transcribed: {}", error.message),
-                        ..error
-                    })?;
+                    let heard = transcribe(transcriber, &path)
+                        .map_err(|error| error.about("The voice note could not be transcribed"))?;
                     fetched.heard = Some(
                         fetched
                             .heard

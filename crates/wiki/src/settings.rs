@@ -28,8 +28,7 @@ impl Settings {
     /// `None` if the folder holds no wiki.
     pub fn read(root: &Path) -> Result<Option<Self>> {
         let path = root.join(FILE);
-        let in_file =
-            |error: Error| Error { message: format!("{}: {}", path.display(), error.message), ..error };
+        let in_file = |error: Error| error.about(path.display());
         let written = match fs::read(&path) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 None

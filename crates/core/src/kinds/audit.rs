@@ -109,6 +109,9 @@ pub struct AuditCompleted {
     pub new: usize,
     pub fixed: usize,
     pub vanished: usize,
+    /// Those of them that were not retired.
+    #[serde(default)]
+    pub lost: usize,
     pub host: String,
     pub requested_by: String,
     /// What `spine audit --json` printed. For all but a small fleet, most of it is in blobs.
@@ -117,6 +120,6 @@ pub struct AuditCompleted {
 
 impl AuditCompleted {
     pub fn tone(&self) -> Tone {
-        self.worst.map_or(Tone::Good, Severity::tone)
+        if self.lost > 0 { Tone::Bad } else { self.worst.map_or(Tone::Good, Severity::tone) }
     }
 }
