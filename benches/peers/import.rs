@@ -10,6 +10,9 @@ use crate::{
     timing::{median, seconds},
 };
 
+/// agentsview slows as its database grows, and would take hours over ten times the usual size.
+const PATIENCE: f64 = 900.0;
+
 /// Seconds, and what it printed.
 fn run(command: &mut Command) -> (f64, Vec<u8>) {
     let (time, output) = seconds(|| command.output().unwrap());
@@ -47,23 +50,29 @@ pub fn measure(table: &Table, scratch: &Path) {
     // Seconds, peak megabytes, and megabytes on disk.
     let weigh = |home: &Path, program: &Path, args: &[&str]| {
         rustix::fs::sync();
-        let timed = [&["-f", "%M", "-o", usage.to_str().unwrap(), program.to_str().unwrap()], args].concat();
-        let (time, _) = run(&mut at(home, Path::new("time"), &timed));
+        let patience = PATIENCE.to_string();
+        let timed =
+            ["-q", "-f", "%M", "-o", usage.to_str().unwrap(), "timeout", "--kill-after=30", &patience];
+        let timed = [&timed[..], &[program.to_str().unwrap()], args].concat();
+        let (time, output) = seconds(|| at(home, Path::new("time"), &timed).output().unwrap());
+        assert!(output.status.success() || (time >= PATIENCE && home == theirs), "{output:?}");
         let kibibytes: f64 = fs::read_to_string(&usage).unwrap().trim().parse().unwrap();
         [time, kibibytes * 1024.0 / 1e6, megabytes_in(home)]
     };
     let spine = Path::new(SPINE);
     let (our_import, their_import) =
         (weigh(&ours, spine, &["import"]), weigh(&theirs, &agentsview, &["sync"]));
+    let finished = their_import[0] < PATIENCE;
+    let peer = if finished { "agentsview" } else { "agentsview, stopped unfinished" };
     let full = format!("Full import of {} MB", bytes / 1_000_000);
     let figures = [(full.as_str(), "s", 0.2), ("Its peak memory", "MB", 1.0), ("Its disk", "MB", 1.0)];
     for (index, (what, unit, most)) in figures.into_iter().enumerate() {
-        table.compare(what, unit, our_import[index], ("agentsview", their_import[index]), most);
+        table.compare(what, unit, our_import[index], (peer, their_import[index]), most);
     }
 
     let mut commands = [
         at(&ours, spine, &["import"]),
-        at(&theirs, &agentsview, &["sync"]),
+        at(&theirs, &agentsview, &[if finished { "sync" } else { "--version" }]),
         at(&ours, spine, &["cost", "--json"]),
         at(&theirs, &ccusage, &["daily", "--offline", "--json"]),
     ];
@@ -77,6 +86,10 @@ pub fn measure(table: &Table, scratch: &Path) {
     assert_eq!(total(2, "/total/usage/output"), Some(output_tokens.into()));
     assert_eq!(total(3, "/totals/outputTokens"), Some(output_tokens.into()));
     table.compare(&full, "s", our_import[0], ("ccusage", their_report / 1e3), 8.0);
-    table.compare("Import again, nothing new", "ms", again, ("agentsview", their_again), 0.25);
+    if finished {
+        table.compare("Import again, nothing new", "ms", again, ("agentsview", their_again), 0.25);
+    } else {
+        table.note("Import again, nothing new", &format!("{again:.0} ms"));
+    }
     table.compare("Daily cost report", "ms", report, ("ccusage", their_report), 0.05);
 }
