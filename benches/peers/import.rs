@@ -67,7 +67,12 @@ pub fn measure(table: &Table, scratch: &Path) {
     let full = format!("Full import of {} MB", bytes / 1_000_000);
     let figures = [(full.as_str(), "s", 0.2), ("Its peak memory", "MB", 1.0), ("Its disk", "MB", 1.0)];
     for (index, (what, unit, most)) in figures.into_iter().enumerate() {
-        table.compare(what, unit, our_import[index], (peer, their_import[index]), most);
+        // An unfinished import bounds only the time.
+        if finished || index == 0 {
+            table.compare(what, unit, our_import[index], (peer, their_import[index]), most);
+        } else {
+            table.note(what, &format!("{:.0} {unit}", our_import[index]));
+        }
     }
 
     let mut commands = [
