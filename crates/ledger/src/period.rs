@@ -67,7 +67,9 @@ pub fn parse(text: &str, zone: &TimeZone, now: Time) -> Result<(Time, Time)> {
         "now" => Some(instant(now)),
         "today" => Some(whole(today, 1.day())),
         "yesterday" => Some(whole(today.saturating_sub(1.day()), 1.day())),
-        _ if text.contains([':', 'T']) => {
+        _ if text.contains(':')
+            || text.split_once('T').is_some_and(|(day, _)| day.parse::<Date>().is_ok()) =>
+        {
             let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok().map(Time::from);
             text.parse().ok().or_else(local).map(instant)
         }
@@ -125,6 +127,8 @@ mod tests {
             ("2026-01-24 09:30", "2026-01-24T17:30:00Z", "2026-01-24T17:30:00Z"),
             ("2026-01-24T09:30:00+01:00", "2026-01-24T08:30:00Z", "2026-01-24T08:30:00Z"),
             ("12h", "2026-03-08T16:08:00Z", "2026-03-08T16:08:00Z"),
+            ("PT12H", "2026-03-08T16:08:00Z", "2026-03-08T16:08:00Z"),
+            ("20260124T093000Z", "2026-01-24T09:30:00Z", "2026-01-24T09:30:00Z"),
             ("2 days ago", "2026-03-07T05:08:00Z", "2026-03-07T05:08:00Z"),
         ];
         for (text, start, end) in cases {
