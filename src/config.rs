@@ -13,6 +13,9 @@ use spine_ledger::{Budgets, Overrides, Terms};
 use spine_runner::{Home, Host, Policy, WorkerConfig};
 use spine_timeline::Access;
 
+/// What a web page or a word processor puts in place of spaces and quotes.
+const PASTED: [char; 5] = ['\u{a0}', '“', '”', '‘', '’'];
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
@@ -150,13 +153,17 @@ impl Config {
                     Error::new(format!("line {line}: {message}"))
                         .hint("Write a list, in brackets: [\"one\", \"two\"].")
                 }
-                _ if message.starts_with("missing field") => Error::new(format!("line {line}: {message}")).hint("Add that key to this table."),
-_ if message.starts_with("invalid type: string") && message.ends_with("64") => {
+                _ if message.starts_with("missing field") => {
+                    Error::new(format!("line {line}: {message}")).hint("Add that key to this table.")
+                }
+                _ if message.starts_with("invalid type: string") && message.ends_with("64") => {
                     Error::new(format!("line {line}: it must be a number, with no quotes"))
                 }
-                _ if text.lines().nth(line - 1).is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’'])) => {
-                    Error::new(format!("line {line}: {message}"))
-                        .hint("It has a curly quote or a no-break space, as text copied from a page may. Type it again.")
+                _ if text.lines().nth(line - 1).is_some_and(|line| line.contains(PASTED)) => {
+                    Error::new(format!("line {line}: {message}")).hint(
+                        "It has a curly quote or a no-break space, as text copied from a page may. \
+                         Type it again.",
+                    )
                 }
                 _ if message.contains("nonzero") => {
                     Error::new(format!("line {line}: it must be a whole number of 1 or more"))

@@ -38,7 +38,7 @@ pub fn emit(host: &Host, args: EmitArgs, as_json: bool) -> Result<()> {
     if as_json { output::json(&json!({"id": id, "stored": stored})) } else { Ok(()) }
 }
 
-/// What `--since` would start at. That takes a timestamp with no colon for its day, so timestamps come first.
+/// What `--since` would start at.
 fn instant(text: &str, zone: &TimeZone, now: Time) -> Result<Time> {
     period::parse(text, zone, now).map(|(start, _)| start)
 }

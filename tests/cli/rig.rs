@@ -320,6 +320,12 @@ impl Ran {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// However many it printed, on however many lines.
+    #[allow(dead_code, reason = "only some suites need it")]
+    pub fn json_documents(&self) -> Vec<Value> {
+        serde_json::Deserializer::from_str(&self.stdout).into_iter().map(Result::unwrap).collect()
+    }
+
     /// The receipt, which the exit code must agree with.
     #[track_caller]
     pub fn receipt(self) -> Value {

@@ -35,8 +35,7 @@ fn kept(format: u32) -> PathBuf {
 fn answers(rig: &Rig, more: &[&str]) -> Value {
     let answer = |question: &&str| {
         let ran = rig.spine(&Vec::from_iter(question.split(' ').chain(["--json"]))).exits(0);
-        let documents = serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>();
-        let mut documents: Vec<Value> = documents.map(Result::unwrap).collect();
+        let mut documents = ran.json_documents();
         for item in documents[0].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
             item.retain(|key, _| !UNSTORED.contains(&key.as_str()));
         }

@@ -58,8 +58,7 @@ pub fn play() -> (Group, Printed) {
         let args: Vec<&str> = name.split(' ').chain(more.iter().copied()).chain(["--json"]).collect();
         let ran = Ran::from(group.command(&args).output().unwrap());
         assert!(matches!(ran.code, Some(0 | 1)), "{args:?}: {ran:?}");
-        let documents = serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>();
-        let documents: Vec<Value> = documents.map(Result::unwrap).collect();
+        let documents = ran.json_documents();
         printed.extend(documents.iter().map(|document| (name.to_owned(), document.clone())));
         documents.into_iter().next().unwrap()
     };

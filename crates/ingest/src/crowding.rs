@@ -2,8 +2,8 @@
 
 use spine_core::text::grouped;
 
-/// The OpenTelemetry Collector's default batch has about a third of this.
-pub const MAX_VALUES: usize = 2_000_000;
+/// The OpenTelemetry Collector's default batch, at 20 attributes a span, has about a third of this.
+const MAX_VALUES: usize = 2_000_000;
 /// Where prost gives up.
 const MAX_DEPTH: usize = 100;
 
