@@ -10,10 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_core::{
-    Error, Result, Time,
-    text::{LastFailure, counted},
-};
+use spine_core::{Error, Result, Time, error::LastFailure, text::counted};
 use spine_digest::{Setup, outline::Outline};
 use spine_runner::{
     Home, Host,

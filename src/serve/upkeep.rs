@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_core::{Result, Seq, text::LastFailure};
+use spine_core::{Result, Seq, error::LastFailure};
 use spine_runner::Host;
 
 use crate::output;

@@ -92,3 +92,29 @@ impl<T> Context<T> for serde_json::Result<T> {
         self.map_err(|cause| Error::new(format!("{what}: {cause}")))
     }
 }
+
+/// The failure of work that is tried again and again, so that a person hears of each only once.
+#[derive(Debug, Default)]
+pub struct LastFailure(Option<String>);
+
+impl LastFailure {
+    /// The attempt's error, unless the attempt before ended the same way.
+    pub fn news<T>(&mut self, attempt: Result<T>) -> Option<Error> {
+        let error = attempt.err();
+        let before = std::mem::replace(&mut self.0, error.as_ref().map(|error| error.message.clone()));
+        error.filter(|_| before != self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_news_once_until_something_else_happens() {
+        let mut last = LastFailure::default();
+        let news = [Err("a"), Err("a"), Err("b"), Ok(()), Err("b")]
+            .map(|attempt| last.news(attempt.map_err(Error::new)).map(|error| error.message));
+        assert_eq!(news.each_ref().map(Option::as_deref), [Some("a"), None, Some("b"), None, Some("b")]);
+    }
+}

@@ -172,19 +172,6 @@ pub fn not_one_of(word: &str, words: &[&str]) -> Error {
     ))
 }
 
-/// The failure of work that is tried again and again, so that a person hears of each only once.
-#[derive(Debug, Default)]
-pub struct LastFailure(Option<String>);
-
-impl LastFailure {
-    /// The attempt's error, unless the attempt before ended the same way.
-    pub fn news<T>(&mut self, attempt: Result<T, Error>) -> Option<Error> {
-        let error = attempt.err();
-        let before = std::mem::replace(&mut self.0, error.as_ref().map(|error| error.message.clone()));
-        error.filter(|_| before != self.0)
-    }
-}
-
 /// Text from a file as editors save it: UTF-8, with or without a byte-order mark, or marked UTF-16.
 pub fn decode(bytes: &[u8]) -> Result<String, Error> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
@@ -236,14 +223,6 @@ mod tests {
     fn numbers_are_brief() {
         assert_eq!([950, 2100, 9_960, 312_000, 999_900].map(compact), ["950", "2.1k", "10k", "312k", "1.0M"]);
         assert_eq!(grouped(1_002_030), "1,002,030");
-    }
-
-    #[test]
-    fn a_failure_is_news_once_until_something_else_happens() {
-        let mut last = LastFailure::default();
-        let news = [Err("a"), Err("a"), Err("b"), Ok(()), Err("b")]
-            .map(|attempt| last.news(attempt.map_err(Error::new)).map(|error| error.message));
-        assert_eq!(news.each_ref().map(Option::as_deref), [Some("a"), None, Some("b"), None, Some("b")]);
     }
 
     #[test]

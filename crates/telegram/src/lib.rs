@@ -35,8 +35,8 @@ pub use config::{BotConfig, Notify, Transcriber};
 pub use setup::{Checkup, check_up};
 use spine_core::{
     Result,
+    error::LastFailure,
     kinds::{Destination, Place, Speaker},
-    text::LastFailure,
 };
 use spine_digest::Setup;
 use spine_runner::Host;
