@@ -50,7 +50,8 @@ pub fn home() -> Result<Home> {
 
 /// Opens the user's Spine, and closes any cycle whose runner has died.
 pub fn open() -> Result<Host> {
-    let host = open_at(home()?)?;
+    let mut host = open_at(home()?)?;
+    host.ledger.tell_of_long_counts(crate::view::progress::counting());
     if let Err(error) = host.recover() {
         crate::output::warning(&format!("work that a dead process left could not be picked up: {error}"));
     }

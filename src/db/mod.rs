@@ -6,14 +6,14 @@ mod prune;
 mod setup;
 
 pub use args::Command;
-use indicatif::{ProgressBar, ProgressStyle};
+
 use serde::Serialize;
 use serde_json::json;
 use spine_core::{Result, text::counted};
 use spine_runner::Host;
 use spine_timeline::upkeep::{BlobFault, Progress};
 
-use crate::{Verdict, config, output};
+use crate::{Verdict, config, output, view::progress};
 
 /// `--json` has the rest.
 const MAX_SHOWN: usize = 20;
@@ -59,8 +59,7 @@ fn reindex(host: &Host, json: bool) -> Result<()> {
 
 /// Shows a bar while `work` goes on.
 fn watched<T>(doing: &str, work: impl FnOnce(Progress<'_>) -> Result<T>) -> Result<T> {
-    let style = ProgressStyle::with_template(&format!("{doing} {{bar:30}} {{percent}}%, {{eta}} left"));
-    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = progress::bar(&format!("{doing} {{bar:30}} {{percent}}%, {{eta}} left"));
     let done = work(&mut |done, total| {
         bar.set_length(total);
         bar.set_position(done);

@@ -9,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressStyle};
 use spine_core::{
     Error, Result,
     text::{counted, grouped, one_line},
@@ -22,6 +21,7 @@ use crate::{
     Verdict,
     commands::interrupt_flag,
     output::{self, DIM},
+    view::progress,
 };
 
 /// How often `--watch` looks. It also sees folders that are new, or on a network disk.
@@ -147,10 +147,7 @@ fn wait_out(error: &Error, warned: &mut bool) {
 }
 
 fn round(importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
-    let style = ProgressStyle::with_template(
-        "importing {bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-    );
-    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = progress::bar("importing {bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
     let summary = importer.import(places, |done, total| {
         bar.set_length(total);
         bar.set_position(done);

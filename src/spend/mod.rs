@@ -21,7 +21,11 @@ use spine_runner::Host;
 
 use crate::{Verdict, commands::person};
 
-pub fn run(host: Host, command: Command, json: bool) -> Result<Verdict> {
+pub fn run(mut host: Host, command: Command, json: bool) -> Result<Verdict> {
+    if matches!(command, Command::Import(_) | Command::Serve(_)) {
+        // These count in the background, where a bar would run into their own output.
+        host.ledger.tell_of_long_counts(drop);
+    }
     match command {
         Command::Import(args) => return import::import(&host, &args, json),
         Command::Cost(args) => cost::cost(&host, &args, json),

@@ -1,6 +1,5 @@
 //! `spine search`.
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use spine_core::{CycleId, Event, Result, text::one_line};
 use spine_runner::Host;
@@ -8,7 +7,7 @@ use spine_runner::Host;
 use super::args::SearchArgs;
 use crate::{
     output,
-    view::{local, table},
+    view::{local, progress, table},
 };
 
 #[derive(Serialize)]
@@ -21,13 +20,9 @@ struct Found<'a> {
 
 pub fn search(host: &Host, args: &SearchArgs, json: bool) -> Result<()> {
     let trace = args.cycle.as_ref().map(|id| host.find(id)).transpose()?.map(CycleId::trace);
-    let style =
-        ProgressStyle::with_template("indexing {bar:30} {human_pos} of {human_len} events, {eta} left");
-    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = progress::bar("indexing {bar:30} {human_pos} of {human_len} events, {eta} left");
     let hits = host.timeline.search(&args.text.join(" "), trace, args.limit.saturating_add(1), |left| {
-        let total = bar.length().unwrap_or(left).max(left);
-        bar.set_length(total);
-        bar.set_position(total - left);
+        progress::set_left(&bar, left)
     });
     bar.finish_and_clear();
     let mut hits = hits?;

@@ -2,6 +2,7 @@
 
 pub mod ask;
 pub mod live;
+pub mod progress;
 pub mod receipt;
 pub mod table;
 

@@ -26,6 +26,8 @@ const PRICES_READ: &str = "prices read";
 
 /// This many events of all kinds make one transaction, which bounds memory and other writers' waits.
 const PAGE: i64 = 10_000;
+/// Counting this many takes a second or two.
+const LONG_COUNT: u64 = 100_000;
 
 const KINDS: &[&str] = &[
     LlmReported::KIND,
@@ -44,19 +46,28 @@ impl Ledger {
         timeline: &Timeline,
         mut read: impl FnMut(&Derived<'_>) -> Result<T, Fault>,
     ) -> Result<T> {
-        let head = timeline.head()?;
-        timeline.derived(|books| {
+        let (head, mut long) = (timeline.head()?, false);
+        let answer = timeline.derived(|books| {
             loop {
                 let answer = books.reading(|| match self.cursor(books)? {
                     Some(cursor) if is_current(timeline, cursor, head)? => read(books).map(Some),
                     _ => Ok(None),
                 })?;
-                match answer {
-                    Some(answer) => return Ok(answer),
-                    None => books.writing(|| self.fold_page(timeline, books, head))?,
+                if let Some(answer) = answer {
+                    return Ok(answer);
+                }
+                let reached = books.writing(|| self.fold_page(timeline, books, head))?;
+                let left = u64::try_from(head.0 - reached.0).unwrap_or(0);
+                long |= left > LONG_COUNT;
+                if long && left > 0 {
+                    (self.watcher)(left);
                 }
             }
-        })
+        });
+        if long {
+            (self.watcher)(0);
+        }
+        answer
     }
 
     pub(crate) fn prices(&self) -> (Time, Arc<Prices>) {
@@ -78,7 +89,7 @@ impl Ledger {
         books.cursor(CURSOR)
     }
 
-    fn fold_page(&self, timeline: &Timeline, books: &Derived<'_>, head: Seq) -> Result<(), Fault> {
+    fn fold_page(&self, timeline: &Timeline, books: &Derived<'_>, head: Seq) -> Result<Seq, Fault> {
         let cursor = self.cursor(books)?;
         let (read_at, prices) = self.prices();
         if cursor.is_none() {
@@ -98,7 +109,7 @@ impl Ledger {
         while let Some(scope) = page.touched.pop_first() {
             page.recount(scope, timeline, &prices)?;
         }
-        books.set_cursor(CURSOR, until)
+        books.set_cursor(CURSOR, until).map(|()| until)
     }
 }
 
@@ -205,5 +216,33 @@ impl Page<'_> {
             })
         });
         self.books.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Result<Vec<_>>>()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use spine_core::{EventId, Fact, kinds::Level};
+
+    use super::*;
+
+    #[test]
+    fn only_a_long_count_is_told_of_and_so_is_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let timeline = Timeline::open(folder.path(), Default::default()).unwrap();
+        let (mut ledger, (tell, told)) = (Ledger::new(folder.path(), Default::default()), mpsc::channel());
+        ledger.tell_of_long_counts(move |left| tell.send(left).unwrap());
+        let add = |numbers: std::ops::Range<i64>| {
+            let fact = |number| {
+                let at = Time::from_micros(1000 * number);
+                Fact::apart(EventId::derive(at, &[]), at, &Level::Info.notice("").into())
+            };
+            timeline.append(numbers.map(fact).collect()).unwrap();
+            ledger.catch_up(&timeline).unwrap();
+            Vec::from_iter(told.try_iter())
+        };
+        assert_eq!(add(0..3), [0; 0]);
+        assert_eq!(add(3..120_003), Vec::from_iter((0..12).rev().map(|pages| 10_000 * pages)));
     }
 }

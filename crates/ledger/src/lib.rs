@@ -40,13 +40,19 @@ pub struct Ledger {
     /// With the time at which they were read. A process that runs for long adopts newer ones.
     prices: Mutex<(Time, Arc<Prices>)>,
     budgets: Budgets,
+    watcher: Box<dyn Fn(u64) + Send + Sync>,
 }
 
 impl Ledger {
     pub fn new(folder: &Path, terms: Terms) -> Self {
         let list_file = folder.join("prices.json");
         let prices = Mutex::new((now(), Arc::new(Prices::current(&list_file, terms.prices))));
-        Self { list_file, prices, budgets: terms.budgets }
+        Self { list_file, prices, budgets: terms.budgets, watcher: Box::new(drop) }
+    }
+
+    /// While a question waits for a long count, `watcher` is told how many events are left, and at last 0.
+    pub fn tell_of_long_counts(&mut self, watcher: impl Fn(u64) + Send + Sync + 'static) {
+        self.watcher = Box::new(watcher);
     }
 
     /// Counts whatever is new on the timeline. Every question does this first, so it only saves later time.
@@ -73,8 +79,8 @@ impl Ledger {
         self.ask(timeline, |books| books.listed(limit))
     }
 
-    /// Every imported session.
-    pub fn sessions(&self, timeline: &Timeline) -> Result<Vec<CycleId>> {
-        self.ask(timeline, |books| books.sessions())
+    /// The cycles and imported sessions whose ids begin or end with `part`, and the session that it names.
+    pub fn fitting(&self, timeline: &Timeline, part: &str) -> Result<Vec<CycleId>> {
+        self.ask(timeline, |books| books.fitting(part))
     }
 }

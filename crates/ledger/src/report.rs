@@ -2,11 +2,12 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt::Write,
     ops::Range,
 };
 
-use jiff::{ToSpan, tz::TimeZone};
+use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use serde::Serialize;
 use spine_core::{
     Result, Spend, Time, Usd,
@@ -48,19 +49,22 @@ impl Grouping {
         matches!(self, Self::Day | Self::Week | Self::Month)
     }
 
-    fn key(self, row: &SpendRow<'_>, zone: &TimeZone) -> Option<String> {
-        let (labels, date) = (row.labels, || date_of(row.at, zone));
-        match self {
-            Self::Day => Some(date().to_string()),
-            Self::Week => Some(monday_of(date()).to_string()),
-            Self::Month => Some(date().strftime("%Y-%m").to_string()),
-            Self::Model => labels.model.map(str::to_owned),
-            Self::Agent => labels.agent.map(str::to_owned),
-            Self::Project => labels.project.map(str::to_owned),
-            Self::Host => labels.host.map(str::to_owned),
-            Self::Requester => labels.requester.map(str::to_owned),
-            Self::Cycle => labels.cycle.map(|cycle| cycle.to_string()),
-        }
+    /// Reuses the memory of `key`, since a report may visit a million rows.
+    fn write_key(self, row: &SpendRow<'_>, date: Date, key: &mut Option<String>) {
+        let (labels, mut text) = (row.labels, key.take().unwrap_or_default());
+        text.clear();
+        let written = match self {
+            Self::Day => write!(text, "{date}").ok(),
+            Self::Week => write!(text, "{}", monday_of(date)).ok(),
+            Self::Month => write!(text, "{}", date.strftime("%Y-%m")).ok(),
+            Self::Model => labels.model.map(|label| text += label),
+            Self::Agent => labels.agent.map(|label| text += label),
+            Self::Project => labels.project.map(|label| text += label),
+            Self::Host => labels.host.map(|label| text += label),
+            Self::Requester => labels.requester.map(|label| text += label),
+            Self::Cycle => labels.cycle.and_then(|cycle| write!(text, "{cycle}").ok()),
+        };
+        *key = written.map(|()| text);
     }
 }
 
@@ -89,7 +93,7 @@ pub struct Answer {
     pub unpriced_models: BTreeSet<String>,
     pub budgets: Vec<Standing>,
     #[serde(skip)]
-    pub days: BTreeMap<jiff::civil::Date, Usd>,
+    pub days: BTreeMap<Date, Usd>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -197,7 +201,7 @@ impl Question {
 }
 
 impl Ledger {
-    /// A report whose rate is the last week's whatever its range, with the question that the rate answers.
+    /// A report whose rate is a week's whatever its range, with the question that the rate answers.
     pub fn report_with_usual_rate(
         &self,
         timeline: &Timeline,
@@ -206,7 +210,8 @@ impl Ledger {
         let usual = Question {
             by: Vec::new(),
             since: None,
-            until: None,
+            // A range that ended long ago goes with the rate of that time.
+            until: question.until.filter(|until| question.now.micros().saturating_sub(until.micros()) > DAY),
             zone: question.zone.clone(),
             now: question.now,
         };
@@ -217,15 +222,21 @@ impl Ledger {
     pub fn report(&self, timeline: &Timeline, question: &Question) -> Result<Answer> {
         let Question { by, zone, .. } = question;
         self.ask(timeline, |books| {
-            let (mut groups, mut days) = (BTreeMap::<_, Spend>::new(), BTreeMap::<_, Usd>::new());
+            let (mut groups, mut days) = (HashMap::<_, Spend>::new(), BTreeMap::<_, Usd>::new());
             let (mut total, mut failed) = (Figures::default(), Spend::default());
             let (mut failed_cycles, mut unpriced_models) = (BTreeSet::new(), BTreeSet::new());
+            let (mut key, mut keyed) = (Vec::from_iter(by.iter().map(|by| (*by, None))), None);
             let mut count = |row: &SpendRow<'_>| {
-                let spend = row.figures.spend;
-                *groups
-                    .entry(by.iter().map(|by| (*by, by.key(row, zone))).collect::<Vec<_>>())
-                    .or_default() += spend;
-                let day = days.entry(date_of(row.at, zone)).or_default();
+                let (spend, date) = (row.figures.spend, date_of(row.at, zone));
+                let new_day = keyed.replace(date) != Some(date);
+                for (by, value) in key.iter_mut().filter(|(by, _)| new_day || !by.is_time()) {
+                    by.write_key(row, date, value);
+                }
+                match groups.get_mut(&key) {
+                    Some(sum) => *sum += spend,
+                    None => drop(groups.insert(key.clone(), spend)),
+                }
+                let day = days.entry(date).or_default();
                 *day = *day + spend.priced();
                 total += row.figures;
             };
@@ -252,7 +263,7 @@ impl Ledger {
             let mut rows: Vec<Row> = groups.into_iter().map(|(key, spend)| Row { key, spend }).collect();
             rows.sort_by_cached_key(|row| {
                 let times: Vec<_> = row.key.iter().filter(|(by, _)| by.is_time()).cloned().collect();
-                (times, Reverse(row.spend.priced()), Reverse(row.spend.usage.tokens.total()))
+                (times, Reverse(row.spend.priced()), Reverse(row.spend.usage.tokens.total()), row.key.clone())
             });
             let tomorrow = date_of(question.now, zone).saturating_add(1.day());
             let last = |days: i64| {

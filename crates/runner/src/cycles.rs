@@ -24,7 +24,7 @@ impl Host {
             Some(id) => vec![id],
             None if wanted == "LAST" => self.timeline.cycles(Some(1))?,
             None if wanted.is_empty() => Vec::new(),
-            None => self.fitting(text.trim())?,
+            None => self.ledger.fitting(&self.timeline, text.trim())?,
         };
         let text = one_line(text, 40);
         match matches[..] {
@@ -43,17 +43,6 @@ impl Host {
     fn has_events(&self, id: CycleId) -> Result<bool> {
         let any = Query { limit: Some(1), ..Query::cycle(id) };
         Ok(self.is_dispatched(id)? || !self.timeline.read(&any)?.is_empty())
-    }
-
-    fn fitting(&self, text: &str) -> Result<Vec<CycleId>> {
-        let (part, session) = (text.to_uppercase(), CycleId::of_session(text));
-        let mut ids = self.timeline.cycles(None)?;
-        ids.extend(self.ledger.sessions(&self.timeline)?);
-        ids.retain(|id| {
-            let whole = id.to_string();
-            *id == session || whole.starts_with(&part) || whole.ends_with(&part)
-        });
-        Ok(ids)
     }
 
     pub fn record(&self, id: CycleId) -> Result<Record> {

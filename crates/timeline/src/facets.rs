@@ -7,15 +7,14 @@ use std::{
 };
 
 use spine_core::{
-    Event, EventId, Result, Seq, SpanId, Time, TraceId,
-    cursor::Cursor,
+    Event, Result, Seq, SpanId, Time, TraceId,
     kinds::{CycleAssigned, CycleQueued, CycleStarted, MemberKind, SessionImported},
     reading::Reading,
 };
 
 use crate::{
     Query, Timeline,
-    derived::{Derived, Facet, Fault, Marks, NewMarks},
+    derived::{BLOCK, Derived, Facet, Fault, Marks, NewMarks},
     now,
 };
 
@@ -28,7 +27,7 @@ const PASSIVE: &[&str] = &["cycle.queued", "control.", "chat.", "digest.", "hook
 const DAY: i64 = 24 * 3600 * 1_000_000;
 
 /// Every condition that is set must hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Filter {
     /// The start of a kind.
     pub kind: Option<String>,
@@ -184,11 +183,17 @@ impl Timeline {
                 sieve.keep(events, &mut found)?;
             }
         } else {
-            let marks = self.marked(&ranges, &filter.during())?;
-            let mut candidates = marks.newest_first(before).peekable();
-            while found.len() < limit && candidates.peek().is_some() {
-                let seqs = Some(candidates.by_ref().take(limit).collect());
-                sieve.keep(self.read(&Query { seqs, ..Query::default() }.newest(limit))?, &mut found)?;
+            // Ever longer stretches, so that a page which fills soon reads little of the index.
+            let (mut end, mut blocks) = (before.min(Seq(self.head()?.0 + 1)), 1);
+            while found.len() < limit && end.0 > 0 {
+                let start = Seq((end.0 / BLOCK - blocks).max(0) * BLOCK);
+                let marks = self.marked(&ranges, &(start..end), &filter.during())?;
+                let mut candidates = marks.newest_first(end).peekable();
+                while found.len() < limit && candidates.peek().is_some() {
+                    let seqs = Some(candidates.by_ref().take(limit).collect());
+                    sieve.keep(self.read(&Query { seqs, ..Query::default() }.newest(limit))?, &mut found)?;
+                }
+                (end, blocks) = (start, 8 * blocks);
             }
         }
         found.truncate(limit);
@@ -206,36 +211,10 @@ impl Timeline {
         Ok((found, reached))
     }
 
-    /// The head, once it is beyond `after` or `patience` has run out.
-    pub fn await_news(&self, after: Seq, patience: Duration) -> Result<Seq> {
-        self.store.wait(after, patience)?;
-        self.head()
-    }
-
-    /// The place just after the last event up to `seq`.
-    pub fn cursor_at(&self, seq: Seq) -> Result<Cursor> {
-        let last = self.read(&Query { until: Some(seq), ..Query::default() }.newest(1))?;
-        Ok(last.first().map(Cursor::after).unwrap_or_default())
-    }
-
-    /// False for a cursor from another timeline, or from before a restore.
-    pub fn knows(&self, cursor: Cursor) -> Result<bool> {
-        Ok(if cursor.id.is_some() {
-            self.cursor_at(cursor.seq)? == cursor
-        } else {
-            cursor.seq <= self.head()?
-        })
-    }
-
     /// Every agent or host that has done something, with when it last did. A time in the future is no sign of life.
     pub fn last_active(&self, kind: MemberKind) -> Result<BTreeMap<String, Time>> {
         let facet = if kind == MemberKind::Agent { Facet::ActiveAgent } else { Facet::ActiveHost };
         Ok(self.with_facets(|derived| derived.latest_by(facet))?.into_iter().collect())
-    }
-
-    /// The event with this id.
-    pub fn event(&self, id: EventId) -> Result<Option<Event>> {
-        Ok(self.read(&Query { id: Some(id), ..Query::default() })?.pop())
     }
 
     fn subtree(&self, trace: TraceId, root: SpanId) -> Result<HashSet<SpanId>> {
@@ -253,11 +232,19 @@ impl Timeline {
         Ok(spans)
     }
 
-    fn marked(&self, ranges: &[(Facet, String, String)], during: &Range<Time>) -> Result<Marks> {
+    fn marked(
+        &self,
+        ranges: &[(Facet, String, String)],
+        seqs: &Range<Seq>,
+        during: &Range<Time>,
+    ) -> Result<Marks> {
         self.with_facets(|derived| {
             let mut all: Option<Marks> = None;
-            for (facet, first, last) in ranges {
-                let mut marks = derived.marks(*facet, first, last, during)?;
+            for range in ranges {
+                if all.as_ref().is_some_and(Marks::is_empty) {
+                    break;
+                }
+                let mut marks = derived.marks(range, seqs, during)?;
                 all.iter().for_each(|others| marks.keep_those_in(others));
                 all = Some(marks);
             }
@@ -321,7 +308,7 @@ impl Timeline {
 mod tests {
     use proptest::{option::of, prelude::*, test_runner::RngSeed};
     use serde_json::json;
-    use spine_core::Fact;
+    use spine_core::{EventId, Fact};
 
     use super::*;
     use crate::Redactor;

@@ -36,8 +36,8 @@ pub use query::Query;
 pub use redact::{REDACTED, Redactor};
 pub use search::Hit;
 use spine_core::{
-    Context, CycleId, Data, Error, Event, Fact, Payload, Result, Seq, Time, kinds::Tallied,
-    receipt::ToolCounts,
+    Context, CycleId, Data, Error, Event, EventId, Fact, Payload, Result, Seq, Time, cursor::Cursor,
+    kinds::Tallied, receipt::ToolCounts,
 };
 pub use spool::Spool;
 
@@ -264,6 +264,32 @@ impl Timeline {
 
     pub fn head(&self) -> Result<Seq> {
         self.store.head()
+    }
+
+    /// The head, once it is beyond `after` or `patience` has run out.
+    pub fn await_news(&self, after: Seq, patience: Duration) -> Result<Seq> {
+        self.store.wait(after, patience)?;
+        self.head()
+    }
+
+    /// The place just after the last event up to `seq`.
+    pub fn cursor_at(&self, seq: Seq) -> Result<Cursor> {
+        let last = self.read(&Query { until: Some(seq), ..Query::default() }.newest(1))?;
+        Ok(last.first().map(Cursor::after).unwrap_or_default())
+    }
+
+    /// False for a cursor from another timeline, or from before a restore.
+    pub fn knows(&self, cursor: Cursor) -> Result<bool> {
+        Ok(if cursor.id.is_some() {
+            self.cursor_at(cursor.seq)? == cursor
+        } else {
+            cursor.seq <= self.head()?
+        })
+    }
+
+    /// The event with this id.
+    pub fn event(&self, id: EventId) -> Result<Option<Event>> {
+        Ok(self.read(&Query { id: Some(id), ..Query::default() })?.pop())
     }
 
     /// Cycles, newest first.

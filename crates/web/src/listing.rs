@@ -37,9 +37,8 @@ impl Listing {
             let found =
                 host.timeline.search_traces(text, SEARCH_REACH).refuse(StatusCode::BAD_REQUEST, host)?;
             hits.extend(found.0.into_iter().filter_map(|event| Some((event.cycle()?, event))));
-            // Looking for an id reads every id, so only what could be one is tried.
-            let could_be_id = text.len() >= 6 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-            let named = (could_be_id && hits.len() < 5).then(|| host.find(text).ok()).flatten();
+            // A few letters would fit some id by chance.
+            let named = (text.len() >= 6).then(|| host.find(text).ok()).flatten();
             (cut_short, among) = (found.1, Some(hits.keys().copied().chain(named).collect()));
         }
         let filter = CycleFilter {

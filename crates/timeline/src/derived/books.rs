@@ -19,10 +19,12 @@ CREATE TABLE heads (
 CREATE INDEX heads_at ON heads (at);
 CREATE INDEX heads_agent ON heads (agent, at);
 CREATE INDEX heads_host ON heads (host, at);
+CREATE INDEX heads_project ON heads (project, at);
+CREATE INDEX heads_requester ON heads (requester, at);
+CREATE INDEX heads_status ON heads (status, at) WHERE status IS NOT NULL;
+CREATE INDEX heads_imported ON heads (at) WHERE session IS NOT NULL;
 CREATE INDEX heads_unfinished ON heads (status) WHERE session IS NULL AND status IS NULL;
 CREATE INDEX heads_finished ON heads (finished_at) WHERE finished_at IS NOT NULL;
--- Spelled so that no list of cycles prefers it to a better one.
-CREATE INDEX heads_failed ON heads (id) WHERE status || '' = 'failed';
 CREATE INDEX heads_follows ON heads (follows) WHERE follows IS NOT NULL;
 -- A session that Spine ran is listed as its cycles, and as itself only if it went on outside them.
 CREATE VIEW listed AS SELECT * FROM heads WHERE at IS NOT NULL AND (
@@ -66,6 +68,23 @@ pub struct CycleRow<'a> {
     pub requester: Option<&'a str>,
     /// The cycle that it retries or continues.
     pub follows: Option<CycleId>,
+}
+
+#[cfg(test)]
+impl CycleRow<'_> {
+    pub(super) fn bare(id: CycleId, at: Time) -> Self {
+        Self {
+            id,
+            at,
+            rank: String::new(),
+            session: None,
+            agent: None,
+            project: None,
+            host: None,
+            requester: None,
+            follows: None,
+        }
+    }
 }
 
 impl Derived<'_> {
@@ -158,10 +177,5 @@ impl Derived<'_> {
     pub fn listed(&self, limit: Option<usize>) -> Result<Vec<CycleId>, Fault> {
         let sql = "SELECT id FROM listed ORDER BY at DESC, id DESC LIMIT ?";
         self.rows(sql, [sql_limit(limit)], |row| Ok(TraceId(row.get(0)?).into()))
-    }
-
-    /// Every imported session, listed or not.
-    pub fn sessions(&self) -> Result<Vec<CycleId>, Fault> {
-        self.rows("SELECT id FROM heads WHERE session IS NOT NULL", [], |row| Ok(TraceId(row.get(0)?).into()))
     }
 }

@@ -15,7 +15,7 @@ CREATE TABLE facets (
 ";
 
 const BLOCK_BYTES: usize = 256;
-const BLOCK: i64 = 8 * BLOCK_BYTES as i64;
+pub(crate) const BLOCK: i64 = 8 * BLOCK_BYTES as i64;
 
 type Bits = [u8; BLOCK_BYTES];
 
@@ -26,7 +26,7 @@ pub(crate) enum Facet {
     Host = 2,
     Day = 3,
     Error = 4,
-    /// Its agent or host did it, and did not merely have it asked of them.
+    /// Its agent or host did it, and did not merely have it asked of them. Only the times are kept, in one block.
     ActiveAgent = 5,
     ActiveHost = 6,
 }
@@ -36,6 +36,10 @@ pub(crate) enum Facet {
 pub(crate) struct Marks(BTreeMap<i64, Bits>);
 
 impl Marks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn keep_those_in(&mut self, other: &Self) {
         self.0.retain(|block, bits| {
             let Some(theirs) = other.0.get(block) else { return false };
@@ -66,6 +70,7 @@ type Block = (Time, Time, Bits);
 
 impl NewMarks {
     pub fn mark(&mut self, facet: Facet, value: &str, seq: Seq, at: Time) {
+        let seq = if matches!(facet, Facet::ActiveAgent | Facet::ActiveHost) { Seq::default() } else { seq };
         let values = self.0.entry((facet, seq.0 / BLOCK)).or_default();
         let (earliest, latest, bits) = values.entry(value.to_owned()).or_insert((at, at, [0; BLOCK_BYTES]));
         (*earliest, *latest) = (at.min(*earliest), at.max(*latest));
@@ -99,18 +104,23 @@ impl Derived<'_> {
         Ok(())
     }
 
-    /// The events with any value from `first` to `last`. Blocks that lie wholly outside `during` are left out.
+    /// The events with any value from `first` to `last`, in the blocks that touch both `seqs` and `during`.
     pub(crate) fn marks(
         &self,
-        facet: Facet,
-        first: &str,
-        last: &str,
+        (facet, first, last): &(Facet, String, String),
+        seqs: &Range<Seq>,
         during: &Range<Time>,
     ) -> Result<Marks, Fault> {
-        let sql = "SELECT block, bits FROM facets
-                   WHERE facet = ? AND value BETWEEN ? AND ? AND latest >= ? AND earliest < ?";
+        // Value by value, so that the key can narrow the blocks too.
+        let sql = "WITH RECURSIVE each (name) AS (
+                       SELECT min(value) FROM facets WHERE facet = ?1 AND value >= ?2 UNION ALL
+                       SELECT (SELECT min(value) FROM facets WHERE facet = ?1 AND value > name) FROM each WHERE name < ?3)
+                   SELECT block, bits FROM each CROSS JOIN facets ON facet = ?1 AND value = name
+                   WHERE name <= ?3 AND block BETWEEN ?4 AND ?5 AND latest >= ?6 AND earliest < ?7";
         let mut marks = Marks::default();
-        let values = params![facet as i64, first, last, during.start.micros(), during.end.micros()];
+        let (low, high) = (seqs.start.0 / BLOCK, (seqs.end.0 - 1) / BLOCK);
+        let values =
+            params![*facet as i64, first, last, low, high, during.start.micros(), during.end.micros()];
         self.rows(sql, values, |row| {
             add(marks.0.entry(row.get(0)?).or_insert([0; BLOCK_BYTES]), &row.get(1)?);
             Ok(())
@@ -120,7 +130,7 @@ impl Derived<'_> {
 
     /// Each value of a facet, with the time of its latest event.
     pub(crate) fn latest_by(&self, facet: Facet) -> Result<Vec<(String, Time)>, Fault> {
-        let sql = "SELECT value, max(latest) FROM facets WHERE facet = ? GROUP BY value";
+        let sql = "SELECT value, latest FROM facets WHERE facet = ?";
         self.rows(sql, [facet as i64], |row| Ok((row.get(0)?, Time::from_micros(row.get(1)?))))
     }
 }

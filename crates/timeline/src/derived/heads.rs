@@ -8,6 +8,11 @@ use spine_core::{CycleId, Reason, Status, Time, TraceId};
 use super::{Derived, Fault, QUARTER_HOUR};
 use crate::sqlite::sql_limit;
 
+/// Fewer sums than this are gathered. More are looked up cycle by cycle, since a page then fills soon.
+const FEW_SUMS: i64 = 3000;
+/// No cycle spends this long before it was dispatched, whatever its machines' clocks say.
+const CLOCK_SLACK: i64 = 96 * QUARTER_HOUR;
+
 /// The books do not tell queued, running and waiting apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -49,7 +54,26 @@ pub struct Head {
     pub finished_at: Option<Time>,
 }
 
-fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
+impl CycleFilter {
+    /// What it asks of a cycle's sums, which are kept by the quarter of an hour, the grain of every day.
+    fn spending(&self) -> Option<(&'static str, Vec<Value>)> {
+        let (start, end) = self
+            .during
+            .as_ref()
+            .map_or((i64::MIN, i64::MAX), |during| (during.start.micros(), during.end.micros()));
+        let times = vec![start.saturating_sub(start.rem_euclid(QUARTER_HOUR)).into(), end.into()];
+        match &self.model {
+            Some(model) => Some((
+                "spend.at >= ? AND spend.at < ? AND model = ?",
+                [times, vec![model.clone().into()]].concat(),
+            )),
+            None => self.during.as_ref().map(|_| ("spend.at >= ? AND spend.at < ?", times)),
+        }
+    }
+}
+
+/// `many` says that at least [`FEW_SUMS`] sums match.
+fn select(filter: &CycleFilter, many: bool) -> (String, Vec<Value>) {
     let (mut sql, mut values) = (String::new(), Vec::new());
     let mut require = |condition: &str, given: &[Value]| {
         sql += &format!(" AND {condition}");
@@ -57,37 +81,58 @@ fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
     };
     let (text, blob) =
         (|text: &str| Value::from(text.to_owned()), |id: CycleId| Value::from(id.trace().0.to_vec()));
-    match filter.stage {
-        None => {}
-        Some(Stage::Unfinished) => require("session IS NULL AND status IS NULL", &[]),
-        Some(Stage::Ended(Status::Imported)) => require("session IS NOT NULL", &[]),
-        Some(Stage::Ended(status)) => require("status = ?", &[text(status.as_str())]),
-    }
+    let spending = filter.spending();
+    let few = filter.finished_since.is_some()
+        || filter.stage == Some(Stage::Unfinished)
+        || filter.among.is_some()
+        || filter.follows.is_some()
+        || (spending.is_some() && !many);
+    // A plus keeps the planner off a column's index, which it would walk in order to save sorting a few.
+    let plus = if few { "+" } else { "" };
     let labels = [
         ("agent", &filter.agent),
         ("host", &filter.host),
         ("project", &filter.project),
         ("requester", &filter.requester),
     ];
-    for (column, value) in labels {
-        value.iter().for_each(|value| require(&format!("{column} = ?"), &[text(value)]));
+    match filter.stage {
+        None => {}
+        Some(Stage::Unfinished) => require("session IS NULL AND status IS NULL", &[]),
+        Some(Stage::Ended(Status::Imported)) => require(&format!("{plus}session IS NOT NULL"), &[]),
+        // A label is likely to be rarer than these.
+        Some(Stage::Ended(status @ (Status::Completed | Status::Failed)))
+            if labels.iter().any(|(_, value)| value.is_some()) =>
+        {
+            require("+status = ?", &[text(status.as_str())])
+        }
+        Some(Stage::Ended(status)) => require(&format!("{plus}status = ?"), &[text(status.as_str())]),
     }
-    // Sums are kept by the quarter of an hour, which is the grain of every day.
-    let times = |during: &Range<Time>| {
-        let (start, end) = (during.start.micros(), during.end.micros());
-        [start.saturating_sub(start.rem_euclid(QUARTER_HOUR)), end, start, end].map(Value::from)
-    };
-    let spent = "SELECT cycle FROM spend WHERE at >= ? AND at < ?";
-    match (&filter.model, filter.during.as_ref().map(times)) {
-        (None, None) => {}
-        (Some(model), None) => {
-            require("EXISTS (SELECT 1 FROM spend WHERE cycle = id AND model = ?)", &[text(model)])
-        }
-        (Some(model), Some([start, end, ..])) => {
-            require(&format!("id IN ({spent} AND model = ?)"), &[start, end, text(model)])
-        }
-        (None, Some(times)) => {
-            require(&format!("id IN ({spent} UNION SELECT id FROM heads WHERE at >= ? AND at < ?)"), &times)
+    for (column, value) in labels {
+        value.iter().for_each(|value| require(&format!("{plus}{column} = ?"), &[text(value)]));
+    }
+    if let Some((spent, given)) = spending {
+        let began = filter.during.as_ref().filter(|_| filter.model.is_none());
+        let [start, end] =
+            began.map_or([0, 0], |during| [during.start.micros(), during.end.micros()]).map(Value::from);
+        let both = [&given[..], &[start, end]].concat();
+        if many {
+            let sums = format!("SELECT 1 FROM spend INDEXED BY spend_cycle WHERE cycle = id AND {spent}");
+            require(&format!("(EXISTS ({sums}) OR (at >= ? AND at < ?))"), &both);
+            match began {
+                _ if few => {}
+                Some(during) => require("at < ?", &[during.end.micros().saturating_add(CLOCK_SLACK).into()]),
+                None => require(
+                    &format!("at < (SELECT max(at) + {CLOCK_SLACK} FROM spend WHERE {spent})"),
+                    &given,
+                ),
+            }
+        } else {
+            require(
+                &format!(
+                    "id IN (SELECT cycle FROM spend WHERE {spent} UNION SELECT id FROM heads WHERE at >= ? AND at < ?)"
+                ),
+                &both,
+            );
         }
     }
     filter.finished_since.iter().for_each(|since| require("finished_at >= ?", &[since.micros().into()]));
@@ -105,20 +150,30 @@ fn select(filter: &CycleFilter) -> (String, Vec<Value>) {
         let condition = format!("id {operator} (SELECT unhex(value) FROM json_each(?))");
         require(&condition, &[serde_json::json!(traces).to_string().into()]);
     }
-    filter
-        .below
-        .iter()
-        .for_each(|id| require("(at, id) < (SELECT at, id FROM heads WHERE id = ?)", &[blob(*id)]));
-    // With a plus, the planner does not walk every cycle in order to save sorting a few.
-    let few = filter.finished_since.is_some() || filter.stage == Some(Stage::Unfinished);
-    let order = if few { "+at" } else { "at" };
+    filter.below.iter().for_each(|id| {
+        require(&format!("({plus}at, id) < (SELECT at, id FROM heads WHERE id = ?)"), &[blob(*id)])
+    });
     let columns = "id, at, iif(session IS NULL, status, 'imported'), finished_at, reason";
-    (format!("SELECT {columns} FROM listed WHERE TRUE{sql} ORDER BY {order} DESC, id DESC LIMIT ?"), values)
+    (format!("SELECT {columns} FROM listed WHERE TRUE{sql} ORDER BY {plus}at DESC, id DESC LIMIT ?"), values)
 }
 
 impl Derived<'_> {
     pub fn heads(&self, filter: &CycleFilter, limit: Option<usize>) -> Result<Vec<Head>, Fault> {
-        let (sql, mut values) = select(filter);
+        let many = match filter.spending() {
+            Some((spent, given)) => {
+                let sql = format!("SELECT 1 FROM spend WHERE {spent} LIMIT 1 OFFSET {FEW_SUMS}");
+                !self.rows(&sql, params_from_iter(given), |_| Ok(()))?.is_empty()
+            }
+            None => false,
+        };
+        self.heads_by(select(filter, many), limit)
+    }
+
+    fn heads_by(
+        &self,
+        (sql, mut values): (String, Vec<Value>),
+        limit: Option<usize>,
+    ) -> Result<Vec<Head>, Fault> {
         values.push(sql_limit(limit).into());
         self.rows(&sql, params_from_iter(values), |row| {
             let status = row.get_ref(2)?.as_str_or_null()?.and_then(|status| status.parse().ok());
@@ -135,34 +190,96 @@ impl Derived<'_> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{option::of, prelude::*, test_runner::RngSeed};
+
     use super::*;
+    use crate::{
+        Timeline,
+        derived::{CallRow, CycleRow, Labels, Scope},
+    };
+
+    /// Each cycle is dispatched in the hour of its number. Odd ones spend later, or by a slow clock earlier.
+    #[test]
+    fn both_ways_of_asking_about_spend_find_what_a_scan_finds() {
+        let folder = tempfile::tempdir().unwrap();
+        let timeline = Timeline::open(folder.path(), Default::default()).unwrap();
+        let (hour, id) = (
+            |hour: i64| Time::from_micros(4 * QUARTER_HOUR * hour),
+            |number: i64| CycleId::from(TraceId([number as u8; 16])),
+        );
+        let spent_at = |number: i64| if number % 4 == 1 { number + 30 } else { number - 5 };
+        let model_of = |number: i64| if number < 50 { "old" } else { "new" };
+        for number in 0..200 {
+            let labels =
+                Labels { cycle: Some(id(number)), model: Some(model_of(number)), ..Labels::default() };
+            let call = || CallRow {
+                at: hour(spent_at(number)),
+                labels,
+                figures: Default::default(),
+                session: None,
+                provider: None,
+                tier: None,
+                sources: "",
+            };
+            timeline
+                .derived(|books| {
+                    books.describe_cycle(&CycleRow::bare(id(number), hour(number)))?;
+                    books.replace_calls(
+                        &[Scope::of([number as u8])],
+                        &Vec::from_iter((number % 2 == 1).then(call)),
+                    )
+                })
+                .unwrap();
+        }
+        let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..ProptestConfig::default() };
+        proptest!(config, |(model in of("old|new|none"), hours in of((0..250i64, 0..100i64)), many: bool)| {
+            let within = |at: i64| hours.is_none_or(|(start, length)| (start..start + length).contains(&at));
+            let wanted = |number: &i64| {
+                let spent = number % 2 == 1 && within(spent_at(*number));
+                model.as_ref().map_or(spent || within(*number), |model| spent && model == model_of(*number))
+            };
+            let during = hours.map(|(start, length)| hour(start)..hour(start + length));
+            let filter = CycleFilter { model: model.clone(), during, ..CycleFilter::default() };
+            let found = timeline.derived(|books| books.heads_by(select(&filter, many), None)).unwrap();
+            prop_assert_eq!(Vec::from_iter(found.iter().map(|head| head.id)), Vec::from_iter((0..200).rev().filter(wanted).map(id)));
+        });
+    }
 
     #[test]
     fn the_usual_lists_use_their_indexes() {
         let connection = super::super::connect(":memory:".as_ref()).unwrap();
-        let (any, failed) = (CycleFilter::default, Some(Stage::Ended(Status::Failed)));
-        let cases = [
-            (any(), "heads_at"),
-            (CycleFilter { host: Some("a".into()), dispatched: true, ..any() }, "heads_host"),
-            (CycleFilter { stage: Some(Stage::Unfinished), ..any() }, "heads_unfinished"),
-            (
-                CycleFilter {
-                    stage: failed,
-                    finished_since: Some(Time::from_micros(0)),
-                    not_followed: true,
-                    ..any()
-                },
-                "heads_finished",
-            ),
-            (CycleFilter { follows: Some(TraceId([1; 16]).into()), ..any() }, "heads_follows"),
-        ];
-        for (filter, index) in cases {
-            let (sql, mut values) = select(&filter);
+        let (any, name, id) = (CycleFilter::default, || Some("a".to_owned()), TraceId([1; 16]).into());
+        let (ended, at) = (|status| Some(Stage::Ended(status)), Time::from_micros(0));
+        let check = |filter: CycleFilter, index: &str| {
+            let (sql, mut values) = select(&filter, true);
             values.push(1.into());
             let plan: String = connection
                 .query_row(&format!("EXPLAIN QUERY PLAN {sql}"), params_from_iter(values), |row| row.get(3))
                 .unwrap();
-            assert!(plan.contains(index), "{plan}");
+            assert!(plan.contains(index), "{plan} for {filter:?}");
+        };
+        let wide = [
+            (any(), "heads_at"),
+            (CycleFilter { during: Some(at..at), ..any() }, "heads_at"),
+            (CycleFilter { model: name(), below: Some(id), ..any() }, "heads_at"),
+            (CycleFilter { stage: ended(Status::Failed), ..any() }, "heads_status"),
+            (CycleFilter { stage: ended(Status::Imported), ..any() }, "heads_imported"),
+            (CycleFilter { stage: ended(Status::Completed), agent: name(), ..any() }, "heads_agent"),
+            (CycleFilter { host: name(), dispatched: true, ..any() }, "heads_host"),
+            (CycleFilter { project: name(), ..any() }, "heads_project"),
+            (CycleFilter { requester: name(), ..any() }, "heads_requester"),
+        ];
+        for (filter, index) in wide {
+            check(filter.clone(), index);
+            // Whatever else is asked, these few are found first.
+            check(CycleFilter { stage: Some(Stage::Unfinished), ..filter.clone() }, "heads_unfinished");
+            let stage = ended(Status::Failed);
+            check(
+                CycleFilter { stage, finished_since: Some(at), not_followed: true, ..filter.clone() },
+                "heads_finished",
+            );
+            check(CycleFilter { follows: Some(id), ..filter.clone() }, "heads_follows");
+            check(CycleFilter { among: Some(vec![id]), ..filter }, "PRIMARY KEY");
         }
     }
 }

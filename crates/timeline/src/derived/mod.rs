@@ -3,6 +3,7 @@
 mod books;
 mod facets;
 mod heads;
+mod ids;
 mod offsets;
 mod quarters;
 mod spend;
@@ -17,7 +18,7 @@ use std::{
 };
 
 pub use books::{Claim, CycleRow, Scope};
-pub(crate) use facets::{Facet, Marks, NewMarks};
+pub(crate) use facets::{BLOCK, Facet, Marks, NewMarks};
 pub use heads::{CycleFilter, Head, Stage};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 pub use spend::{CallRow, Figures, Labels, QUARTER_HOUR, SpendRow};
@@ -26,7 +27,7 @@ use spine_core::{Error, Result, Seq};
 use crate::{Query, Timeline};
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 /// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;
@@ -158,6 +159,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
                 &[
                     META,
                     books::SCHEMA,
+                    ids::SCHEMA,
                     spend::SCHEMA,
                     quarters::SCHEMA,
                     offsets::SCHEMA,

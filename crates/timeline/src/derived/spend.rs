@@ -25,6 +25,7 @@ CREATE TABLE calls (
 CREATE INDEX spend_scope ON spend (scope);
 CREATE INDEX spend_at ON spend (at);
 CREATE INDEX spend_cycle ON spend (cycle);
+CREATE INDEX spend_model ON spend (model, at);
 CREATE INDEX spend_unpriced ON spend (unpriced) WHERE unpriced > 0;
 CREATE INDEX calls_scope ON calls (scope);
 CREATE INDEX calls_at ON calls (at);
@@ -207,7 +208,7 @@ impl Derived<'_> {
     }
 }
 
-const FAILED: &str = "cycle IN (SELECT id FROM heads INDEXED BY heads_failed WHERE status || '' = 'failed')";
+const FAILED: &str = "cycle IN (SELECT id FROM heads WHERE status = 'failed')";
 const UNPRICED: &str = "unpriced > 0 AND status IS NOT 'failed'";
 
 /// A range's ends, and between them those of its whole quarters.
