@@ -1,7 +1,7 @@
 //! What is particular to a timeline in files. What every store must do is in the root package's `tests/fleet`.
 #![allow(clippy::unwrap_used)]
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, thread, time::Duration};
 
 use spine_core::{EventId, Fact, kinds::ToolOutput};
 use spine_timeline::{Query, Redactor, Timeline, now};
@@ -33,4 +33,22 @@ fn a_damaged_blob_is_reported() {
     fs::write(only(&only(&folder.path().join("blobs"))), zstd::encode_all(&b"\"other\""[..], 0).unwrap())
         .unwrap();
     assert!(timeline.read_full(&Query::default()).unwrap_err().message.contains("does not match its hash"));
+}
+
+#[test]
+fn a_read_does_not_wait_for_a_write_that_is_held_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
+    let other = rusqlite::Connection::open(folder.path().join("timeline.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let output = ToolOutput { tool_use_id: "a".to_owned(), text: String::new() };
+    thread::scope(|scope| {
+        let writer =
+            scope.spawn(|| timeline.claim(Fact::apart(EventId::of_key(&["a"]), now(), &output.into())));
+        thread::sleep(Duration::from_millis(200));
+        assert_eq!(timeline.read(&Query::default()).unwrap().len(), 0);
+        other.execute_batch("ROLLBACK").unwrap();
+        assert_eq!(writer.join().unwrap(), Ok(true));
+    });
+    assert_eq!(timeline.read(&Query::default()).unwrap().len(), 1);
 }

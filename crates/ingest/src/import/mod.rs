@@ -1,4 +1,4 @@
-//! Imports files: several threads read and prepare events, and one commits them.
+//! Imports files: several threads read and prepare events, one commits them, and one keeps the books.
 //!
 //! A file's bookmark is saved only after the events before it, and every event's id derives from its content.
 //! So an import can be repeated, killed, or run twice at once.
@@ -38,6 +38,8 @@ use crate::Origin;
 const READERS: usize = 8;
 /// About this much goes into one transaction.
 const COMMIT_BYTES: usize = 8 << 20;
+/// The books may fall this many commits behind, which bounds the wait after an interrupt.
+const MAX_UNBOOKED: usize = 4;
 /// The rest are only counted.
 const MAX_PROBLEMS: usize = 1000;
 
@@ -102,6 +104,8 @@ impl AddAssign for Counts {
         self.new_reports += more.new_reports;
     }
 }
+
+type Bookmarks = Vec<(PathBuf, String)>;
 
 #[derive(Default)]
 struct Batch {
@@ -183,7 +187,10 @@ impl Importer<'_> {
                     }
                 });
             }
-            self.commit_all(news, &mut summary, |done| progress(done, total))
+            let (committed, marks) = mpsc::sync_channel(MAX_UNBOOKED);
+            let books = scope.spawn(|| self.keep_books(marks));
+            let done = self.commit_all(news, committed, &mut summary, |done| progress(done, total));
+            done.and(books.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         summary.interrupted = self.interrupted.load(Ordering::Relaxed);
         summary.problems.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
@@ -194,6 +201,7 @@ impl Importer<'_> {
     fn commit_all(
         &self,
         news: mpsc::Receiver<News>,
+        committed: mpsc::SyncSender<Bookmarks>,
         summary: &mut Summary,
         mut progress: impl FnMut(u64),
     ) -> Result<()> {
@@ -213,19 +221,20 @@ impl Importer<'_> {
                 other => summary.take(other),
             }
             if bytes >= COMMIT_BYTES {
-                self.commit(&mut batch, &mut bookmarks, summary)?;
+                self.commit(&mut batch, summary)?;
+                // The bookkeeper has failed, and will say why.
+                if committed.send(std::mem::take(&mut bookmarks)).is_err() {
+                    return Ok(());
+                }
                 bytes = 0;
             }
         }
-        self.commit(&mut batch, &mut bookmarks, summary)
+        self.commit(&mut batch, summary)?;
+        committed.send(bookmarks).ok();
+        Ok(())
     }
 
-    fn commit(
-        &self,
-        batch: &mut Batch,
-        bookmarks: &mut Vec<(PathBuf, String)>,
-        summary: &mut Summary,
-    ) -> Result<()> {
+    fn commit(&self, batch: &mut Batch, summary: &mut Summary) -> Result<()> {
         let Batch { events, records } = std::mem::take(batch);
         let counts = match self.relay {
             Some(relay) => relay.send(&self.origin.host, &records)?,
@@ -234,9 +243,16 @@ impl Importer<'_> {
         summary.new_events += counts.new_events;
         summary.new_sessions += counts.new_sessions;
         summary.new_reports += counts.new_reports;
-        self.timeline.derived(|derived| derived.set_bookmarks(bookmarks))?;
-        bookmarks.clear();
-        self.ledger.catch_up(self.timeline)
+        Ok(())
+    }
+
+    fn keep_books(&self, committed: mpsc::Receiver<Bookmarks>) -> Result<()> {
+        while let Ok(mut bookmarks) = committed.recv() {
+            bookmarks.extend(committed.try_iter().flatten());
+            self.timeline.derived(|derived| derived.set_bookmarks(&bookmarks))?;
+            self.ledger.catch_up(self.timeline)?;
+        }
+        Ok(())
     }
 
     fn bookmark_key(&self, file: &Path) -> PathBuf {

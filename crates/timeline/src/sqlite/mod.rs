@@ -1,15 +1,19 @@
 //! The timeline in one SQLite file.
 
+mod checkpoint;
+
 use std::{
     collections::HashSet,
     ops::RangeInclusive,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, OnceLock, PoisonError},
     thread,
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter, types::Value};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Row, TransactionBehavior, params, params_from_iter, types::Value,
+};
 use spine_core::{
     CycleId, Error, Event, EventId, Fact, Result, Seq, SpanId, Time, TraceId, error::DISK_FULL,
     receipt::ToolCounts,
@@ -20,6 +24,7 @@ use crate::{
     store::{Parts, Store, already_gone},
 };
 
+const PAGE_BYTES: u32 = 16384;
 /// How long a writer waits for its turn.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// SQLite cannot notify other processes, so followers look this often.
@@ -55,12 +60,15 @@ SELECT trace_id FROM events INDEXED BY events_cycles WHERE kind = 'cycle.queued'
 pub struct Sqlite {
     path: PathBuf,
     connection: Mutex<Connection>,
+    /// Opened when a reader first finds the other in use, so that it waits for no commit.
+    spare: OnceLock<Option<Mutex<Connection>>>,
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
         let connection = Connection::open(path).map_err(|cause| explain(path, &cause))?;
-        let store = Self { path: path.to_owned(), connection: Mutex::new(connection) };
+        let store =
+            Self { path: path.to_owned(), connection: Mutex::new(connection), spare: OnceLock::new() };
         match store.with(prepare)? {
             FORMAT_VERSION => Ok(store),
             0 => Err(Error::new(format!("{} is a database, but not a Spine timeline", path.display()))
@@ -77,6 +85,27 @@ impl Sqlite {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         work(&mut connection).map_err(|cause| explain(&self.path, &cause))
     }
+
+    fn reading<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let connection = self.connection.try_lock().unwrap_or_else(|_| {
+            let spare = self.spare.get_or_init(|| reopen(&self.path).ok().map(Mutex::new));
+            spare.as_ref().unwrap_or(&self.connection).lock().unwrap_or_else(PoisonError::into_inner)
+        });
+        work(&connection).map_err(|cause| explain(&self.path, &cause))
+    }
+}
+
+/// Another connection to a timeline that is open. It creates nothing, should the file have gone.
+fn reopen(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+    tune(&connection).map(|()| connection)
+}
+
+fn tune(connection: &Connection) -> rusqlite::Result<()> {
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
+    )
 }
 
 /// Creates the schema in an empty file. Returns the format version, and writes nothing to any other file.
@@ -88,14 +117,11 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
             connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok((used || version != 0).then_some(version))
     };
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
-    )?;
+    tune(connection)?;
     if let Some(version) = format(connection)? {
         return Ok(version);
     }
-    use_wal(connection, 16384)?;
+    use_wal(connection, PAGE_BYTES)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if let Some(version) = format(&transaction)? {
         return Ok(version);
@@ -257,7 +283,7 @@ impl Store for Sqlite {
     }
 
     fn holds(&self, ids: &[EventId]) -> Result<HashSet<EventId>> {
-        self.with(|connection| {
+        self.reading(|connection| {
             let mut stored = connection.prepare_cached(EXISTS)?;
             ids.iter()
                 .filter_map(|id| stored.exists([id.0]).map(|held| held.then_some(*id)).transpose())
@@ -270,7 +296,7 @@ impl Store for Sqlite {
                    WHERE kind = 'cycle.queued' AND seq BETWEEN ? AND ? AND json_type(data, '$.on') = 'text' AND NOT EXISTS
                    (SELECT 1 FROM events INDEXED BY events_trace WHERE trace_id = queued.trace_id AND kind = 'cycle.finished')
                    ORDER BY seq";
-        self.with(|connection| {
+        self.reading(|connection| {
             let read = |row: &Row<'_>| Ok((TraceId(row.get(0)?).into(), row.get(1)?));
             connection.prepare_cached(sql)?.query_map([seqs.start().0, seqs.end().0], read)?.collect()
         })
@@ -278,17 +304,17 @@ impl Store for Sqlite {
 
     fn read(&self, query: &Query) -> Result<Vec<Event>> {
         let (sql, values) = select(query);
-        self.with(|connection| {
+        self.reading(|connection| {
             connection.prepare_cached(&sql)?.query_map(params_from_iter(values), event)?.collect()
         })
     }
 
     fn head(&self) -> Result<Seq> {
-        self.with(|connection| connection.prepare_cached(HEAD)?.query_row([], |row| row.get(0).map(Seq)))
+        self.reading(|connection| connection.prepare_cached(HEAD)?.query_row([], |row| row.get(0).map(Seq)))
     }
 
     fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>> {
-        self.with(|connection| {
+        self.reading(|connection| {
             let mut statement = connection.prepare_cached(CYCLES)?;
             statement.query_map([sql_limit(limit)], |row| Ok(TraceId(row.get(0)?).into()))?.collect()
         })
@@ -298,7 +324,7 @@ impl Store for Sqlite {
         let sql = "SELECT (SELECT count(*) FROM events WHERE trace_id = ?1 AND kind = 'tool.started'),
                    count(*) FILTER (WHERE data ->> 'status' = 'failed'), count(*) FILTER (WHERE data ->> 'status' = 'denied')
                    FROM events INDEXED BY events_trace WHERE trace_id = ?1 AND kind = 'tool.completed'";
-        self.with(|connection| {
+        self.reading(|connection| {
             connection.prepare_cached(sql)?.query_row([trace.0], |row| {
                 let count = |column| row.get(column).map(i64::unsigned_abs);
                 Ok(ToolCounts { calls: count(0)?, failed: count(1)?, denied: count(2)? })
@@ -308,7 +334,8 @@ impl Store for Sqlite {
 
     fn widen_cache(&self) -> Result<()> {
         self.with(|connection| {
-            connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 2000")
+            connection.execute_batch("PRAGMA cache_size = -16000")?;
+            checkpoint::in_background(connection, &self.path)
         })
     }
 
