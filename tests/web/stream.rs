@@ -10,7 +10,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    rig::Rig,
+    access::token,
+    rig::{FULL, Rig, has},
     served::{Served, TOKEN, answer},
 };
 
@@ -21,9 +22,13 @@ struct Viewer {
 
 impl Viewer {
     fn open(served: &Served, query: &str, last_id: &str) -> Self {
+        Self::with(TOKEN, served, query, last_id)
+    }
+
+    fn with(token: &str, served: &Served, query: &str, last_id: &str) -> Self {
         let request = served
             .get(&format!("/api/v1/stream?{query}"))
-            .bearer_auth(TOKEN)
+            .bearer_auth(token)
             .header("last-event-id", last_id);
         Self {
             lines: BufReader::new(request.send().unwrap().error_for_status().unwrap()).lines(),
@@ -95,4 +100,44 @@ fn a_viewer_that_reads_nothing_holds_up_nobody_and_loses_nothing() {
         assert_eq!(quick.numbers(500), Vec::from_iter(numbers));
     }
     assert_eq!(stalled[0].numbers(3000), Vec::from_iter(0..3000));
+}
+
+#[test]
+fn viewers_who_share_a_read_keep_their_own_filter_and_token() {
+    let rig = Rig::new();
+    let (served, reader) = (Served::start(&rig), token(&rig, "read"));
+    let mut viewers = [(TOKEN, "kind=a"), (&reader, "kind=a"), (TOKEN, "kind=b")]
+        .map(|(token, query)| Viewer::with(token, &served, query, ""));
+    let both = json!([{"kind": "a", "data": {"number": 1}}, {"kind": "b", "data": {"number": 2}}]);
+    assert_eq!(served.post("/api/v1/events", &both).0, 200);
+    assert_eq!(viewers.each_mut().map(|viewer| viewer.numbers(1)), [[1], [1], [2]]);
+    rig.json(&["token", "revoke", "read"]);
+    emit(&served, "a", 3..4, 0);
+    let [mut owner, revoked, _] = viewers;
+    assert_eq!(owner.numbers(1), [3]);
+    assert!(revoked.lines.map(Result::unwrap).all(|line| !line.contains("number")));
+}
+
+#[test]
+fn a_refreshed_page_has_every_event_and_nothing_of_another_viewers() {
+    let rig = Rig::new();
+    rig.run(&FULL);
+    let (served, reader) = (Served::start(&rig), token(&rig, "read"));
+    let refresh = |path: &str, token: &str, zone: &str| {
+        let request = served.get(path).bearer_auth(token).header("cookie", format!("spine_tz={zone}"));
+        request.header("spine-refresh", "1").send().unwrap().text().unwrap()
+    };
+    let cycle = format!("/cycles/{}", rig.json(&["show", "last"])["id"].as_str().unwrap());
+    for _ in 0..3 {
+        let [owners, readers] = [TOKEN, &reader].map(|token| refresh(&cycle, token, "UTC"));
+        assert_eq!([&owners, &readers].map(|page| page.contains("Retry")), [true, false]);
+        assert!(!owners.contains("Log out") && !refresh(&cycle, "wrong", "UTC").contains("modeline"));
+        for zone in ["Asia/Tokyo", "Europe/Oslo"] {
+            has(&refresh("/spend", TOKEN, zone), &[zone]);
+        }
+    }
+    for agent in ["first", "second", "third"] {
+        served.post("/api/v1/events", &json!([{"kind": "heartbeat", "data": {"agent": agent}}]));
+        has(&refresh("/fleet", TOKEN, "UTC"), &[&format!("agent={agent}")]);
+    }
 }

@@ -104,7 +104,7 @@ impl App {
         self.blocking(Lane::Quick, move |host| Ok(app.bearer(host, hash)?)).await
     }
 
-    pub(crate) fn bearer(&self, host: &Host, hash: blake3::Hash) -> Result<Option<Bearer>> {
+    fn bearer(&self, host: &Host, hash: blake3::Hash) -> Result<Option<Bearer>> {
         if self.owner == Some(hash) {
             return Ok(Some(Bearer { name: tokens::OWNER.to_owned(), scope: Scope::Owner, hash }));
         }

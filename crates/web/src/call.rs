@@ -26,6 +26,8 @@ use crate::{
 
 /// Room for the longest prompt, however it is escaped.
 pub const BODY_BYTES: usize = 8 << 20;
+/// The pages' script sets it to the browser's zone.
+pub const ZONE_COOKIE: &str = "spine_tz";
 
 pub type Answer = Result<Response, Problem>;
 
@@ -113,8 +115,12 @@ impl Call<'_> {
 
     /// Whether the page's script asked, and wants only what can change.
     pub fn is_refresh(&self) -> bool {
-        self.headers.contains_key("spine-refresh")
+        is_refresh(self.headers)
     }
+}
+
+pub fn is_refresh(headers: &HeaderMap) -> bool {
+    headers.contains_key("spine-refresh")
 }
 
 pub fn json(status: StatusCode, value: &impl Serialize) -> Answer {
@@ -122,7 +128,7 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Answer {
 }
 
 pub fn zone(query: &Params, headers: &HeaderMap) -> Result<TimeZone, Error> {
-    let browsers = || period::zone(Some(&auth::cookie(headers, "spine_tz")?)).ok();
+    let browsers = || period::zone(Some(&auth::cookie(headers, ZONE_COOKIE)?)).ok();
     match query.get("tz") {
         Some(name) => period::zone(Some(name)),
         None => Ok(browsers().unwrap_or_else(TimeZone::system)),

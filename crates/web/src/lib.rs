@@ -12,7 +12,9 @@ mod login;
 mod otlp;
 mod pages;
 mod problem;
+mod refresh;
 mod routes;
+mod sharing;
 mod stream;
 pub mod tokens;
 
@@ -31,7 +33,7 @@ use spine_core::{Context, Error, Result};
 use spine_runner::Host;
 use tokio::sync::Semaphore;
 
-use crate::{hosts::Hosts, login::Link, stream::News};
+use crate::{hosts::Hosts, login::Link, sharing::Sharing, stream::News};
 
 /// How many request bodies are held at once. Further senders wait, and are then told to retry.
 const MAX_UPLOADS: usize = 8;
@@ -62,6 +64,8 @@ pub(crate) struct App {
     cookie: String,
     link: Link,
     news: News,
+    readings: Sharing<stream::Question, Option<Arc<stream::Reading>>>,
+    refreshes: Sharing<refresh::Question, refresh::Reply>,
     uploads: Arc<Semaphore>,
 }
 
@@ -89,6 +93,8 @@ impl Server {
             cookie: format!("spine_{}", address.port()),
             link: Link::new()?,
             news: News::default(),
+            readings: Sharing::default(),
+            refreshes: Sharing::default(),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
             site,
         };

@@ -19,7 +19,7 @@ use crate::{
     call::{self, Answer, Call},
     login, otlp, pages,
     problem::Problem,
-    stream,
+    refresh, stream,
 };
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
@@ -39,21 +39,21 @@ fn table() -> Vec<Route> {
         Route::post("/logout", Read, login::log_out),
         Route::raw(Method::GET, "/assets/app.js", Some(Read), pages::assets::script),
         Route::raw(Method::GET, "/live", Some(Read), stream::for_page),
-        Route::get("/", Read, pages::cycles::page),
-        Route::get("/cycles", Read, pages::cycles::page),
+        Route::live("/", pages::cycles::page),
+        Route::live("/cycles", pages::cycles::page),
         Route::post("/cycles", Dispatch, pages::forms::dispatch),
-        Route::get("/cycles/{id}", Read, pages::cycle::page),
+        Route::live("/cycles/{id}", pages::cycle::page),
         Route::get("/cycles/{id}/diff", Read, pages::diff::page),
         Route::post("/cycles/{id}/{action}", Dispatch, pages::forms::act),
         Route::get("/timeline", Read, pages::timeline::page),
         Route::get("/events/{seq}", Read, pages::event::page),
-        Route::get("/traces/{id}", Read, pages::waterfall::page),
-        Route::get("/spend", Read, pages::spend::page),
-        Route::get("/fleet", Read, pages::fleet::page),
+        Route::live("/traces/{id}", pages::waterfall::page),
+        Route::live("/spend", pages::spend::page),
+        Route::live("/fleet", pages::fleet::page),
         Route::get("/digest", Read, pages::digests::of_window),
-        Route::get("/digests", Read, pages::digests::list),
+        Route::live("/digests", pages::digests::list),
         Route::get("/digests/{seq}", Read, pages::digests::issued),
-        Route::get("/audit", Read, pages::audit::page),
+        Route::live("/audit", pages::audit::page),
         Route::get("/wiki", Read, pages::wiki::grid),
         Route::get("/wiki/upload", Read, pages::wiki::upload),
         Route::get("/api/v1/openapi.json", Read, api::openapi::document),
@@ -123,6 +123,13 @@ impl Route {
 
     fn get(path: &'static str, scope: Scope, handler: fn(&Call<'_>) -> Answer) -> Self {
         Self::plain(Method::GET, path, scope, 0, handler)
+    }
+
+    /// A page that open tabs keep fetching.
+    fn live(path: &'static str, handler: fn(&Call<'_>) -> Answer) -> Self {
+        Self::raw(Method::GET, path, Some(Read), move |State(app), request: Request| {
+            refresh::page(app, request, handler)
+        })
     }
 
     fn post(path: &'static str, scope: Scope, handler: fn(&Call<'_>) -> Answer) -> Self {

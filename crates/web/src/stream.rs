@@ -1,9 +1,11 @@
 //! Live updates, as server-sent events.
 //!
 //! Each viewer has its own cursor and reads the timeline at its own pace. So nothing is buffered for a slow one,
-//! and one that comes back, to this process or a later one, goes on exactly where it was.
+//! and one that comes back, to this process or a later one, goes on exactly where it was. Those who keep up
+//! and watch the same thing share each read.
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
     sync::{
         Arc,
@@ -37,7 +39,7 @@ use crate::{
     hosts::Lane,
     pages::{timeline, transcript},
     problem::{Problem, Refuse},
-    tokens::Bearer,
+    tokens::{self, Bearer},
 };
 
 const PAGE: usize = 200;
@@ -75,7 +77,7 @@ pub fn announce(app: Arc<App>, stop: Arc<AtomicBool>) {
     });
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum View {
     Json {
         full: bool,
@@ -86,30 +88,46 @@ enum View {
     Changes,
 }
 
+/// What a viewer watches, after which event.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Question(Arc<Subject>, Seq);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Subject {
+    view: View,
+    filter: Filter,
+    /// The query's and the cookie's.
+    zone_names: [Option<String>; 2],
+}
+
+pub struct Reading {
+    text: String,
+    reached: Seq,
+    /// Listed after the events were read, so that a token sees nothing that follows its revocation.
+    tokens: HashSet<blake3::Hash>,
+}
+
 struct Viewer {
     app: Arc<App>,
     token: blake3::Hash,
-    view: View,
-    filter: Filter,
+    subject: Arc<Subject>,
     zone: TimeZone,
 }
 
 impl Viewer {
-    /// What follows `after`, and how far that goes. `None` once the viewer's token is revoked.
-    fn read(&self, host: &Host, after: Seq) -> Result<Option<(String, Seq)>, Problem> {
-        if self.app.bearer(host, self.token)?.is_none() {
-            return Ok(None);
-        }
+    /// What follows `after`, and how far that goes.
+    fn render(&self, host: &Host, after: Seq) -> Result<(String, Seq), Problem> {
+        let Subject { view, filter, .. } = &*self.subject;
         let message = |cursor: Cursor, data: serde_json::Value| format!("id: {cursor}\ndata: {data}\n\n");
-        if self.view == View::Changes {
+        if *view == View::Changes {
             let head = host.timeline.head()?.max(after);
             let text =
                 if head > after { message(host.timeline.cursor_at(head)?, "".into()) } else { String::new() };
-            return Ok(Some((text, head)));
+            return Ok((text, head));
         }
-        let (mut events, reached) = host.timeline.sift_after(&self.filter, after, PAGE)?;
-        let Some(last) = events.last().map(Cursor::after) else { return Ok(Some((String::new(), reached))) };
-        let text = match self.view {
+        let (mut events, reached) = host.timeline.sift_after(filter, after, PAGE)?;
+        let Some(last) = events.last().map(Cursor::after) else { return Ok((String::new(), reached)) };
+        let text = match *view {
             View::Json { full } => {
                 let one = |event: &mut Event| {
                     // Where a blob is lost its preview stands in, or the stream could never get past it.
@@ -123,7 +141,30 @@ impl Viewer {
                 message(last, transcript::patches(&events, &self.zone).0.into())
             }
         };
-        Ok(Some((text, reached)))
+        Ok((text, reached))
+    }
+
+    /// `None` if the timeline fails, or once the viewer's token is revoked.
+    async fn read(self: &Arc<Self>, after: Seq, head: Seq) -> Option<Arc<Reading>> {
+        let read = async || {
+            let viewer = Arc::clone(self);
+            let read = move |host: &Host| {
+                let (text, reached) = viewer.render(host, after)?;
+                let tokens = tokens::list(&host.timeline)?.into_iter().map(|token| token.bearer.hash);
+                Ok(Arc::new(Reading { text, reached, tokens: tokens.chain(viewer.app.owner).collect() }))
+            };
+            self.app.blocking(Lane::Stream, read).await.ok()
+        };
+        let admits = |reading: &Arc<Reading>| reading.tokens.contains(&self.token);
+        // The pages of one who is far behind would only pile up.
+        if head.0 - after.0 <= PAGE as i64 {
+            let question = Question(Arc::clone(&self.subject), after);
+            // A shared one may be older than this viewer's token.
+            if let Some(shared) = self.app.readings.answer(head, question, read()).await.filter(admits) {
+                return Some(shared);
+            }
+        }
+        read().await.filter(admits)
     }
 
     async fn next(
@@ -134,12 +175,10 @@ impl Viewer {
         let wait = async {
             loop {
                 let head = *news.wait_for(|head| head.is_none_or(|head| head > *after)).await.ok()?;
-                let (viewer, from) = (Arc::clone(self), head.map(|_| *after)?);
-                let (text, reached) =
-                    self.app.blocking(Lane::Stream, move |host| viewer.read(host, from)).await.ok()??;
-                *after = reached;
-                if !text.is_empty() {
-                    return Some(text);
+                let reading = self.read(*after, head?).await?;
+                *after = reading.reached;
+                if !reading.text.is_empty() {
+                    return Some(reading.text.clone());
                 }
             }
         };
@@ -197,7 +236,9 @@ async fn open(
             Some(cursor) => known(host, cursor)?,
             None => host.timeline.cursor_at(host.timeline.head()?)?,
         };
-        Ok((Arc::new(Viewer { app: shared, token: bearer.hash, view, filter, zone }), cursor))
+        let zone_names = [query.text("tz"), auth::cookie(&headers, call::ZONE_COOKIE)];
+        let subject = Arc::new(Subject { view, filter, zone_names });
+        Ok((Arc::new(Viewer { app: shared, token: bearer.hash, subject, zone }), cursor))
     };
     let (viewer, cursor) = app.blocking(Lane::Stream, prepare).await?;
     // The first id lets a client resume even if it is cut off before any event.
@@ -208,7 +249,7 @@ async fn open(
             let text = match first {
                 Some(first) => first,
                 None => {
-                    if viewer.view == View::Changes {
+                    if viewer.subject.view == View::Changes {
                         sleep(CHANGE_TIME).await;
                     }
                     viewer.next(&mut news, &mut after).await?

@@ -69,6 +69,11 @@ impl<'a> Frame<'a> {
     }
 
     pub fn show(self, title: &str, live: Live, main: Markup) -> Answer {
+        if self.call.is_refresh() {
+            return Ok(
+                document(title, &html! { body { (self.header.unwrap_or_default()) (main) } }).into_response()
+            );
+        }
         let (stream, pace) = match live {
             Live::Never => (None, None),
             Live::Refresh(pace) => (Some("/live?view=changes".to_owned()), Some(pace)),
