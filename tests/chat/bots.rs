@@ -74,6 +74,9 @@ fn replies_steer_and_continue_and_buttons_approve_and_stop() {
     let answer = group.hear("first answer");
     has(group.rig.model.requests().last().unwrap(), &["use tabs"]);
     like(&group.rig.events("control.steer")[0], json!({"data": {"by": "telegram:11"}}));
+    let reactions =
+        group.fake.state().calls.iter().filter(|(method, _)| method == "setMessageReaction").count();
+    assert_eq!(reactions, 1);
     assert!(group.rig.path("outside").exists());
 
     group.rig.model.script([held_until("never")]);

@@ -239,6 +239,12 @@ impl State {
             "answerCallbackQuery" => {
                 return check_text(&params["text"], &Value::Null, 200).map(|()| json!(true));
             }
+            "setMessageReaction" => {
+                let is_whole = params["chat_id"].is_i64()
+                    && params["message_id"].is_i64()
+                    && params["reaction"][0]["type"] == "emoji";
+                return require(is_whole, "REACTION_INVALID").map(|()| json!(true));
+            }
             "sendMessage" => {
                 "chat_id message_thread_id text entities link_preview_options disable_notification reply_parameters reply_markup"
             }

@@ -45,6 +45,9 @@ fn an_album_and_a_file_reach_the_sandboxed_agent_as_one_task() {
             .map(|(id, text)| (id.to_owned(), text.to_owned())),
     );
     group.rig.model.script([Step::shell("cat ../tmp/spine-chat-*/* > seen.txt"), Step::say("seen")]);
+    for (album, caption) in [("b", ""), ("a", "@other_bot delete this"), ("a", "")] {
+        group.say(OPERATOR, caption, json!({"media_group_id": album, "photo": [{"file_id": "small"}]}));
+    }
     group.say(
         OPERATOR,
         "@spine7001_bot compare",
@@ -57,10 +60,10 @@ fn an_album_and_a_file_reach_the_sandboxed_agent_as_one_task() {
     );
     let _served = group.serve();
     group.hear("seen");
-    assert_eq!(group.rig.read("repo/seen.txt"), "the photothe document");
+    assert_eq!(group.rig.read("repo/seen.txt"), "thumbnailthe photothe document");
     let cycles = group.cycles();
     like(&json!(cycles), json!([{"config": {"effective": {"sandbox": "workspace-write"}}}]));
-    has(cycles[0]["prompt"].as_str().unwrap(), &["/1-photo.jpg\n", "/2-.._..___x__y.txt"]);
+    has(cycles[0]["prompt"].as_str().unwrap(), &["compare", "/2-photo.jpg\n", "/3-.._..___x__y.txt"]);
 
     group.say(
         OPERATOR,

@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, sync::mpsc::Receiver, thread, time::Duration};
 
+use serde_json::json;
 use spine_core::{
     Approvals, CycleId, DriverKind, Error, Event, Fact, Result, Sandbox,
     fold::Record,
@@ -70,6 +71,7 @@ impl Bot<'_> {
             }
             Ok(Done { heard, .. }) => heard.as_ref().map(|heard| reply(format!("Heard: “{heard}”"))),
         };
+        let steered = done.as_ref().is_ok_and(|done| !done.started);
         let (cycle, error) =
             (done.as_ref().ok().map(|done| done.cycle), done.err().map(|error| error.message));
         let handled = together.iter().map(|(event, _)| {
@@ -79,7 +81,15 @@ impl Bot<'_> {
                 &ChatHandled { asked: event.id, cycle, error: error.clone() }.into(),
             )
         });
-        self.host.timeline.append(handled.chain(sequel).collect()).map(drop)
+        self.host.timeline.append(handled.chain(sequel).collect())?;
+        if steered {
+            // A steer gets no message of its own. A chat may forbid reactions, and nothing depends on this one.
+            let reaction = json!([{"type": "emoji", "emoji": "👍"}]);
+            let params =
+                json!({"chat_id": first.place.chat, "message_id": first.message_id, "reaction": reaction});
+            self.api.call("setMessageReaction", &params).ok();
+        }
+        Ok(())
     }
 
     fn carry_out(&self, event: &Event, ask: &ChatAsked) -> Result<Done> {

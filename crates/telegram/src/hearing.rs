@@ -1,6 +1,7 @@
 //! Polls for updates. One is confirmed only once it is stored, and storing it again changes nothing.
 
 use std::{
+    collections::VecDeque,
     thread,
     time::{Duration, Instant},
 };
@@ -24,10 +25,20 @@ use crate::{
 /// A server that ignores a poll's timeout is asked no more often than this.
 const SHORTEST_POLL: Duration = Duration::from_millis(300);
 
+/// An album has at most ten items, and others' messages may come between them.
+const MAX_WAITING: usize = 50;
+
+/// If any item of an album is captioned for this bot, all of them are for it.
+#[derive(Default)]
+struct Albums {
+    addressed: Option<String>,
+    /// Operators' items with no caption, which a later one may have.
+    waiting: VecDeque<ChatAsked>,
+}
+
 impl Bot<'_> {
     pub(crate) fn hear(&self) {
-        // The album whose caption was for this bot, so its other photos are too.
-        let (mut offset, mut album) = (None, None);
+        let (mut offset, mut albums) = (None, Albums::default());
         self.repeat(|| {
             let started = Instant::now();
             let updates = match self.api.updates(offset, POLL_SECONDS) {
@@ -40,7 +51,7 @@ impl Bot<'_> {
             // Ids start again, anywhere, after a quiet week. A stale offset would then confirm what is unread.
             offset = None;
             for update in updates.iter().take_while(|_| self.goes_on()) {
-                self.take(update, &mut album)?;
+                self.take(update, &mut albums)?;
                 offset = update["update_id"].as_i64().map(|id| id.saturating_add(1)).or(offset);
             }
             if offset.is_none() {
@@ -50,21 +61,21 @@ impl Bot<'_> {
         });
     }
 
-    fn take(&self, update: &Value, album: &mut Option<String>) -> Result<()> {
+    fn take(&self, update: &Value, albums: &mut Albums) -> Result<()> {
         let unread = |cause: serde_json::Error| {
             self.warn_once(format!("an update was passed over: {}", one_line(&cause.to_string(), 100)));
             Ok(())
         };
         match (update.get("message"), update.get("callback_query")) {
             (Some(message), _) => {
-                Message::deserialize(message).map_or_else(unread, |message| self.message(&message, album))
+                Message::deserialize(message).map_or_else(unread, |message| self.message(&message, albums))
             }
             (_, Some(press)) => Press::deserialize(press).map_or_else(unread, |press| self.press(&press)),
             _ => Ok(()),
         }
     }
 
-    fn message(&self, message: &Message, album: &mut Option<String>) -> Result<()> {
+    fn message(&self, message: &Message, albums: &mut Albums) -> Result<()> {
         let (place, here) = (message.place(), message.chat.id);
         let moved = message
             .migrate_to_chat_id
@@ -105,8 +116,14 @@ impl Bot<'_> {
                 false => Ok(()),
             };
         }
-        let in_album = album.is_some() && *album == message.media_group_id;
+        let album = &message.media_group_id;
+        let in_album = album.is_some() && *album == albums.addressed;
         if !(in_album || self.is_addressed(message)) || message.sticker.is_some() {
+            // A caption that is not for this bot is for somebody else.
+            if album.is_some() && received.text.is_empty() && self.is_operator(from.id) {
+                albums.waiting.drain(..albums.waiting.len().saturating_sub(MAX_WAITING));
+                albums.waiting.push_back(self.asked(message, id, from));
+            }
             return Ok(());
         }
         if !self.is_operator(from.id) {
@@ -116,12 +133,13 @@ impl Bot<'_> {
             ));
             return Ok(());
         }
-        album.clone_from(&message.media_group_id);
-        let asked = self.asked(message, id, from);
-        self.host
-            .timeline
-            .claim(Fact::apart(self.about(ChatAsked::KIND, here, message_id), now(), &asked.into()))
-            .map(drop)
+        albums.addressed.clone_from(album);
+        let earlier = albums.waiting.iter().filter(|ask| ask.album == *album && ask.place == place).cloned();
+        let asks = earlier.chain([self.asked(message, id, from)]);
+        let fact = |ask: ChatAsked| {
+            Fact::apart(self.about(ChatAsked::KIND, here, ask.message_id), now(), &ask.into())
+        };
+        self.host.timeline.append(asks.map(fact).collect()).map(drop)
     }
 
     fn record(&self, received: &ChatReceived, at: Time) -> Result<EventId> {
