@@ -32,6 +32,13 @@ pub fn list(host: &Host, setup: &Setup, json: bool) -> Result<()> {
         ];
         rows.push(cells.map(|cell| one_line(cell, 120)).to_vec());
         unseen |= history.added.is_none();
+        if let Some(folder) = schedule.cwd.as_ref().filter(|folder| schedule.on.is_none() && !folder.is_dir())
+        {
+            output::warning(&format!(
+                "the schedule {name} will fail: its `cwd`, {}, is no folder",
+                folder.display()
+            ));
+        }
         values.push(json!({
             "name": name, "cron": schedule.cron.text, "timezone": zone, "run": schedule.job(), "agent": schedule.agent(), "next": next, "last": history.last,
         }));

@@ -238,6 +238,15 @@ fn old_files_say_so() {
     );
 }
 
+#[test]
+fn snapshots_from_after_the_audits_time_are_pointed_out() {
+    let rig = Rig::new();
+    Fleet::one().save(&rig);
+    let says_so =
+        |now| rig.spine(&["audit", "--from", "saved", "--now", now]).stdout.contains("Counted as just made");
+    assert_eq!(["2025-01-24T12:00:00Z", "2026-01-24T12:00:00Z"].map(says_so), [true, false]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

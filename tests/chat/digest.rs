@@ -213,3 +213,11 @@ fn any_of_a_threads_cycles_resolves_it_and_a_lost_blob_stops_no_digest() {
     rig.spine(&["digest", "resolve", &first]).exits(0);
     like(&rig.json(&["digest", "--issue"]), json!({"watch": [], "resolved": [{"concern": "failure"}]}));
 }
+
+#[test]
+fn a_past_window_has_the_rate_of_its_own_time() {
+    let rig = Rig::new();
+    spend(&rig, 30 * 24);
+    let rate = |window: &[&str]| rig.json(&[&["digest"], window].concat())["per_day_usd"].clone();
+    assert_eq!([rate(&[]), rate(&["--since", "740h", "--until", "716h"])], [0.0, 0.5]);
+}

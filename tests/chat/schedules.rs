@@ -87,6 +87,9 @@ fn of_the_slots_that_were_missed_only_the_last_runs_unless_that_is_skipped_too()
             {"name": "saved", "last": {"outcome": "ran"}}, {"name": "skipped", "last": {"outcome": "missed"}},
         ]),
     );
+    let warned = group.rig.spine(&["schedule", "list"]).stderr;
+    has(&warned, &["the schedule broken will fail", "nowhere, is no folder"]);
+    assert!(!warned.contains("caught_up"));
     assert_eq!((fired(&group.rig).len(), group.cycles().len()), (4, 1));
     has(&group.rig.json(&["digest"])["watch"].to_string(), &["schedule broken"]);
     group

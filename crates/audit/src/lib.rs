@@ -16,16 +16,19 @@ mod rules;
 mod saved;
 mod wording;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 pub use config::Config;
 pub use history::{latest, record};
 pub use markdown::markdown;
 pub use report::{Disk, Instance, Loss, Protection, Report, Row, Unseen, Waived};
-use spine_core::{Error, Result, Time};
+use spine_core::{Error, Result, Time, text::counted};
 use spine_timeline::Timeline;
 
 use crate::inventory::Inventory;
+
+/// Snapshots go on being made while a slow listing runs.
+const LISTING_TIME: Duration = Duration::from_secs(3600);
 
 /// What to audit. The default is the configured clouds, as they are now.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +56,7 @@ pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<R
             .hint("Or save what `gcloud … --format=json` or `hcloud … -o json` lists, and use --from DIR."));
     }
     inventory.finish();
+    inventory.notes.extend(later_than(now, &inventory));
     let before = latest(timeline).unwrap_or_else(|error| {
         inventory
             .notes
@@ -61,4 +65,16 @@ pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<R
     });
     let judged = rules::judge(&inventory, config, &request.retired, before.as_ref(), now);
     Ok(history::compare(judged, before, &inventory))
+}
+
+/// A snapshot from after `now` has no age, so a wrong `--now` or a slow clock would make its disk look fresh.
+fn later_than(now: Time, inventory: &Inventory) -> Option<String> {
+    let snapshots = inventory.series.values().flat_map(|series| &series.snapshots);
+    let later = snapshots.filter(|snapshot| snapshot.at > now.plus(LISTING_TIME)).count();
+    (later > 0).then(|| {
+        let (count, now) = (counted(later as u64, "snapshot"), wording::moment(now));
+        format!(
+            "Counted as just made, though dated after {now}: {count}. Check --now, or this machine's clock."
+        )
+    })
 }
