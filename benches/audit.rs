@@ -7,11 +7,13 @@ mod fleet;
 #[allow(dead_code, reason = "the rig is shared with the tests")]
 #[path = "../tests/cli/rig.rs"]
 mod rig;
+#[allow(dead_code, reason = "shared with the other benchmarks")]
+#[path = "peers/timing.rs"]
+mod timing;
 
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
-    time::Instant,
 };
 
 use fleet::{COLLECTIONS, Fleet, NOW, found};
@@ -66,10 +68,9 @@ fn measure(disks: usize) -> f64 {
     let rig = Rig::new();
     let bytes = generate(&rig, disks);
     let round = |_| {
-        let started = Instant::now();
-        let ran =
-            rig.spine_under(&["time", "-qf", "%M"], &["audit", "--json", "--from", "saved", "--now", NOW]);
-        let (seconds, report) = (started.elapsed().as_secs_f64(), ran.json());
+        let args = ["audit", "--json", "--from", "saved", "--now", NOW];
+        let (seconds, ran) = timing::seconds(|| rig.spine_under(&["time", "-qf", "%M"], &args));
+        let report = ran.json();
         let counted: u64 =
             report["disks"].as_array().unwrap().iter().map(|disk| disk["snapshots"].as_u64().unwrap()).sum();
         assert_eq!(

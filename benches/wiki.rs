@@ -4,8 +4,9 @@
 #[allow(dead_code, reason = "the rig is shared with the tests")]
 #[path = "../tests/cli/rig.rs"]
 mod rig;
-
-use std::time::Instant;
+#[allow(dead_code, reason = "shared with the other benchmarks")]
+#[path = "peers/timing.rs"]
+mod timing;
 
 use rig::Rig;
 
@@ -19,9 +20,8 @@ fn main() {
     let bytes = generate(&rig);
     let time = |command: &str, code| {
         let round = |_| {
-            let started = Instant::now();
-            let ran = rig.spine(&["wiki", command, "--json"]);
-            (started.elapsed().as_secs_f64(), ran.exits(code).json())
+            let (seconds, ran) = timing::seconds(|| rig.spine(&["wiki", command, "--json"]));
+            (seconds, ran.exits(code).json())
         };
         let mut rounds: Vec<_> = (0..=ROUNDS).map(round).skip(1).collect();
         rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -29,7 +29,7 @@ fn main() {
     };
     let (seconds, checked) = time("check", 1);
     assert_eq!(checked["problems"].as_array().unwrap().len(), 2 * ENTITIES / 10);
-    let verdict = if seconds < TARGET_SECONDS { "met" } else { "MISSED" };
+    let verdict = timing::verdict(seconds < TARGET_SECONDS);
     let (pages, links, size) = (&checked["pages"], &checked["links"], bytes / 1_000_000);
     println!(
         "check: {pages} pages, {links} links, {size} MB: {seconds:.2} s (target {TARGET_SECONDS} s: {verdict})"
