@@ -8,8 +8,13 @@ pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Parses `bytes`, mending them if need be.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
     check_count(bytes)?;
+    parse_counted(bytes)
+}
+
+/// For bytes that are known not to be crowded.
+pub(crate) fn parse_counted(bytes: &[u8]) -> serde_json::Result<Value> {
+    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
     serde_json::from_slice(bytes)
         .or_else(|cause| mend(bytes).map_or(Err(cause), |mended| serde_json::from_slice(&mended)))
 }

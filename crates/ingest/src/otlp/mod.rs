@@ -77,7 +77,7 @@ pub fn decode(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Res
     match (encoding, signal) {
         (Encoding::Json, _) if body.is_empty() => Ok(Export::default()),
         (Encoding::Json, _) => {
-            let request = json::parse(body).map_err(|cause| {
+            let request = json::parse_counted(body).map_err(|cause| {
                 Refusal::Malformed(format!("the body is not OTLP JSON: {}", json::complaint(&cause)))
             })?;
             match signal_of(&request) {
