@@ -46,6 +46,20 @@ fn a_strangers_message_and_button_press_do_nothing() {
 }
 
 #[test]
+fn a_crowd_of_strangers_neither_fills_the_log_nor_hides_other_warnings() {
+    let group = Group::new("");
+    let served = group.serve();
+    for stranger in 9000..9220 {
+        group.say(stranger, "hello", json!({"chat": {"id": stranger, "type": "private"}}));
+    }
+    group.say(MEMBER, &format!("@spine{BOT}_bot a task"), json!({}));
+    group.drain();
+    served.running.signal(Signal::TERM);
+    let log = served.running.finish().stderr;
+    assert_eq!((log.matches("is not heard").count(), log.matches("not in `operators`").count()), (200, 1));
+}
+
+#[test]
 fn two_bots_speak_for_their_own_agents_and_never_set_each_other_off() {
     let group = Group::new("");
     group.configure(&format!(

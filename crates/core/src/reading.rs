@@ -190,6 +190,9 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         },
         Payload::ChatSettled(mark) => (Quiet, "settled", mark.bot),
         Payload::ChatMoved(moved) => (Plain, "chat", format!("{} is now {}", moved.from, moved.to)),
+        Payload::ChatNotifySet(set) => {
+            (Plain, "chat", format!("the bot {} has notify = {}", set.bot, set.notify))
+        }
         Payload::ScheduleAdded(added) => {
             (Plain, "schedule", format!("{} is {} in {}", added.name, added.cron, added.zone))
         }

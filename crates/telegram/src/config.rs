@@ -5,14 +5,8 @@ use std::{env, path::PathBuf};
 use serde::Deserialize;
 use spine_core::{
     Approvals, Error, Result, Sandbox, Usd,
-    kinds::{ChatId, UserId},
-    words,
+    kinds::{ChatId, Notify, UserId},
 };
-
-words! {
-    /// Which of the cycles that were started elsewhere a bot reports.
-    Notify { None = "none", Failed = "failed", All = "all" }
-}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]

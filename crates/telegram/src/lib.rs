@@ -21,7 +21,8 @@ mod updates;
 mod voice;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
+    panic::Location,
     sync::{
         Arc, Mutex, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
@@ -31,7 +32,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use config::{BotConfig, Notify, Transcriber};
+pub use config::{BotConfig, Transcriber};
 pub use setup::{Checkup, check_up};
 use spine_core::{
     Result,
@@ -130,7 +131,8 @@ struct Bot<'a> {
     held_at: Mutex<Instant>,
     me: Speaker,
     username: String,
-    said: Mutex<HashSet<String>>,
+    /// The warnings that were given, by the line that gave them.
+    said: Mutex<HashMap<&'static Location<'static>, HashSet<String>>>,
     broken: AtomicBool,
 }
 
@@ -166,11 +168,12 @@ impl Bot<'_> {
         }
     }
 
+    #[track_caller]
     fn warn_once(&self, text: String) {
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
         // Strangers must not be able to fill the log, or to use up the room of other warnings.
-        let is_alike = |other: &&String| other.split(' ').next() == text.split(' ').next();
-        if said.iter().filter(is_alike).count() < 200 && said.insert(text.clone()) {
+        let alike = said.entry(Location::caller()).or_default();
+        if alike.len() < 200 && alike.insert(text.clone()) {
             (self.desk.warn)(&format!("bot {}: {text}", self.name));
         }
     }

@@ -8,16 +8,16 @@ use std::{
 };
 
 use spine_core::{
-    Data, Event, EventId, Fact, Payload, Result, Seq, Status, Time, TraceId,
+    Event, EventId, Fact, Payload, Result, Seq, Status, Time, TraceId,
     kinds::{
-        ChatAsked, ChatDue, ChatHandled, ChatId, ChatSettled, ChatWatches, CycleFinished, CycleQueued, Place,
-        Role,
+        ChatAsked, ChatDue, ChatHandled, ChatId, ChatNotifySet, ChatSettled, ChatWatches, CycleFinished,
+        CycleQueued, Notify, Place, Role,
     },
 };
 use spine_timeline::{Query, now};
 
 use crate::{
-    Bot, Notify,
+    Bot,
     asks::Ask,
     cards::Card,
     owed::{Debt, Next, Subject},
@@ -31,8 +31,6 @@ const LOOK_TIME: Duration = Duration::from_millis(400);
 const SETTLE_TIME: Duration = Duration::from_secs(600);
 const KINDS: &[&str] =
     &[ChatAsked::KIND, ChatDue::KIND, ChatWatches::KIND, CycleQueued::KIND, CycleFinished::KIND];
-/// The kind that records a change of a bot's `notify`.
-const NOTIFY_SET: &str = "chat.notify_set";
 
 struct Open {
     debt: Debt,
@@ -120,25 +118,17 @@ impl Bot<'_> {
 
     /// Records `notify` if it has changed, and says since when it has been as it is.
     fn record_notify(&self) -> Result<Time> {
-        let (last, notify, at) = (self.latest_record(NOTIFY_SET)?, self.config.notify.as_str(), now());
-        let before = last.as_ref().and_then(|event| event.data.get("notify")?.as_str());
-        if before.unwrap_or(Notify::None.as_str()) == notify {
+        let (last, notify, at) = (self.latest_record(ChatNotifySet::KIND)?, self.config.notify, now());
+        let before = match last.as_ref().and_then(|event| event.payload()) {
+            Some(Payload::ChatNotifySet(set)) => set.notify,
+            _ => Notify::None,
+        };
+        if before == notify {
             return Ok(last.map_or(at, |event| event.at));
         }
-        let fact = Fact {
-            id: last
-                .map_or_else(|| EventId::of_key(&["bot", self.name]), |event| event.id)
-                .sequel(NOTIFY_SET),
-            at,
-            kind: NOTIFY_SET.to_owned(),
-            trace_id: Some(self.trace()),
-            span_id: None,
-            parent_id: None,
-            data: Data::from_iter([
-                ("bot".to_owned(), self.name.into()),
-                ("notify".to_owned(), notify.into()),
-            ]),
-        };
+        let id = last.map_or_else(|| EventId::of_key(&["bot", self.name]), |event| event.id);
+        let set = ChatNotifySet { bot: self.name.to_owned(), notify };
+        let fact = Fact::apart(id.sequel(ChatNotifySet::KIND), at, &set.into()).on(self.trace());
         self.host.timeline.claim(fact).map(|_| at)
     }
 

@@ -247,6 +247,18 @@ pub struct ChatSettled {
     pub through: Option<EventId>,
 }
 
+words! {
+    /// Which of the cycles that were started elsewhere a bot reports.
+    Notify { None = "none", Failed = "failed", All = "all" }
+}
+
+/// A bot first ran with this setting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChatNotifySet {
+    pub bot: String,
+    pub notify: Notify,
+}
+
 /// A group became a supergroup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChatMoved {

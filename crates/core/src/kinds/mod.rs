@@ -126,6 +126,7 @@ kinds! {
     ChatDelivered = "chat.delivered",
     ChatSettled = "chat.settled",
     ChatMoved = "chat.moved",
+    ChatNotifySet = "chat.notify_set",
     ScheduleAdded = "schedule.added",
     ScheduleFired = "schedule.fired",
     FleetSilent = "fleet.silent",
