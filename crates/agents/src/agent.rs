@@ -167,7 +167,7 @@ impl Agent {
             DriverKind::Claude => {
                 Err(claude::no_schema().hint("Spine compares the settings that it reports instead."))
             }
-            DriverKind::Acp => Ok(acp::protocol()),
+            DriverKind::Acp => acp::protocol(),
         }
     }
 

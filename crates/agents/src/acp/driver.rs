@@ -18,7 +18,7 @@ use spine_core::{
 
 use super::{
     decoder::{Decoder, content},
-    messages,
+    messages, schema,
     state::StateFolders,
     usage,
 };
@@ -57,7 +57,7 @@ pub struct Acp {
 
 impl Acp {
     pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
-        let (protocol, settings) = (messages::protocol(), &job.settings);
+        let (protocol, settings) = (schema::protocol()?, &job.settings);
         messages::check(&job, &protocol)?;
         let words = job.shield.probe();
         let mut launch = agent

@@ -1,92 +1,72 @@
-//! What Spine sends, built from the protocol's own types and checked against their schema.
+//! What Spine sends to an ACP agent. Tests hold each message to the protocol's own types.
 
-use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
-use schemars::{SchemaGenerator, generate::SchemaSettings};
-use serde::Serialize;
+use std::path::Path;
+
 use serde_json::{Value, json};
 use spine_core::Result;
 
 use crate::{
-    Job, MCP_NAME,
+    Job, Launch, MCP_NAME,
     wire::{self, Protocol},
 };
 
-/// An ACP agent publishes no schema of its own, so the protocol's stands in.
-pub fn protocol() -> Protocol {
-    let mut schemas: SchemaGenerator = SchemaSettings::draft07().into_generator();
-    let methods = [
-        ("initialize", schemas.subschema_for::<acp::InitializeRequest>()),
-        ("session/new", schemas.subschema_for::<acp::NewSessionRequest>()),
-        ("session/load", schemas.subschema_for::<acp::LoadSessionRequest>()),
-        ("session/prompt", schemas.subschema_for::<acp::PromptRequest>()),
-        ("session/cancel", schemas.subschema_for::<acp::CancelNotification>()),
-        ("session/set_mode", schemas.subschema_for::<acp::SetSessionModeRequest>()),
-        ("session/set_config_option", schemas.subschema_for::<acp::SetSessionConfigOptionRequest>()),
-    ];
-    let mut methods: serde_json::Map<_, _> =
-        methods.into_iter().map(|(name, schema)| (name.to_owned(), schema.to_value())).collect();
-    // Dropped from the protocol, and still Gemini CLI's only way to choose a model.
-    methods.insert(
-        "session/set_model".to_owned(),
-        json!({"type": "object", "properties": {"sessionId": true, "modelId": true}}),
-    );
-    let replies = [(
-        "session/request_permission".to_owned(),
-        schemas.subschema_for::<acp::RequestPermissionResponse>().to_value(),
-    )];
-    Protocol {
-        title: "An ACP agent".to_owned(),
-        version: "of protocol 1".to_owned(),
-        methods,
-        replies: replies.into_iter().collect(),
-        definitions: schemas.take_definitions(true),
-    }
-}
+const PROTOCOL_VERSION: u16 = 1;
 
-fn params(job: &Job, method: &'static str, message: impl Serialize) -> (&'static str, Value) {
-    (method, wire::with_params(&job.params, method, json!(message)))
+fn params(job: &Job, method: &'static str, message: Value) -> (&'static str, Value) {
+    (method, wire::with_params(&job.params, method, message))
 }
 
 pub fn initialize(job: &Job) -> (&'static str, Value) {
-    let client = acp::Implementation::new("spine", env!("CARGO_PKG_VERSION"));
-    params(job, "initialize", acp::InitializeRequest::new(ProtocolVersion::V1).client_info(client))
+    params(job, "initialize", initialize_request())
+}
+
+/// Spine offers no files and no terminal, so the agent uses its own, inside the sandbox.
+fn initialize_request() -> Value {
+    json!({
+        "protocolVersion": PROTOCOL_VERSION,
+        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false, "auth": {"terminal": false}},
+        "clientInfo": {"name": "spine", "version": env!("CARGO_PKG_VERSION")},
+    })
 }
 
 pub fn open_session(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
-    let servers = job.mcp.iter().map(|mcp| {
-        let env = mcp.env.iter().map(|(name, value)| acp::EnvVariable::new(name, value)).collect();
-        acp::McpServer::Stdio(
-            acp::McpServerStdio::new(MCP_NAME, &mcp.program).args(mcp.args.clone()).env(env),
-        )
-    });
-    let (cwd, servers) = (&job.settings.cwd, servers.collect());
+    let (method, message) = session_request(&job.settings.cwd, job.mcp.as_ref(), resume);
+    params(job, method, message)
+}
+
+fn session_request(cwd: &Path, mcp: Option<&Launch>, resume: Option<&str>) -> (&'static str, Value) {
+    let servers = Vec::from_iter(mcp.map(mcp_server));
     match resume {
-        Some(id) => {
-            params(job, "session/load", acp::LoadSessionRequest::new(id.to_owned(), cwd).mcp_servers(servers))
-        }
-        None => params(job, "session/new", acp::NewSessionRequest::new(cwd).mcp_servers(servers)),
+        Some(id) => ("session/load", json!({"mcpServers": servers, "cwd": cwd, "sessionId": id})),
+        None => ("session/new", json!({"cwd": cwd, "mcpServers": servers})),
     }
 }
 
+fn mcp_server(mcp: &Launch) -> Value {
+    let env = Vec::from_iter(mcp.env.iter().map(|(name, value)| json!({"name": name, "value": value})));
+    json!({"name": MCP_NAME, "command": mcp.program, "args": mcp.args, "env": env})
+}
+
 pub fn prompt(job: &Job, session: &str, text: &str) -> (&'static str, Value) {
-    params(job, "session/prompt", acp::PromptRequest::new(session.to_owned(), vec![text.into()]))
+    params(job, "session/prompt", prompt_request(session, text))
+}
+
+fn prompt_request(session: &str, text: &str) -> Value {
+    json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]})
 }
 
 pub fn cancel(session: &str) -> Value {
-    json!(acp::CancelNotification::new(session.to_owned()))
+    json!({"sessionId": session})
 }
 
 /// Picks the option that holds for this one call. With no such option, the request is cancelled.
 pub fn permission(options: &Value, allow: bool) -> Value {
     let kind = if allow { "allow_once" } else { "reject_once" };
     let option = options.as_array().into_iter().flatten().find(|option| option["kind"] == kind);
-    let outcome = match option.and_then(|option| option["optionId"].as_str()) {
-        Some(id) => {
-            acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(id.to_owned()))
-        }
-        None => acp::RequestPermissionOutcome::Cancelled,
-    };
-    json!(acp::RequestPermissionResponse::new(outcome))
+    match option.and_then(|option| option["optionId"].as_str()) {
+        Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
+        None => json!({"outcome": {"outcome": "cancelled"}}),
+    }
 }
 
 pub fn check(job: &Job, protocol: &Protocol) -> Result<()> {
@@ -97,4 +77,50 @@ pub fn check(job: &Job, protocol: &Protocol) -> Result<()> {
         prompt(job, "session", "task"),
     ];
     protocol.check_job(&job.params, &messages)
+}
+
+#[cfg(test)]
+mod tests {
+    use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
+
+    use super::*;
+
+    #[test]
+    fn each_message_is_what_the_protocols_own_types_give() {
+        let mcp = Launch {
+            program: "/bin/spine".into(),
+            args: vec!["mcp".to_owned()],
+            env: [("A".to_owned(), "b".to_owned())].into(),
+            cwd: None,
+        };
+        let server = acp::McpServerStdio::new(MCP_NAME, "/bin/spine")
+            .args(vec!["mcp".to_owned()])
+            .env(vec![acp::EnvVariable::new("A", "b")]);
+        let client = acp::Implementation::new("spine", env!("CARGO_PKG_VERSION"));
+        let options = json!([{"kind": "allow_once", "optionId": "yes"}]);
+        let selected = acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new("yes"));
+        let cases = [
+            (
+                initialize_request(),
+                json!(acp::InitializeRequest::new(ProtocolVersion::V1).client_info(client)),
+            ),
+            (session_request(Path::new("/r"), None, None).1, json!(acp::NewSessionRequest::new("/r"))),
+            (
+                session_request(Path::new("/r"), Some(&mcp), Some("s")).1,
+                json!(
+                    acp::LoadSessionRequest::new("s", "/r").mcp_servers(vec![acp::McpServer::Stdio(server)])
+                ),
+            ),
+            (prompt_request("s", "task"), json!(acp::PromptRequest::new("s", vec!["task".into()]))),
+            (cancel("s"), json!(acp::CancelNotification::new("s"))),
+            (permission(&options, true), json!(acp::RequestPermissionResponse::new(selected))),
+            (
+                permission(&options, false),
+                json!(acp::RequestPermissionResponse::new(acp::RequestPermissionOutcome::Cancelled)),
+            ),
+        ];
+        for (sent, typed) in cases {
+            assert_eq!(sent, typed);
+        }
+    }
 }

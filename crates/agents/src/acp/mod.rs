@@ -3,8 +3,9 @@
 mod decoder;
 mod driver;
 mod messages;
+mod schema;
 mod state;
 mod usage;
 
 pub use driver::Acp;
-pub use messages::protocol;
+pub use schema::protocol;
