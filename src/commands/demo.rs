@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::json;
 use spine_agents::{Launch, install::CODEX};
-use spine_core::{Context, Error, Reason, Receipt, Result, Sandbox, Status, spec::Request, text::shell_word};
+use spine_core::{Context, Error, Reason, Receipt, Request, Result, Sandbox, Status, text::shell_word};
 use spine_rehearsal::{ScriptedModel, Step, codex_config};
 use spine_runner::{Home, Host};
 

@@ -11,7 +11,7 @@ use std::{
     thread,
 };
 
-use spine_core::{Approvals, Context, Error, Receipt, Result, Status, spec::Request, text::decode};
+use spine_core::{Approvals, Context, Error, Receipt, Request, Result, Status, text::decode};
 use spine_runner::{Host, MAX_PROMPT_BYTES, Task};
 
 use crate::{
@@ -70,6 +70,8 @@ fn start(
         worktree: options.worktree,
         on_finish: options.on_finish,
         on: options.on,
+        after: Vec::new(),
+        from: None,
     })?;
     task.notify = options.notify;
     if options.detach {

@@ -4,8 +4,7 @@ use std::env;
 
 use serde::Serialize;
 use spine_core::{
-    Context, Error, Receipt, Result, Sandbox,
-    spec::Request,
+    Context, Error, Receipt, Request, Result, Sandbox,
     text::{exposed_line, shell_word},
 };
 use spine_runner::Host;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, os::unix::fs::symlink, sync::atomic::AtomicBool
 
 use rustix::process::Signal;
 use serde_json::json;
-use spine_core::{Sandbox, spec::Request};
+use spine_core::{Request, Sandbox};
 use spine_rehearsal::Step;
 use spine_runner::{Home, Host};
 use spine_timeline::Access;

@@ -7,6 +7,7 @@ use crate::{
     event::ORDER_KEY,
     kinds::{CycleFinished, CycleQueued, Level, Purpose, ToolStatus},
     receipt::{ConfigPair, Work},
+    waiting::{WaitKind, WaitingFor},
 };
 
 /// A receipt lists this many distinct warnings. The timeline keeps all of them.
@@ -19,6 +20,8 @@ pub struct Record {
     pub queued: CycleQueued,
     pub work: Work,
     pub finished: Option<(Time, CycleFinished)>,
+    /// The latest reason that was given for its being queued.
+    pub queued_because: Option<WaitingFor>,
     /// Tool calls that have started and not ended.
     pub open_tools: BTreeSet<String>,
     /// An answer can be folded before its request, since it comes from another writer.
@@ -28,7 +31,16 @@ pub struct Record {
 impl Record {
     pub fn new(id: CycleId, queued_at: Time, queued: CycleQueued) -> Self {
         let (open_tools, answered) = Default::default();
-        Self { id, queued_at, queued, work: Work::default(), finished: None, open_tools, answered }
+        Self {
+            id,
+            queued_at,
+            queued,
+            work: Work::default(),
+            finished: None,
+            queued_because: None,
+            open_tools,
+            answered,
+        }
     }
 
     /// Folds events that have their blobs in place. `None` if none of them queues a cycle or heads a session.
@@ -59,17 +71,22 @@ impl Record {
         let work = &mut self.work;
         match payload {
             Payload::CycleAssigned(claim) => self.queued = claim.queued.clone(),
-            Payload::CycleStarted(_) => work.started_at = Some(at),
+            Payload::CycleStarted(started) => {
+                work.started_at = Some(at);
+                work.base.clone_from(&started.base);
+            }
             Payload::CycleFinished(finished) => {
                 *work = finished.work.clone();
                 self.finished = Some((at, finished.clone()));
             }
-            Payload::Notice(notice)
-                if notice.level == Level::Warning
-                    && work.warnings.len() < MAX_WARNINGS
-                    && !work.warnings.contains(&notice.message) =>
-            {
-                work.warnings.push(notice.message.clone());
+            Payload::Notice(notice) => {
+                if notice.waiting_for.is_some() {
+                    self.queued_because.clone_from(&notice.waiting_for);
+                }
+                let is_new = work.warnings.len() < MAX_WARNINGS && !work.warnings.contains(&notice.message);
+                if notice.level == Level::Warning && is_new {
+                    work.warnings.push(notice.message.clone());
+                }
             }
             Payload::AgentConfigured(configured) => {
                 work.session_id = Some(configured.session_id.clone());
@@ -81,8 +98,10 @@ impl Record {
                 work.turns += 1;
                 work.fixes += u32::from(message.purpose == Purpose::Fix);
             }
-            Payload::MessageReceived(message) if !message.reasoning && message.subagent.is_none() => {
-                work.answer = Some(message.text.clone());
+            Payload::MessageReceived(message) => {
+                if !message.reasoning && message.subagent.is_none() {
+                    work.answer = Some(message.text.clone());
+                }
             }
             Payload::ToolStarted(tool) => {
                 work.tools.calls += 1;
@@ -93,18 +112,71 @@ impl Record {
                 work.tools.failed += u64::from(tool.status == ToolStatus::Failed);
                 work.tools.denied += u64::from(tool.status == ToolStatus::Denied);
             }
-            Payload::ApprovalRequested(request) if !self.answered.contains(&request.approval_id) => {
-                work.approvals.pending.push(request.clone());
+            Payload::ApprovalRequested(request) => {
+                if !self.answered.contains(&request.approval_id) {
+                    work.approvals.pending.push(request.clone());
+                }
             }
-            Payload::ApprovalAnswered(answer) if self.answered.insert(answer.approval_id.clone()) => {
-                work.approvals.pending.retain(|request| request.approval_id != answer.approval_id);
-                work.approvals.allowed += u64::from(answer.allow);
-                work.approvals.denied += u64::from(!answer.allow);
+            Payload::ApprovalAnswered(answer) => {
+                if self.answered.insert(answer.approval_id.clone()) {
+                    work.approvals.pending.retain(|request| request.approval_id != answer.approval_id);
+                    work.approvals.allowed += u64::from(answer.allow);
+                    work.approvals.denied += u64::from(!answer.allow);
+                }
             }
             Payload::WorkspaceChanged(changed) => work.changes = changed.changes.clone(),
-            Payload::CheckStarted(check) if check.index == 0 => work.checks.clear(),
+            Payload::CheckStarted(check) => {
+                if check.index == 0 {
+                    work.checks.clear();
+                }
+            }
             Payload::CheckCompleted(check) => work.checks.push(check.result.clone()),
-            _ => {}
+            // No `_`, so that a new kind does not compile until it is folded or listed here.
+            Payload::CycleQueued(_)
+            | Payload::TurnStarted(_)
+            | Payload::TurnCompleted(_)
+            | Payload::ToolOutput(_)
+            | Payload::CancelRequested(_)
+            | Payload::SteerRequested(_)
+            | Payload::DelegationRequested(_)
+            | Payload::DispatchReserved(_)
+            | Payload::ChildDispatched(_)
+            | Payload::FailureSeen(_)
+            | Payload::HookAttempted(_)
+            | Payload::LlmReported(_)
+            | Payload::AuditFound(_)
+            | Payload::AuditFixed(_)
+            | Payload::AuditVanished(_)
+            | Payload::AuditCompleted(_)
+            | Payload::WikiPublished(_)
+            | Payload::SessionImported(_)
+            | Payload::OtelSpan(_)
+            | Payload::OtelLog(_)
+            | Payload::TokenIssued(_)
+            | Payload::TokenRevoked(_)
+            | Payload::ChatReceived(_)
+            | Payload::ChatAsked(_)
+            | Payload::ChatHandled(_)
+            | Payload::ChatWatches(_)
+            | Payload::ChatDue(_)
+            | Payload::ChatSent(_)
+            | Payload::ChatDelivered(_)
+            | Payload::ChatSettled(_)
+            | Payload::ChatMoved(_)
+            | Payload::ChatNotifySet(_)
+            | Payload::ScheduleAdded(_)
+            | Payload::ScheduleFired(_)
+            | Payload::FleetSilent(_)
+            | Payload::FleetRecovered(_)
+            | Payload::DigestIssued(_)
+            | Payload::DigestResolved(_)
+            | Payload::WorkerJoined(_)
+            | Payload::WorkerHeartbeat(_)
+            | Payload::Pruned(_)
+            | Payload::Tallied(_) => {}
+        }
+        if let (Some(base), Some(worktree)) = (&self.work.base, &mut self.queued.spec.worktree) {
+            worktree.base.clone_from(base);
         }
     }
 
@@ -122,6 +194,22 @@ impl Record {
         }
     }
 
+    pub fn waiting_for(&self) -> Option<WaitingFor> {
+        match self.status() {
+            Status::Queued if self.awaits_worker() => self.queued_because.clone().or_else(|| {
+                Some(WaitingFor::new(
+                    WaitKind::Place,
+                    format!("no worker of {} has taken it yet", self.queued.host),
+                ))
+            }),
+            Status::Queued => self.queued_because.clone(),
+            Status::Waiting => Some(WaitingFor::new(WaitKind::Approval, "a person must answer what it asks")),
+            Status::Running | Status::Completed | Status::Failed | Status::Cancelled | Status::Imported => {
+                None
+            }
+        }
+    }
+
     pub fn receipt(&self, spend: Spend) -> Receipt {
         let (spec, work) = (&self.queued.spec, self.work.clone());
         let finished = self.finished.as_ref().map(|(_, finished)| finished);
@@ -132,6 +220,7 @@ impl Record {
             reason: finished.and_then(|finished| finished.reason),
             error: finished.and_then(|finished| finished.error.clone()),
             hint: finished.and_then(|finished| finished.hint.clone()),
+            waiting_for: self.waiting_for(),
             verified: finished.is_some_and(|finished| finished.verified),
             agent: spec.agent.clone(),
             driver: spec.driver,
@@ -142,6 +231,8 @@ impl Record {
             parent: self.queued.links.parent,
             continues: self.queued.links.continues,
             retries: self.queued.links.retries,
+            after: spec.after.clone(),
+            from: spec.from.clone(),
             project: self.queued.links.project.clone(),
             trace_id: self.id.trace(),
             root_span_id: self.id.root_span(),

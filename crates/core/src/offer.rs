@@ -7,7 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Approvals, DriverKind, Sandbox, spec::Request, text::listed};
+use crate::{
+    Approvals, DriverKind, Request, Sandbox,
+    permission::{Excess, Permissions},
+    text::listed,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
@@ -19,6 +23,9 @@ pub struct Offer {
     pub sandbox: Sandbox,
     pub approvals: Approvals,
     pub network: bool,
+    /// The [`crate::target::Feature`]s that it has. Text, since a newer worker has more.
+    #[serde(default)]
+    pub features: Vec<String>,
 }
 
 impl Offer {
@@ -31,7 +38,8 @@ impl Offer {
             .map_or("codex", |name| name)
     }
 
-    pub fn place(&self, folder: &Path) -> PathBuf {
+    /// A folder as a task names it, as a whole path on the worker.
+    pub fn locate(&self, folder: &Path) -> PathBuf {
         self.folders
             .first()
             .map_or_else(|| folder.to_owned(), |first| first.join(folder).components().collect())
@@ -39,12 +47,12 @@ impl Offer {
 
     /// By its name alone: links are the worker's to follow.
     pub fn covers(&self, folder: &Path) -> bool {
-        let folder = self.place(folder);
+        let folder = self.locate(folder);
         !folder.components().any(|part| part == Component::ParentDir)
             && self.folders.iter().any(|offered| folder.starts_with(offered))
     }
 
-    /// Why it would not run this. Whatever lets a command out of the sandbox counts as a wider one.
+    /// Why it would not run this.
     pub fn refusal(&self, request: &Request) -> Option<String> {
         let agent = request.agent.as_deref().unwrap_or(self.usual_agent());
         let Some(driver) = self.agents.get(agent) else {
@@ -53,29 +61,34 @@ impl Offer {
                 listed(self.agents.keys().map(String::as_str))
             ));
         };
-        let mut folders = request.cwd.iter().chain(request.add_dirs.iter().flatten());
-        if let Some(folder) = folders.find(|folder| !self.covers(folder)) {
-            return Some(self.outside(folder));
+        let (demands, sandbox, covers) = (request.demands(), self.sandbox, |path: &Path| self.covers(path));
+        if let Some(feature) = demands.features.iter().find(|feature| !self.has(feature.as_str())) {
+            return Some(format!(
+                "it cannot do --{feature}: its Spine is older, or the database needs `spine db upgrade`"
+            ));
         }
-        let (sandbox, confined) = (self.sandbox, self.sandbox.confines());
-        let writes = !request.checks.is_empty() || request.commit || request.worktree;
-        let faults = [
-            (request.sandbox > Some(sandbox), format!("its widest sandbox is {sandbox}")),
-            // An ACP agent's approvals cannot widen its sandbox.
-            (
-                request.approvals > Some(self.approvals) && *driver != DriverKind::Acp,
-                format!("its widest approval policy is {}", self.approvals),
-            ),
-            (request.network == Some(true) && !self.network, "it does not allow --network".to_owned()),
-            (confined && request.trust_checks, format!("--trust-checks would leave its {sandbox} sandbox")),
-            (confined && !request.params.is_empty(), format!("--param could leave its {sandbox} sandbox")),
-            (
-                sandbox == Sandbox::ReadOnly && writes,
-                "checks, commits and worktrees write, and it is read-only".to_owned(),
-            ),
-            (!request.on_finish.is_empty(), "it takes --on-finish only from its own config".to_owned()),
-        ];
-        faults.into_iter().find_map(|(found, why)| found.then_some(why))
+        let permissions = Permissions {
+            sandbox,
+            approvals: self.approvals,
+            network: self.network,
+            writes_beside_agent: sandbox != Sandbox::ReadOnly,
+            may_work_in: &covers,
+            may_add: &covers,
+        };
+        Some(match permissions.excess(demands.access, *driver)? {
+            Excess::Folder(folder) => self.outside(folder),
+            Excess::Sandbox => format!("its widest sandbox is {sandbox}"),
+            Excess::Approvals => format!("its widest approval policy is {}", self.approvals),
+            Excess::Network => "it does not allow --network".to_owned(),
+            Excess::TrustChecks => format!("--trust-checks would leave its {sandbox} sandbox"),
+            Excess::Params => format!("--param could leave its {sandbox} sandbox"),
+            Excess::Writes => "checks, commits and worktrees write, and it is read-only".to_owned(),
+            Excess::OnFinish => "it takes --on-finish only from its own config".to_owned(),
+        })
+    }
+
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|own| own == feature)
     }
 
     pub fn outside(&self, folder: &Path) -> String {
@@ -114,6 +127,7 @@ mod tests {
             (json!({"trust_checks": true}), Some("--trust-checks")),
             (json!({"params": [{"method": "m", "key": "k", "value": 1}]}), Some("--param")),
             (json!({"on_finish": ["sh"]}), Some("--on-finish")),
+            (json!({"after": ["last"]}), Some("cannot do --after")),
         ];
         for (request, expected) in cases {
             let refusal = offer.refusal(&from_value(request.clone()).unwrap());

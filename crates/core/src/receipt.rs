@@ -9,6 +9,7 @@ use crate::{
     kinds::{ApprovalRequested, CheckResult},
     repeats::Repeated,
     spec::{Effective, Worktree},
+    waiting::WaitingFor,
     words,
 };
 
@@ -50,6 +51,10 @@ words! {
         RunnerError = "runner_error",
         /// The worker that it was sent to would not, or could not, run it.
         Refused = "refused",
+        /// A cycle that it was to start after did not complete.
+        DependencyFailed = "dependency_failed",
+        /// A newer Spine gave a reason that this one does not know.
+        Unknown = "unknown",
     }
 }
 
@@ -61,6 +66,27 @@ pub struct Failure {
 }
 
 impl Reason {
+    /// The nearest reason that the first release knows. It reads an outcome with any other as still queued.
+    #[must_use]
+    pub fn in_first_release(self) -> Self {
+        match self {
+            Self::CheckFailed
+            | Self::ConfigMismatch
+            | Self::SandboxBroken
+            | Self::AgentError
+            | Self::AgentExited
+            | Self::Timeout
+            | Self::Stalled
+            | Self::OverBudget
+            | Self::RunnerLost
+            | Self::Blocked
+            | Self::RunnerError
+            | Self::Refused => self,
+            Self::DependencyFailed => Self::Refused,
+            Self::Unknown => Self::RunnerError,
+        }
+    }
+
     pub fn because(self, message: impl Into<String>, next_step: impl Into<String>) -> Failure {
         Failure { reason: self, error: Error::new(message).hint(next_step) }
     }
@@ -154,6 +180,9 @@ pub struct ApprovalCounts {
 #[serde(default)]
 pub struct Work {
     pub started_at: Option<Time>,
+    /// The commit that its worktree started from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     pub provider: Option<String>,
     /// The agent's own id for the conversation.
     pub session_id: Option<String>,
@@ -210,6 +239,8 @@ pub struct Receipt {
     pub error: Option<String>,
     /// What to do about `error`.
     pub hint: Option<String>,
+    /// Why it is queued or waiting.
+    pub waiting_for: Option<WaitingFor>,
     /// At least one check ran, and all passed.
     pub verified: bool,
     pub agent: String,
@@ -221,6 +252,11 @@ pub struct Receipt {
     pub parent: Option<CycleId>,
     pub continues: Option<CycleId>,
     pub retries: Option<CycleId>,
+    /// The cycles that had to complete first.
+    #[serde(default)]
+    pub after: Vec<CycleId>,
+    /// The revision or cycle that its worktree was asked to start from.
+    pub from: Option<String>,
     pub project: Option<PathBuf>,
     pub trace_id: TraceId,
     pub root_span_id: SpanId,

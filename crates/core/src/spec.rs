@@ -72,6 +72,13 @@ words! {
     DriverKind { Codex = "codex", Claude = "claude", Acp = "acp" }
 }
 
+impl DriverKind {
+    /// An ACP agent runs inside Spine's sandbox as a whole, so no approval lets it out.
+    pub fn approvals_lift_sandbox(self) -> bool {
+        self != Self::Acp
+    }
+}
+
 /// The settings that an agent is asked to run under, and must confirm.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -132,13 +139,13 @@ impl FromStr for Param {
 }
 
 /// A branch and checkout of the cycle's own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
     /// The checkout that it is merged back into.
     pub repository: PathBuf,
     pub path: PathBuf,
     pub branch: String,
-    /// The commit that the branch starts from.
+    /// The commit that the branch starts from. Empty until the cycle starts.
     pub base: String,
 }
 
@@ -160,66 +167,6 @@ impl Worktree {
             self.branch
         )
     }
-}
-
-/// How a cycle stands to others.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Links {
-    /// The repository that it works on, or its folder outside one.
-    pub project: Option<PathBuf>,
-    /// The cycle whose agent dispatched it.
-    pub parent: Option<CycleId>,
-    /// The cycle whose conversation it goes on with.
-    pub continues: Option<CycleId>,
-    pub retries: Option<CycleId>,
-    /// It continues a parent with its child's receipt.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub woken: bool,
-    /// Another client runs it, and `spine wire tap` only listens.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub tapped: bool,
-    /// The host or label that it was sent to.
-    pub on: Option<String>,
-    /// What was asked of the worker, less the prompt. Until one takes it, the cycle's spec is only a forecast.
-    pub request: Option<Box<Request>>,
-}
-
-impl Links {
-    /// The cycle on whose behalf this one runs, and whose budget and cancellation cover it.
-    pub fn owner(&self) -> Option<CycleId> {
-        if self.woken { self.continues } else { self.parent }
-    }
-}
-
-/// A task as asked for. What is left out comes from the agent's config, then from the defaults.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Request {
-    pub prompt: String,
-    pub agent: Option<String>,
-    pub cwd: Option<PathBuf>,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub sandbox: Option<Sandbox>,
-    pub approvals: Option<Approvals>,
-    /// Whether a person is there to answer approvals.
-    pub attended: bool,
-    pub network: Option<bool>,
-    pub add_dirs: Option<Vec<PathBuf>>,
-    pub checks: Vec<String>,
-    pub trust_checks: bool,
-    pub fix: Option<u32>,
-    pub timeout: Option<Limit>,
-    pub idle_timeout: Option<Limit>,
-    pub budget_usd: Option<Usd>,
-    pub params: Vec<Param>,
-    pub commit: bool,
-    pub worktree: bool,
-    /// Commands and URLs that get the receipt, beside those in the config.
-    pub on_finish: Vec<String>,
-    /// The host or label of the worker that is to run it. `cwd` and `add_dirs` are then that machine's.
-    pub on: Option<String>,
 }
 
 /// A task with every default filled in. It holds no secrets: an agent's environment stays in the config.
@@ -244,6 +191,11 @@ pub struct CycleSpec {
     #[serde(default)]
     pub commit: bool,
     pub worktree: Option<Worktree>,
+    /// Cycles that must complete before it starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<CycleId>,
+    /// What its worktree starts from, if not `HEAD`: a git revision, or a cycle's whole id.
+    pub from: Option<String>,
 }
 
 #[cfg(test)]

@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use spine_core::{
-    Approvals, Context, Payload, Receipt, Result, Sandbox, Seq, Status,
+    Approvals, Context, Payload, Receipt, Request, Result, Sandbox, Seq, Status,
     kinds::ChatReceived,
-    spec::Request,
     text::{BACKGROUND, one_line, printable, quoted},
     time::Limit,
 };

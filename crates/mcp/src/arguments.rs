@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use spine_core::{Error, Result, Usd, spec::Request};
+use spine_core::{Error, Request, Result, Usd};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -96,8 +96,10 @@ impl Run<'_> {
         spec.worktree.iter().try_for_each(|worktree| host.ensure_worktree(worktree, &spec.settings.cwd))?;
         self.place = host.await_turn(self.folder, &mut self.recorder, &mut self.watch)?;
         self.watch.start(&mut self.recorder)?;
-        self.recorder
-            .claim(CycleStarted { host: host.name.clone(), pid: std::process::id() }, interrupted)?;
+        self.recorder.claim(
+            CycleStarted { host: host.name.clone(), pid: std::process::id(), base: None },
+            interrupted,
+        )?;
         let mut crew = crew
             .map_or_else(|| patiently(interrupted, || host.crew(&self.recorder.record, self.folder)), Ok)?;
         let mut workspace = Workspace::snapshot(

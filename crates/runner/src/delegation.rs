@@ -10,11 +10,10 @@ use std::{
 
 use spine_agents::{Launch, install::Package};
 use spine_core::{
-    Approvals, Context, CycleId, DriverKind, Error, Event, Fact, Payload, Receipt, Result, Sandbox, Settings,
-    Status, Usd,
+    Approvals, Context, CycleId, DriverKind, Error, Event, Fact, Links, Payload, Receipt, Request, Result,
+    Sandbox, Settings, Status, Usd,
     fold::Record,
     kinds::{ChildDispatched, DelegationRequested},
-    spec::{Links, Request},
     text::listed,
 };
 use spine_timeline::{Access, Query, now};

@@ -4,9 +4,8 @@ use std::{fs::File, path::PathBuf};
 
 use serde_json::json;
 use spine_core::{
-    Context, CycleId, Error, EventId, Fact, Payload, Result, Time,
+    Context, CycleId, Error, EventId, Fact, Links, Payload, Request, Result, Time,
     kinds::{DispatchReserved, SteerRequested},
-    spec::{Links, Request},
 };
 use spine_timeline::now;
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use spine_agents::{Driver, Job, Step, Steps};
-use spine_core::{Error, Payload, Result, Sandbox, fold::Record, spec::Request, text::last_line};
+use spine_core::{Error, Payload, Request, Result, Sandbox, fold::Record, text::last_line};
 
 use crate::{
     Host,

@@ -7,9 +7,8 @@ use std::{
 
 use rustix::fs::{Access, access};
 use spine_core::{
-    Approvals, CycleId, CycleSpec, DriverKind, Error, Fact, Result, Sandbox, Settings, Usd,
+    Approvals, CycleId, CycleSpec, DriverKind, Error, Fact, Links, Request, Result, Sandbox, Settings, Usd,
     kinds::{ChatWatches, CycleQueued, Destination},
-    spec::{Links, Request},
     time::Limit,
 };
 
@@ -114,6 +113,8 @@ impl Host {
             idle_timeout: request.idle_timeout.or(config.idle_timeout).unwrap_or(USUAL_IDLE_TIMEOUT),
             budget_usd: request.budget_usd.or(config.budget),
             commit: request.commit,
+            after: Vec::new(),
+            from: None,
             worktree,
         };
         validate(&spec)?;

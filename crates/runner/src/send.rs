@@ -8,11 +8,11 @@ use std::{
 };
 
 use spine_core::{
-    Approvals, CycleId, CycleSpec, DriverKind, Error, Fact, Result, Sandbox, Settings,
+    Approvals, CycleId, CycleSpec, DriverKind, Error, Fact, Links, Request, Result, Sandbox, Settings,
     fold::Record,
     kinds::{CycleQueued, Level, check_name},
     offer::Offer,
-    spec::{Links, Request, Worktree},
+    spec::Worktree,
     text::nearest,
 };
 use spine_timeline::{REDACTED, now};
@@ -151,7 +151,7 @@ fn forecast(id: CycleId, offer: &Offer, request: &Request) -> CycleSpec {
     let request = request.clone();
     let agent = request.agent.unwrap_or_else(|| offer.usual_agent().to_owned());
     let sandbox = request.sandbox.unwrap_or(offer.sandbox.min(Sandbox::WorkspaceWrite));
-    let cwd = offer.place(request.cwd.as_deref().unwrap_or(Path::new("")));
+    let cwd = offer.locate(request.cwd.as_deref().unwrap_or(Path::new("")));
     let branch = format!("spine/{}", id.short());
     CycleSpec {
         driver: offer.agents.get(&agent).copied().unwrap_or(DriverKind::Codex),
@@ -165,6 +165,8 @@ fn forecast(id: CycleId, offer: &Offer, request: &Request) -> CycleSpec {
         idle_timeout: request.idle_timeout.unwrap_or(USUAL_IDLE_TIMEOUT),
         budget_usd: request.budget_usd,
         commit: request.commit,
+        after: Vec::new(),
+        from: None,
         worktree: (request.worktree).then(|| Worktree {
             repository: cwd.clone(),
             path: cwd.clone(),
@@ -174,7 +176,7 @@ fn forecast(id: CycleId, offer: &Offer, request: &Request) -> CycleSpec {
         settings: Settings {
             sandbox,
             network: request.network == Some(true) || !sandbox.confines(),
-            add_dirs: request.add_dirs.iter().flatten().map(|dir| offer.place(dir)).collect(),
+            add_dirs: request.add_dirs.iter().flatten().map(|dir| offer.locate(dir)).collect(),
             cwd,
             model: request.model,
             effort: request.effort,

@@ -1,10 +1,6 @@
 //! A new cycle from an old one: `continue` and `retry`.
 
-use spine_core::{
-    CycleId, CycleSpec, Error, Result,
-    fold::Record,
-    spec::{Links, Request},
-};
+use spine_core::{CycleId, CycleSpec, Error, Links, Request, Result, fold::Record};
 
 use spine_timeline::REDACTED;
 

@@ -176,7 +176,7 @@ impl<'a, 'r> Session<'a, 'r> {
         // In mid-turn, the lost line may have been a usage report.
         self.recorder.usage_complete &= self.opening.is_some();
         let message = format!("the agent sent {what}, which was skipped: {start}. {next_step}");
-        self.recorder.record(Notice { level: Level::Warning, message, detail: Some(line.into_owned()) });
+        self.recorder.record(Notice { detail: Some(line.into_owned()), ..Level::Warning.notice(message) });
         Ok(())
     }
 

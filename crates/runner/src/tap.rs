@@ -9,10 +9,9 @@ use spine_agents::{
     wire::Finding,
 };
 use spine_core::{
-    CycleSpec, Fact, Reason, Result,
+    CycleSpec, Fact, Links, Reason, Result,
     fold::Record,
     kinds::{CycleQueued, CycleStarted, MessageSent, Purpose},
-    spec::Links,
     time::Limit,
 };
 use spine_timeline::now;
@@ -103,6 +102,8 @@ impl<'a> Tapped<'a> {
             idle_timeout: Limit(None),
             budget_usd: None,
             commit: false,
+            after: Vec::new(),
+            from: None,
             worktree: None,
         };
         let record = Record::new(
@@ -112,7 +113,7 @@ impl<'a> Tapped<'a> {
         );
         host.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
         let mut recorder = Recorder::new(&host.timeline, record, &folder);
-        recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id() });
+        recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id(), base: None });
         recorder.record(turn.configured);
         recorder.record(MessageSent { purpose: Purpose::Prompt, text: turn.prompt });
         turn.findings

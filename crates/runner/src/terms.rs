@@ -4,11 +4,8 @@ use std::{num::NonZeroU64, path::PathBuf};
 
 use serde::Deserialize;
 use spine_core::{
-    Approvals, CycleSpec, DriverKind, Error, Result, Sandbox,
-    fold::Record,
-    kinds::check_name,
-    offer::Offer,
-    spec::{Links, Request},
+    Approvals, CycleSpec, DriverKind, Error, Links, Request, Result, Sandbox, fold::Record,
+    kinds::check_name, offer::Offer,
 };
 
 use crate::{Host, Task, request::folder};
@@ -64,6 +61,7 @@ impl Host {
                 .map(|dir| folder(dir, "[worker] folders"))
                 .collect::<Result<_>>()?,
             sandbox,
+            features: Vec::new(),
             // An approval lets a command out of the sandbox.
             approvals: config.approvals.unwrap_or(if sandbox.confines() {
                 Approvals::Deny
@@ -85,8 +83,8 @@ impl Host {
             prompt: queued.spec.prompt.clone(),
             agent: Some(agent.to_owned()),
             on: None,
-            cwd: asked.cwd.as_ref().map(|cwd| offer.place(cwd)),
-            add_dirs: asked.add_dirs.as_ref().map(|dirs| dirs.iter().map(|dir| offer.place(dir)).collect()),
+            cwd: asked.cwd.as_ref().map(|cwd| offer.locate(cwd)),
+            add_dirs: asked.add_dirs.as_ref().map(|dirs| dirs.iter().map(|dir| offer.locate(dir)).collect()),
             sandbox: asked
                 .sandbox
                 .or(Some(config.sandbox.unwrap_or(Sandbox::WorkspaceWrite).min(offer.sandbox))),

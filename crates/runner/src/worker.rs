@@ -10,11 +10,10 @@ use std::{
 };
 
 use spine_core::{
-    Context, CycleId, Error, EventId, Fact, Failure, Payload, Reason, Result, Seq, Time,
+    Context, CycleId, Error, EventId, Fact, Failure, Links, Payload, Reason, Request, Result, Seq, Time,
     fold::Record,
     kinds::{CycleAssigned, CycleQueued, WorkerHeartbeat, WorkerJoined, trace_of_host},
     offer::Offer,
-    spec::{Links, Request},
 };
 use spine_timeline::now;
 
@@ -68,6 +67,7 @@ impl Host {
             max_running: self.policy.max_running.get(),
             stopped: false,
             offer,
+            trouble: None,
         };
         let mut worker =
             Worker { host: self, beat, _instance: file, looked: Seq(0), waiting: VecDeque::new() };

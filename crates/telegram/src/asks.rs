@@ -4,10 +4,9 @@ use std::{collections::VecDeque, sync::mpsc::Receiver, thread, time::Duration};
 
 use serde_json::json;
 use spine_core::{
-    Approvals, CycleId, DriverKind, Error, Event, Fact, Result, Sandbox,
+    Approvals, CycleId, DriverKind, Error, Event, Fact, Request, Result, Sandbox,
     fold::Record,
     kinds::{ChatAsked, ChatDue, ChatHandled, ChatWatches},
-    spec::Request,
     text::markdown_text,
 };
 use spine_runner::{Host, Order};

@@ -4,8 +4,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use spine_core::{
-    CycleId, Data,
-    spec::Request,
+    CycleId, Data, Request,
     text::{not_one_of, one_line},
     words,
 };

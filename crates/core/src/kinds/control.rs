@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, spec::Request};
+use crate::{CycleId, Request};
 
 /// Its id derives from the approval's, so two answers have one winner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,12 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    CycleId, CycleSpec, Reason, Status,
-    receipt::{Changes, Work},
-    spec::Links,
-    words,
-};
+use crate::{CycleId, CycleSpec, Links, receipt::Changes, waiting::WaitingFor, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CycleQueued {
@@ -24,18 +19,8 @@ pub struct CycleQueued {
 pub struct CycleStarted {
     pub host: String,
     pub pid: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CycleFinished {
-    pub status: Status,
-    pub reason: Option<Reason>,
-    pub error: Option<String>,
-    pub hint: Option<String>,
-    pub verified: bool,
-    pub usage_complete: bool,
-    #[serde(flatten)]
-    pub work: Work,
+    /// The commit that its worktree starts from.
+    pub base: Option<String>,
 }
 
 words! {
@@ -54,11 +39,20 @@ pub struct Notice {
     pub message: String,
     /// The raw material, such as a line that could not be read.
     pub detail: Option<String>,
+    /// Set on the notice that says why a cycle is still queued.
+    pub waiting_for: Option<WaitingFor>,
+}
+
+impl From<WaitingFor> for Notice {
+    fn from(why: WaitingFor) -> Self {
+        let notice = Level::Info.notice(format!("waiting: {}", why.message));
+        Self { waiting_for: Some(why), ..notice }
+    }
 }
 
 impl Level {
     pub fn notice(self, message: impl Into<String>) -> Notice {
-        Notice { level: self, message: message.into(), detail: None }
+        Notice { level: self, message: message.into(), detail: None, waiting_for: None }
     }
 }
 

@@ -36,6 +36,8 @@ pub struct WorkerHeartbeat {
     /// Its last: the worker was told to stop.
     pub stopped: bool,
     pub offer: Offer,
+    /// Why it takes no cycles just now, such as a mistake in its config.
+    pub trouble: Option<String>,
 }
 
 impl WorkerHeartbeat {

@@ -5,6 +5,7 @@ mod audit;
 mod chat;
 mod control;
 mod cycle;
+mod finished;
 mod fleet;
 mod llm;
 mod outside;
@@ -16,6 +17,7 @@ pub use audit::*;
 pub use chat::*;
 pub use control::*;
 pub use cycle::*;
+pub use finished::*;
 pub use fleet::*;
 pub use llm::*;
 pub use outside::*;
@@ -26,8 +28,19 @@ pub use wiki::*;
 
 use crate::Data;
 
+/// Who may append a kind on a shared timeline. `spine db upgrade` gives the database this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// Only the database's owner.
+    Owner,
+    /// Also a worker, in its own cycles.
+    Runner,
+    /// Also a worker, under a rule of its own in `spine.admits`.
+    Guarded,
+}
+
 macro_rules! kinds {
-    ($($name:ident = $kind:literal),+ $(,)?) => {
+    ($($name:ident = $kind:literal by $writer:ident),+ $(,)?) => {
         #[derive(Clone, Debug, PartialEq)]
         #[allow(clippy::large_enum_variant, reason = "payloads are decoded one at a time and matched by value")]
         pub enum Payload {
@@ -48,6 +61,14 @@ macro_rules! kinds {
 
         impl Payload {
             pub const KINDS: &[&str] = &[$($kind),+];
+
+            pub const WRITERS: &[(&str, Writer)] = &[$(($kind, Writer::$writer)),+];
+
+            pub fn writer(&self) -> Writer {
+                match self {
+                    $(Self::$name(_) => Writer::$writer),+
+                }
+            }
 
             pub fn kind(&self) -> &'static str {
                 match self {
@@ -80,61 +101,61 @@ macro_rules! kinds {
 }
 
 kinds! {
-    CycleQueued = "cycle.queued",
-    CycleAssigned = "cycle.assigned",
-    CycleStarted = "cycle.started",
-    CycleFinished = "cycle.finished",
-    Notice = "cycle.notice",
-    AgentConfigured = "agent.configured",
-    SandboxProbed = "sandbox.probed",
-    TurnStarted = "turn.started",
-    TurnCompleted = "turn.completed",
-    MessageSent = "message.sent",
-    MessageReceived = "message.received",
-    ToolStarted = "tool.started",
-    ToolOutput = "tool.output",
-    ToolCompleted = "tool.completed",
-    ApprovalRequested = "approval.requested",
-    ApprovalAnswered = "control.approval",
-    CancelRequested = "control.cancel",
-    SteerRequested = "control.steer",
-    DelegationRequested = "control.delegate",
-    DispatchReserved = "dispatch.reserved",
-    ChildDispatched = "cycle.child",
-    FailureSeen = "cycle.failure",
-    HookAttempted = "hook.attempted",
-    LlmReported = "llm.reported",
-    WorkspaceChanged = "workspace.changed",
-    CheckStarted = "check.started",
-    CheckCompleted = "check.completed",
-    AuditFound = "audit.found",
-    AuditFixed = "audit.fixed",
-    AuditVanished = "audit.vanished",
-    AuditCompleted = "audit.completed",
-    WikiPublished = "wiki.published",
-    SessionImported = "session.imported",
-    OtelSpan = "otel.span",
-    OtelLog = "otel.log",
-    TokenIssued = "token.issued",
-    TokenRevoked = "token.revoked",
-    ChatReceived = "chat.received",
-    ChatAsked = "chat.asked",
-    ChatHandled = "chat.handled",
-    ChatWatches = "chat.watches",
-    ChatDue = "chat.due",
-    ChatSent = "chat.sent",
-    ChatDelivered = "chat.delivered",
-    ChatSettled = "chat.settled",
-    ChatMoved = "chat.moved",
-    ChatNotifySet = "chat.notify_set",
-    ScheduleAdded = "schedule.added",
-    ScheduleFired = "schedule.fired",
-    FleetSilent = "fleet.silent",
-    FleetRecovered = "fleet.recovered",
-    DigestIssued = "digest.issued",
-    DigestResolved = "digest.resolved",
-    WorkerJoined = "worker.joined",
-    WorkerHeartbeat = "worker.heartbeat",
-    Pruned = "db.pruned",
-    Tallied = "db.tallied",
+    CycleQueued = "cycle.queued" by Guarded,
+    CycleAssigned = "cycle.assigned" by Guarded,
+    CycleStarted = "cycle.started" by Guarded,
+    CycleFinished = "cycle.finished" by Runner,
+    Notice = "cycle.notice" by Runner,
+    AgentConfigured = "agent.configured" by Runner,
+    SandboxProbed = "sandbox.probed" by Runner,
+    TurnStarted = "turn.started" by Runner,
+    TurnCompleted = "turn.completed" by Runner,
+    MessageSent = "message.sent" by Runner,
+    MessageReceived = "message.received" by Runner,
+    ToolStarted = "tool.started" by Runner,
+    ToolOutput = "tool.output" by Runner,
+    ToolCompleted = "tool.completed" by Runner,
+    ApprovalRequested = "approval.requested" by Runner,
+    ApprovalAnswered = "control.approval" by Guarded,
+    CancelRequested = "control.cancel" by Runner,
+    SteerRequested = "control.steer" by Runner,
+    DelegationRequested = "control.delegate" by Runner,
+    DispatchReserved = "dispatch.reserved" by Owner,
+    ChildDispatched = "cycle.child" by Runner,
+    FailureSeen = "cycle.failure" by Guarded,
+    HookAttempted = "hook.attempted" by Runner,
+    LlmReported = "llm.reported" by Runner,
+    WorkspaceChanged = "workspace.changed" by Runner,
+    CheckStarted = "check.started" by Runner,
+    CheckCompleted = "check.completed" by Runner,
+    AuditFound = "audit.found" by Owner,
+    AuditFixed = "audit.fixed" by Owner,
+    AuditVanished = "audit.vanished" by Owner,
+    AuditCompleted = "audit.completed" by Owner,
+    WikiPublished = "wiki.published" by Owner,
+    SessionImported = "session.imported" by Owner,
+    OtelSpan = "otel.span" by Owner,
+    OtelLog = "otel.log" by Owner,
+    TokenIssued = "token.issued" by Owner,
+    TokenRevoked = "token.revoked" by Owner,
+    ChatReceived = "chat.received" by Owner,
+    ChatAsked = "chat.asked" by Owner,
+    ChatHandled = "chat.handled" by Owner,
+    ChatWatches = "chat.watches" by Owner,
+    ChatDue = "chat.due" by Owner,
+    ChatSent = "chat.sent" by Owner,
+    ChatDelivered = "chat.delivered" by Owner,
+    ChatSettled = "chat.settled" by Owner,
+    ChatMoved = "chat.moved" by Owner,
+    ChatNotifySet = "chat.notify_set" by Owner,
+    ScheduleAdded = "schedule.added" by Owner,
+    ScheduleFired = "schedule.fired" by Owner,
+    FleetSilent = "fleet.silent" by Owner,
+    FleetRecovered = "fleet.recovered" by Owner,
+    DigestIssued = "digest.issued" by Owner,
+    DigestResolved = "digest.resolved" by Owner,
+    WorkerJoined = "worker.joined" by Guarded,
+    WorkerHeartbeat = "worker.heartbeat" by Guarded,
+    Pruned = "db.pruned" by Owner,
+    Tallied = "db.tallied" by Owner,
 }

@@ -9,7 +9,7 @@ pub use firing::History;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use spine_core::{
-    Error, Result, Sandbox, Time, Usd, kinds::Destination, spec::Request, text::one_line, time::Limit, words,
+    Error, Request, Result, Sandbox, Time, Usd, kinds::Destination, text::one_line, time::Limit, words,
 };
 use spine_ledger::period;
 

@@ -1,0 +1,36 @@
+//! How a cycle stands to other cycles, and to the worker that it was sent to.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CycleId, Request};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Links {
+    /// The repository that it works on, or its folder outside one.
+    pub project: Option<PathBuf>,
+    /// The cycle whose agent dispatched it.
+    pub parent: Option<CycleId>,
+    /// The cycle whose conversation it goes on with.
+    pub continues: Option<CycleId>,
+    pub retries: Option<CycleId>,
+    /// It continues a parent with its child's receipt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub woken: bool,
+    /// Another client runs it, and `spine wire tap` only listens.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tapped: bool,
+    /// The [`crate::target::Target`] that it was sent to.
+    pub on: Option<String>,
+    /// What was asked of the worker, less the prompt. Until one takes it, the cycle's spec is only a forecast.
+    pub request: Option<Box<Request>>,
+}
+
+impl Links {
+    /// The cycle on whose behalf this one runs, and whose budget and cancellation cover it.
+    pub fn owner(&self) -> Option<CycleId> {
+        if self.woken { self.continues } else { self.parent }
+    }
+}
