@@ -11,6 +11,8 @@ mod formats;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../chat/group.rs"]
 mod group;
+mod help;
+mod openapi;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../spend/records.rs"]
 mod records;
