@@ -39,3 +39,4 @@ impl FromStr for Cursor {
 }
 
 serde_as_text!(Cursor);
+crate::json_schema_as!(Cursor, {"type": "string"});

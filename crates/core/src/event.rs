@@ -1,5 +1,6 @@
 //! One row of the timeline.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,7 +16,7 @@ pub const BLOBS_KEY: &str = "$blobs";
 pub const ORDER_KEY: &str = "n";
 
 /// Something that happened, before it is stored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fact {
     pub id: EventId,
     pub at: Time,
@@ -62,7 +63,7 @@ impl Fact {
 }
 
 /// A stored fact.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Event {
     pub seq: Seq,
     #[serde(flatten)]

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
@@ -57,6 +58,7 @@ macro_rules! hex_id {
         }
 
         serde_as_text!($name);
+        crate::json_schema_as!($name, {"type": "string"});
     };
 }
 
@@ -118,7 +120,10 @@ impl TraceId {
 }
 
 /// An event's place in commit order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(inline)]
 pub struct Seq(pub i64);
 
 /// A cycle's ULID.
@@ -186,6 +191,7 @@ impl FromStr for CycleId {
 }
 
 serde_as_text!(CycleId);
+crate::json_schema_as!(CycleId, {"type": "string"});
 
 #[cfg(test)]
 mod tests {

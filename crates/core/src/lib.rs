@@ -6,6 +6,7 @@ pub mod event;
 pub mod fold;
 pub mod id;
 mod imported;
+mod json_schema;
 pub mod kinds;
 pub mod links;
 pub mod money;
@@ -22,6 +23,7 @@ pub mod text;
 pub mod time;
 pub mod usage;
 pub mod waiting;
+mod words;
 
 pub use error::{Context, Error, Result};
 pub use event::{Data, Event, Fact};
@@ -31,6 +33,9 @@ pub use links::Links;
 pub use money::Usd;
 pub use receipt::{Failure, Reason, Receipt, Status};
 pub use request::Request;
+/// For this crate's macros.
+#[doc(hidden)]
+pub use schemars;
 pub use spec::{Approvals, CycleSpec, DriverKind, Sandbox, Settings};
 pub use time::Time;
 pub use usage::{Spend, Tokens, Usage};

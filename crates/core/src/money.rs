@@ -84,6 +84,8 @@ impl<'de> Deserialize<'de> for Usd {
     }
 }
 
+crate::json_schema_as!(Usd, {"type": "number"});
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

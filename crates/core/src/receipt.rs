@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -96,7 +97,7 @@ words! {
     FileStatus { Added = "added", Modified = "modified", Deleted = "deleted" }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileChange {
     /// Relative to the repository's root, or to the cycle's folder outside one. Absolute in an added folder.
     pub path: String,
@@ -106,13 +107,13 @@ pub struct FileChange {
     pub removed: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
     pub id: String,
     pub subject: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Changes {
     pub files: Vec<FileChange>,
@@ -150,8 +151,9 @@ impl Changes {
 }
 
 /// Tool calls. A denied call is not also counted as failed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Tools")]
 pub struct ToolCounts {
     pub calls: u64,
     pub failed: u64,
@@ -166,7 +168,7 @@ impl std::ops::AddAssign for ToolCounts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ApprovalCounts {
     /// Each of these let one action go beyond the sandbox.
@@ -206,14 +208,14 @@ pub struct Work {
 }
 
 /// A cycle's descendants, and what it and they have spent together.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tree {
     #[serde(flatten)]
     pub spend: Spend,
     pub children: Vec<Branch>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Branch {
     pub id: CycleId,
     pub agent: String,
@@ -225,13 +227,14 @@ pub struct Branch {
     pub tree: Tree,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Config")]
 pub struct ConfigPair {
     pub requested: Settings,
     pub effective: Option<Effective>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub id: CycleId,
     pub status: Status,

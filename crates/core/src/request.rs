@@ -5,6 +5,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,7 +20,7 @@ const USUAL_TIMEOUT: Limit = Limit::minutes(30);
 const USUAL_IDLE_TIMEOUT: Limit = Limit::minutes(10);
 
 /// A task as asked for. What is left out comes from the agent's config, then from the defaults.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Request {
     /// The whole task. The agent sees nothing else of your conversation.
@@ -33,6 +34,7 @@ pub struct Request {
     pub sandbox: Option<Sandbox>,
     pub approvals: Option<Approvals>,
     /// Whether a person is there to answer approvals.
+    #[schemars(skip)]
     pub attended: bool,
     pub network: Option<bool>,
     pub add_dirs: Option<Vec<PathBuf>>,

@@ -5,51 +5,11 @@ use std::{
     str::FromStr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CycleId, Error, Usd, time::Limit};
-
-/// An enum with one spelling per variant, shared by flags, config, JSON and messages.
-#[macro_export]
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant),+
-        }
-
-        impl $name {
-            pub const WORDS: &[&str] = &[$($word),+];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::Error;
-
-            fn from_str(text: &str) -> Result<Self, $crate::Error> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::text::not_one_of(text, Self::WORDS)),
-                }
-            }
-        }
-
-        $crate::serde_as_text!($name);
-    };
-}
+use crate::{CycleId, Error, Usd, time::Limit, words};
 
 words! {
     /// How far an agent's commands may reach. Ordered from narrowest to widest.
@@ -69,7 +29,7 @@ words! {
 
 words! {
     /// The protocol that Spine speaks to an agent.
-    DriverKind { Codex = "codex", Claude = "claude", Acp = "acp" }
+    DriverKind as "Driver" { Codex = "codex", Claude = "claude", Acp = "acp" }
 }
 
 impl DriverKind {
@@ -80,7 +40,7 @@ impl DriverKind {
 }
 
 /// The settings that an agent is asked to run under, and must confirm.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     pub sandbox: Sandbox,
     pub network: bool,
@@ -93,7 +53,7 @@ pub struct Settings {
 }
 
 /// The settings that an agent reports in effect. `None` means that it did not say.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Effective {
     /// Text, since an agent may report a level that Spine has no name for.
@@ -108,7 +68,7 @@ pub struct Effective {
 }
 
 /// A raw field for one of the driver's messages: `METHOD:KEY=JSON`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Param {
     pub method: String,
     /// Dots step into objects.
@@ -139,7 +99,7 @@ impl FromStr for Param {
 }
 
 /// A branch and checkout of the cycle's own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Worktree {
     /// The checkout that it is merged back into.
     pub repository: PathBuf,

@@ -87,6 +87,7 @@ impl FromStr for Time {
 }
 
 serde_as_text!(Time);
+crate::json_schema_as!(Time, {"type": "string", "format": "date-time"});
 
 /// A time limit: `90s`, `30m`, `1h30m`, a number of seconds, or `none`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +131,7 @@ impl FromStr for Limit {
 }
 
 serde_as_text!(Limit);
+crate::json_schema_as!(Limit, {"type": "string"});
 
 /// A duration at the precision a person wants: `0.4s`, `38s`, `4m12s`, `2h05m`.
 pub fn brief(duration: Duration) -> String {

@@ -1,5 +1,6 @@
 //! Why a cycle is not at work.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{CycleId, words};
@@ -18,7 +19,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WaitingFor {
     pub kind: WaitKind,
     /// The same for a person.

@@ -1,5 +1,6 @@
 //! What an agent was told, and what it did. The same for every driver.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -111,7 +112,8 @@ pub struct ToolCompleted {
     pub output: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Approval")]
 pub struct ApprovalRequested {
     /// Unique within the cycle.
     pub approval_id: String,

@@ -1,5 +1,6 @@
 //! What the runner itself records.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{CycleId, CycleSpec, Links, receipt::Changes, waiting::WaitingFor, words};
@@ -57,7 +58,8 @@ impl Level {
 }
 
 /// Everything that has changed since the cycle began. A later one replaces an earlier one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Diff")]
 pub struct WorkspaceChanged {
     #[serde(flatten)]
     pub changes: Changes,
@@ -73,7 +75,8 @@ pub struct CheckStarted {
     pub index: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Check")]
 pub struct CheckResult {
     pub command: String,
     pub passed: bool,
