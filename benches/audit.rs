@@ -1,24 +1,17 @@
 //! Audits of growing fleets, from saved lists. Run with `cargo bench --bench audit`, which needs GNU `time`.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-#[allow(dead_code, reason = "the fleets are shared with the tests")]
-#[path = "../tests/audit/fleet.rs"]
-mod fleet;
-#[allow(dead_code, reason = "the rig is shared with the tests")]
-#[path = "../tests/cli/rig.rs"]
-mod rig;
-#[allow(dead_code, reason = "shared with the other benchmarks")]
-#[path = "peers/timing.rs"]
-mod timing;
-
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
 };
 
-use fleet::{COLLECTIONS, Fleet, NOW, found};
-use rig::Rig;
 use serde_json::json;
+use spine_test_support::{
+    Rig,
+    gce::{COLLECTIONS, Fleet, NOW, found},
+    timing::seconds,
+};
 
 const DISKS: [usize; 4] = [1_250, 2_500, 5_000, 10_000];
 const SNAPSHOTS_EACH: usize = 50;
@@ -69,7 +62,7 @@ fn measure(disks: usize) -> f64 {
     let bytes = generate(&rig, disks);
     let round = |_| {
         let args = ["audit", "--json", "--from", "saved", "--now", NOW];
-        let (seconds, ran) = timing::seconds(|| rig.spine_under(&["time", "-qf", "%M"], &args));
+        let (seconds, ran) = seconds(|| rig.spine_under(&["time", "-qf", "%M"], &args));
         let report = ran.json();
         let counted: u64 =
             report["disks"].as_array().unwrap().iter().map(|disk| disk["snapshots"].as_u64().unwrap()).sum();

@@ -2,11 +2,7 @@
 //! and processor time. Run with `cargo bench --bench limits`, which needs GNU `time`.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../tests/cli/rig.rs"]
-mod rig;
-
-use rig::{Ran, Rig, SPINE};
+use spine_test_support::{Ran, Rig, spine_program};
 
 const CAPS: &str = "--data=2000000000 --cpu=30";
 
@@ -132,7 +128,9 @@ fn main() {
     for (name, script, answer) in CASES.into_iter().filter(|case| case.0.contains(&wanted)) {
         let rig = Rig::new();
         let mut shell = rig.program("bash");
-        shell.args(["-c", &format!("{PRELUDE}{script}")]).envs([("SPINE", SPINE), ("CAPS", CAPS)]);
+        shell
+            .args(["-c", &format!("{PRELUDE}{script}")])
+            .envs([("SPINE", spine_program().as_str()), ("CAPS", CAPS)]);
         let (ran, usage) = (Ran::from(shell.output().unwrap()), rig.read("usage"));
         let said = ran.stdout + &ran.stderr;
         let figures: Vec<f64> =

@@ -1,14 +1,10 @@
 //! `spine wiki check` on 10,000 pages. Run with `cargo bench --bench wiki`.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-#[allow(dead_code, reason = "the rig is shared with the tests")]
-#[path = "../tests/cli/rig.rs"]
-mod rig;
-#[allow(dead_code, reason = "shared with the other benchmarks")]
-#[path = "peers/timing.rs"]
-mod timing;
-
-use rig::Rig;
+use spine_test_support::{
+    Rig,
+    timing::{seconds, verdict},
+};
 
 const ENTITIES: usize = 1000;
 const SECTIONS: usize = 12;
@@ -20,7 +16,7 @@ fn main() {
     let bytes = generate(&rig);
     let time = |command: &str, code| {
         let round = |_| {
-            let (seconds, ran) = timing::seconds(|| rig.spine(&["wiki", command, "--json"]));
+            let (seconds, ran) = seconds(|| rig.spine(&["wiki", command, "--json"]));
             (seconds, ran.exits(code).json())
         };
         let mut rounds: Vec<_> = (0..=ROUNDS).map(round).skip(1).collect();
@@ -29,7 +25,7 @@ fn main() {
     };
     let (seconds, checked) = time("check", 1);
     assert_eq!(checked["problems"].as_array().unwrap().len(), 2 * ENTITIES / 10);
-    let verdict = timing::verdict(seconds < TARGET_SECONDS);
+    let verdict = verdict(seconds < TARGET_SECONDS);
     let (pages, links, size) = (&checked["pages"], &checked["links"], bytes / 1_000_000);
     println!(
         "check: {pages} pages, {links} links, {size} MB: {seconds:.2} s (target {TARGET_SECONDS} s: {verdict})"

@@ -2,12 +2,6 @@
 //! `cargo bench --bench fleet`. The server has Debian's defaults, `fsync` included, and shares this machine.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
 
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../../tests/fleet/servers.rs"]
-mod servers;
-#[path = "../peers/timing.rs"]
-mod timing;
-
 use std::{
     ops::Range,
     path::Path,
@@ -17,10 +11,12 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use servers::Cluster;
 use spine_core::{CycleId, EventId, Fact, Time, TraceId, kinds::trace_of_host};
+use spine_test_support::{
+    postgres::Cluster,
+    timing::{median, percentile, seconds, verdict},
+};
 use spine_timeline::{Access, Query, Redactor, Timeline, now};
-use timing::{median, percentile, seconds, verdict};
 
 const EVENTS: u64 = 1_000_000;
 const BATCH: usize = 500;

@@ -3,15 +3,14 @@
 use std::{fs, path::Path, thread, time::Duration};
 
 use spine_core::{Approvals, Sandbox, Settings};
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
 use spine_runner::workspace::Workspace;
-
-use crate::{
-    Table,
-    rig::{self, FULL, Ran, Rig, SPINE},
-    server::megabytes,
+use spine_test_support::{
+    FULL, Ran, Rig, changed_paths, spine_program,
     timing::{median, seconds},
 };
+
+use crate::{Table, server::megabytes};
 
 /// Median milliseconds of each. They take turns, so that drift affects both. The first round warms caches.
 fn race(table: &Table, ours: impl Fn(), peer: impl Fn()) -> [f64; 2] {
@@ -26,7 +25,7 @@ pub fn cycle(table: &Table, _: &Path) {
     let ours = || {
         script();
         let receipt = rig.run(&FULL);
-        assert_eq!((&receipt["tools"]["calls"], rig::changed_paths(&receipt).len()), (&calls.into(), calls));
+        assert_eq!((&receipt["tools"]["calls"], changed_paths(&receipt).len()), (&calls.into(), calls));
     };
     let peer = || {
         let before = rig.model.requests().len();
@@ -49,7 +48,7 @@ pub fn cycle(table: &Table, _: &Path) {
         let is_ours = |(pid, line): &(_, String)| {
             let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
             *pid == running.pid()
-                || (line.starts_with(&format!("{SPINE} __keeper"))
+                || (line.starts_with(&format!("{} __keeper", spine_program()))
                     && status().contains(&format!("PPid:\t{}\n", running.pid())))
         };
         let alive = rig.processes().into_iter().filter(is_ours);

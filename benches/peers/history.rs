@@ -4,9 +4,8 @@ use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 use spine_core::{CycleId, EventId, Fact, SpanId, Time, TraceId};
+use spine_test_support::corpus::Dice;
 use spine_timeline::{Redactor, Timeline, now};
-
-use crate::corpus::Dice;
 
 const TOOL_CALLS: u64 = 30;
 const SPANS_A_CYCLE: u64 = 15;
@@ -16,7 +15,7 @@ pub fn long_cycle() -> CycleId {
 }
 
 pub fn new_id(at: Time, dice: &mut Dice) -> CycleId {
-    TraceId(EventId::derive(at, &[&dice.next().to_be_bytes()]).0).into()
+    TraceId(EventId::derive(at, &[&dice.roll().to_be_bytes()]).0).into()
 }
 
 pub fn fact(cycle: CycleId, at: Time, kind: &str, spans: (SpanId, Option<SpanId>), data: Value) -> Fact {
@@ -42,10 +41,10 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     let mut add = |kind: &str, spans, data: Value| {
         facts.push(fact(id, start.plus(Duration::from_secs(facts.len() as u64)), kind, spans, data));
     };
-    let (agent, host) = (format!("agent-{}", dice.next() % 8), format!("host-{}", dice.next() % 10));
-    let model = ["gpt-5.5", "gpt-5.4", "claude-opus-4-20250514"][(dice.next() % 3) as usize];
+    let (agent, host) = (format!("agent-{}", dice.roll() % 8), format!("host-{}", dice.roll() % 10));
+    let model = ["gpt-5.5", "gpt-5.4", "claude-opus-4-20250514"][(dice.roll() % 3) as usize];
     let settings = json!({"sandbox": "workspace-write", "network": false, "add_dirs": [], "cwd": "/srv/app", "approvals": "deny", "model": model});
-    let prompt = dice.text(200) + if dice.next().is_multiple_of(5000) { " needle" } else { "" };
+    let prompt = dice.text(200) + if dice.roll().is_multiple_of(5000) { " needle" } else { "" };
     let limits = "30m";
     add(
         "cycle.queued",
@@ -60,19 +59,19 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     for call in 0..calls {
         let (tool, usage) = (
             (id.span("tool", &call.to_string()), Some(turn.0)),
-            json!({"input": dice.next() % 9000, "output": 200}),
+            json!({"input": dice.roll() % 9000, "output": 200}),
         );
         add(
             "llm.reported",
             turn,
-            json!({"source": "wire", "model": model, "usage": usage, "session_id": id, "turn_id": "1", "response_id": format!("resp_{:x}", dice.next())}),
+            json!({"source": "wire", "model": model, "usage": usage, "session_id": id, "turn_id": "1", "response_id": format!("resp_{:x}", dice.roll())}),
         );
         add(
             "tool.started",
             tool,
             json!({"tool_use_id": call.to_string(), "name": "shell", "summary": format!("cargo {}", dice.text(40))}),
         );
-        let status = if dice.next().is_multiple_of(25) { "failed" } else { "ok" };
+        let status = if dice.roll().is_multiple_of(25) { "failed" } else { "ok" };
         add(
             "tool.completed",
             tool,
@@ -83,7 +82,7 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     add("message.received", turn, json!({"text": answer}));
     add("turn.completed", turn, json!({"turn_id": "1", "status": "completed"}));
     let (status, reason) =
-        if dice.next().is_multiple_of(10) { ("failed", Some("check_failed")) } else { ("completed", None) };
+        if dice.roll().is_multiple_of(10) { ("failed", Some("check_failed")) } else { ("completed", None) };
     add(
         "cycle.finished",
         root,
@@ -99,7 +98,7 @@ pub fn write(home: &Path, cycles: usize) -> Timeline {
     if timeline.head().unwrap().0 > 0 {
         return timeline;
     }
-    let (mut dice, year, mut batch) = (Dice::new(), Duration::from_secs(365 * 86_400), Vec::new());
+    let (mut dice, year, mut batch) = (Dice::default(), Duration::from_secs(365 * 86_400), Vec::new());
     let first = now().minus(year);
     timeline.expect_bulk().unwrap();
     let deploy = Fact {

@@ -3,12 +3,12 @@
 use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Command};
 
 use serde_json::Value;
-
-use crate::{
-    Table, corpus, programs,
-    rig::SPINE,
+use spine_test_support::{
+    corpus, spine_program,
     timing::{median, seconds},
 };
+
+use crate::{Table, programs};
 
 /// agentsview slows as its database grows, and would take hours over ten times the usual size.
 const PATIENCE: f64 = 900.0;
@@ -59,7 +59,8 @@ pub fn measure(table: &Table, scratch: &Path) {
         let kibibytes: f64 = fs::read_to_string(&usage).unwrap().trim().parse().unwrap();
         [time, kibibytes * 1024.0 / 1e6, megabytes_in(home)]
     };
-    let spine = Path::new(SPINE);
+    let spine = spine_program();
+    let spine = Path::new(&spine);
     let (our_import, their_import) =
         (weigh(&ours, spine, &["import"]), weigh(&theirs, &agentsview, &["sync"]));
     let finished = their_import[0] < PATIENCE;

@@ -3,8 +3,9 @@
 use std::{path::Path, thread, time::Duration};
 
 use rusqlite::{Connection, OpenFlags};
+use spine_test_support::{corpus::Dice, timing::seconds};
 
-use crate::{Table, corpus::Dice, pages, programs, server::Server, timing::seconds};
+use crate::{Table, pages, programs, server::Server};
 
 const BATCH: usize = 500;
 
@@ -26,21 +27,21 @@ fn batch(dice: &mut Dice, clock: &mut u64) -> Vec<u8> {
     let (mut spans, mut trace) = (Vec::new(), Vec::new());
     for number in 0..BATCH {
         if number % 10 == 0 {
-            trace = [dice.next(), dice.next()].map(u64::to_be_bytes).concat();
+            trace = [dice.roll(), dice.roll()].map(u64::to_be_bytes).concat();
         }
         *clock += 1_000_000;
         let times = [7, 8]
             .map(|number| [&[number << 3 | 1][..], &(*clock + u64::from(number)).to_le_bytes()].concat());
         let usage = [
             text("gen_ai.request.model", "gpt-5.5"),
-            count("gen_ai.usage.input_tokens", dice.next()),
+            count("gen_ai.usage.input_tokens", dice.roll()),
             count("gen_ai.usage.output_tokens", 50),
         ];
         let details = if number % 2 == 0 { usage.concat() } else { text("gen_ai.tool.name", &dice.text(80)) };
         let words = [text("input.value", &dice.text(500)), text("output.value", &dice.text(320))].concat();
         let span = [
             field(1, &trace),
-            field(2, &dice.next().to_be_bytes()),
+            field(2, &dice.roll().to_be_bytes()),
             field(5, b"step"),
             times.concat(),
             details,
@@ -72,7 +73,7 @@ fn trial(
         let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
         connection.query_row(count, [], |row| row.get::<_, u32>(0)).unwrap() as usize
     };
-    let (mut dice, mut clock) = (Dice::new(), 1_790_000_000_000_000_000);
+    let (mut dice, mut clock) = (Dice::default(), 1_790_000_000_000_000_000);
     let mut bodies = |spans: usize| Vec::from_iter((0..spans / BATCH).map(|_| batch(&mut dice, &mut clock)));
     let send = |server: &Server, body: &[u8]| {
         let request = server.post("/v1/traces").header("content-type", "application/x-protobuf");

@@ -3,23 +3,19 @@
 //! It installs the peers into `target/tmp`, and then measures in a network namespace that has only loopback.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-mod corpus;
 mod cycle;
 mod history;
 mod import;
 mod ingest;
 mod pages;
 mod programs;
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../../tests/cli/rig.rs"]
-mod rig;
 mod server;
 mod table;
-mod timing;
 mod viewers;
 
 use std::{env, path::Path, process::Command};
 
+use spine_test_support::pinned;
 use table::Table;
 
 const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
@@ -44,7 +40,7 @@ fn main() {
     let (parts, sizes) = (chosen(&PARTS, |part| part.0, &words), chosen(&SIZES, |size| size.0, &words));
     if env::var_os(ISOLATED).is_none() {
         parts.iter().flat_map(|part| part.1).for_each(|peer| programs::install(peer));
-        spine_agents::install::PACKAGES.iter().for_each(|package| drop(rig::pinned(package)));
+        spine_agents::install::PACKAGES.iter().for_each(|package| drop(pinned(package)));
         let mut isolated = Command::new("unshare");
         isolated.args(["-Urn", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
         let status = isolated.arg(env::current_exe().unwrap()).args(&words).env(ISOLATED, "1").status();

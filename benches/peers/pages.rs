@@ -2,14 +2,10 @@
 
 use std::path::Path;
 
+use spine_test_support::timing::{median, seconds};
 use spine_timeline::now;
 
-use crate::{
-    Table, history,
-    server::Server,
-    table::figure,
-    timing::{median, seconds},
-};
+use crate::{Table, history, server::Server, table::figure};
 
 /// Each index, and a page that waits for it.
 pub const INDEXES: [(&str, &str); 3] =

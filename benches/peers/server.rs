@@ -9,8 +9,9 @@ use std::{
 };
 
 use reqwest::blocking::{Client, RequestBuilder};
+use spine_test_support::spine_program;
 
-use crate::{programs, rig::SPINE};
+use crate::programs;
 
 const TOKEN: &str = "a-token-for-benchmarks";
 
@@ -24,7 +25,7 @@ pub struct Server {
 
 impl Server {
     pub fn spine(home: &Path) -> Self {
-        Self::start(programs::command(SPINE, home).arg("serve").env("SPINE_TOKEN", TOKEN), 7420)
+        Self::start(programs::command(spine_program(), home).arg("serve").env("SPINE_TOKEN", TOKEN), 7420)
     }
 
     pub fn start(command: &mut Command, port: u16) -> Self {

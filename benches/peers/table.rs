@@ -1,6 +1,6 @@
 //! The results, as rows of Markdown. In every figure less is better, and a ratio is Spine's over the peer's.
 
-use crate::timing::verdict;
+use spine_test_support::timing::verdict;
 
 pub struct Table {
     /// How many times the usual size.

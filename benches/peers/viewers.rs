@@ -13,9 +13,10 @@ use std::{
 };
 
 use serde_json::json;
+use spine_test_support::{corpus::Dice, timing::percentile};
 use spine_timeline::now;
 
-use crate::{Table, corpus::Dice, history, server::Server, timing::percentile};
+use crate::{Table, history, server::Server};
 
 const EVENTS: usize = 300;
 /// Ten events a second, out of step with any poll.
@@ -25,7 +26,7 @@ const REFRESH: Duration = Duration::from_millis(300);
 pub fn measure(table: &Table, home: &Path) {
     let (timeline, server, crowd) = (history::write(home, 500), Server::spine(home), 50 * table.size);
     crate::pages::INDEXES.iter().for_each(|(_, path)| drop(server.text(path)));
-    let mut dice = Dice::new();
+    let mut dice = Dice::default();
     let (id, start) = (history::new_id(now(), &mut dice), now());
     let mut facts = history::cycle(id, start, 30, &mut dice);
     let outcome = facts.split_off(facts.len() - 1);

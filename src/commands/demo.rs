@@ -16,7 +16,7 @@ use std::{
 use serde_json::json;
 use spine_agents::{Launch, install::CODEX};
 use spine_core::{Context, Error, Reason, Receipt, Request, Result, Sandbox, Status, text::shell_word};
-use spine_rehearsal::{ScriptedModel, Step, codex_config};
+use spine_mock_model::{ScriptedModel, Step, codex_config};
 use spine_runner::{Home, Host};
 
 use super::{agents::install, run::run_here};

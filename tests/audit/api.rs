@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Ran, Rig,
     cloud::{Call, Cloud, Reply, TOKEN, compute},
-    fleet::{EXPECTED, Fleet, NOW, SECRET, found, named, report, substance},
-    rig::{FULL, Ran, Rig, has, like},
+    gce::{EXPECTED, Fleet, NOW, SECRET, found, named, report, substance},
+    has, like,
 };
 
 fn configure(rig: &Rig, cloud: &Cloud, login: &str) {

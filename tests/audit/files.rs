@@ -4,10 +4,10 @@ use std::fs;
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
-
-use crate::{
-    fleet::{COLLECTIONS, EXPECTED, Fleet, SECRET, found, named, saved, substance},
-    rig::{Rig, has, like},
+use spine_test_support::{
+    Rig,
+    gce::{COLLECTIONS, EXPECTED, Fleet, SECRET, found, named, saved, substance},
+    has, like,
 };
 
 const PROJECTS: [&str; 2] = ["agents", "tools"];

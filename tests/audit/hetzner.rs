@@ -3,11 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
-
-use crate::{
+use spine_test_support::{
+    Ran, Rig,
     cloud::{Call, Cloud, Reply, TOKEN},
-    fleet::{NOW, ago, found, named, report, saved, substance},
-    rig::{Ran, Rig, has, like},
+    gce::{NOW, ago, found, named, report, saved, substance},
+    has, like,
 };
 
 const DAY: i64 = 24 * 60;

@@ -3,10 +3,10 @@
 use std::fs;
 
 use serde_json::json;
-
-use crate::{
-    fleet::{EXPECTED, Fleet, NOW, brief, found, saved},
-    rig::{Rig, has, like},
+use spine_test_support::{
+    Rig,
+    gce::{COLLECTIONS, EXPECTED, Fleet, NOW, brief, found, saved},
+    has, like,
 };
 
 #[test]
@@ -63,7 +63,7 @@ fn what_a_gap_hides_is_neither_fixed_nor_gone_nor_new_afterwards() {
     fleet.attach("old-builder", "old-data");
     let whole = found(&fleet.audit(&rig, &[]));
     let losses: [&[&str]; 5] =
-        [&["instances"], &["disks"], &["resourcePolicies"], &["snapshots"], &crate::fleet::COLLECTIONS];
+        [&["instances"], &["disks"], &["resourcePolicies"], &["snapshots"], &COLLECTIONS];
     for lost in losses {
         lost.iter()
             .for_each(|one| fs::remove_file(rig.path(&format!("repo/saved/agents-{one}.json"))).unwrap());
@@ -126,5 +126,5 @@ fn a_lost_disk_fails_the_audit_and_a_glance_ahead_is_not_recorded() {
     assert_eq!(rig.events("audit.completed").len(), 1);
     fleet.delete_disk("data");
     fleet.save(&rig);
-    rig.spine(&["audit", "--from", "saved", "--now", crate::fleet::NOW, "--fail-on", "critical"]).exits(1);
+    rig.spine(&["audit", "--from", "saved", "--now", NOW, "--fail-on", "critical"]).exits(1);
 }

@@ -1,10 +1,10 @@
 //! The report as people read it, and names that stay text.
 
 use serde_json::json;
-
-use crate::{
-    fleet::{Fleet, NOW},
-    rig::{Rig, has},
+use spine_test_support::{
+    Rig,
+    gce::{Fleet, NOW},
+    has,
 };
 
 fn shown(rig: &Rig, options: &[&str]) -> String {

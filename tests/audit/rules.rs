@@ -1,10 +1,10 @@
 //! Each rule, on a fleet in which one thing is changed.
 
 use serde_json::{Value, json};
-
-use crate::{
-    fleet::{Fleet, NOW, ago, brief, found, named, saved},
-    rig::{Rig, has, like},
+use spine_test_support::{
+    Rig,
+    gce::{EXPECTED, Fleet, NOW, ago, brief, found, named, saved},
+    has, like,
 };
 
 const WEB: &str = "web --project=agents --zone=us-east1-b";
@@ -251,7 +251,7 @@ fn a_waiver_holds_through_its_last_day() {
     rig.write("spine/config.toml", &waivers.map(|(resource, expires)| waiver(resource, expires)).concat());
     let report = fleet.audit(&rig, &[]);
     assert_eq!(brief(&report["waived"]), ["critical no-schedule recovery-1"]);
-    assert_eq!(found(&report), crate::fleet::EXPECTED[1..]);
+    assert_eq!(found(&report), EXPECTED[1..]);
     has(&report["findings"][0].to_string(), &["its waiver ended on 2026-01-23: a copy"]);
     like(&report, json!({"notes": ["The waiver of no-schedule for data-1 fits no finding."]}));
     like(named(&report["instances"], "warden"), json!({"protection": "unprotected"}));

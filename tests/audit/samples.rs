@@ -1,19 +1,18 @@
 //! Replies that other projects recorded from Compute Engine. `SPINE_SAMPLES` names their folder.
 
-use std::{env, io::Write, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use serde_json::{Value, json};
-
-use crate::{
-    fleet::{found, named, report},
-    rig::{Rig, like},
+use spine_test_support::{
+    Rig,
+    gce::{found, named, report},
+    like, skip,
 };
 
 #[test]
 fn recorded_replies_are_read_correctly() {
     let Some(samples) = env::var_os("SPINE_SAMPLES").map(PathBuf::from) else {
-        // Not `eprintln!`, which the harness hides for a test that passes.
-        return writeln!(std::io::stderr(), "skipped: the recorded replies need SPINE_SAMPLES").unwrap();
+        return skip("the recorded replies need SPINE_SAMPLES");
     };
     let rig = Rig::new();
     let audit = |names: &[&str]| -> Value {

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
-    fake::{bot_user, refusal, token},
+use spine_mock_model::Step;
+use spine_test_support::{
+    Ran,
+    bot_api::{bot_user, refusal, token},
+    eventually,
     group::{BOT, GROUP, Group, MEMBER, OPERATOR, text},
-    rig::{Ran, eventually, has, like},
+    has, like,
     steps::escalated,
 };
 

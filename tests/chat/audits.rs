@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-
-use crate::{
+use spine_test_support::{
     cloud::{Cloud, TOKEN, compute},
-    fleet::Fleet,
+    eventually,
+    gce::Fleet,
     group::{Group, text},
-    rig::{eventually, has, like},
+    has, like,
     served::Served,
 };
 

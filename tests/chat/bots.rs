@@ -1,11 +1,11 @@
 //! Running cycles from a chat.
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Ran, eventually,
     group::{BOT, GROUP, Group, MEMBER, OPERATOR, text},
-    rig::{FULL, Ran, eventually, has, like},
+    has, like, spine_program,
     steps::{escalated, held_until},
 };
 
@@ -206,6 +206,6 @@ fn a_third_partys_bot_api_works_too() {
     let script = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/chat/smoke.mjs");
     group.rig.model.script([Step::say("hello from Codex")]);
     let ran =
-        Ran::from(group.rig.program("node").arg(script).arg(crate::rig::SPINE).output().unwrap()).exits(0);
+        Ran::from(group.rig.program("node").arg(script).arg(spine_program()).output().unwrap()).exits(0);
     has(&ran.stdout, &["hello from Codex", "✓ completed"]);
 }

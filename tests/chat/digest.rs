@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-use spine_timeline::now;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Rig, eventually,
     group::{Group, MEMBER, text},
-    rig::{FULL, Rig, eventually, has, like},
+    has, like,
     served::{TOKEN, answer},
 };
+use spine_timeline::now;
 
 fn run(rig: &Rig, task: &str, check: &str) -> String {
     let receipt = rig.spine(&[&["run", task, "--json", "--check", check], &FULL[..]].concat()).receipt();
@@ -200,9 +200,7 @@ fn a_zone_may_be_an_offset_west_of_greenwich() {
 #[test]
 fn any_of_a_threads_cycles_resolves_it_and_a_lost_blob_stops_no_digest() {
     let rig = Rig::new();
-    let fail = || {
-        rig.run(&[&crate::rig::FULL[..], &["--check", "false"]].concat())["id"].as_str().unwrap().to_owned()
-    };
+    let fail = || rig.run(&[&FULL[..], &["--check", "false"]].concat())["id"].as_str().unwrap().to_owned();
     let (first, _) = (fail(), fail());
     for agent in 0..20 {
         let call = json!({"agent": agent.to_string().repeat(240), "model": "gpt-5.5", "usage": {"input": 1}});

@@ -1,10 +1,10 @@
 //! Telegram Desktop's exports.
 
 use serde_json::{Value, json};
-
-use crate::{
+use spine_test_support::{
+    Rig,
     group::{GROUP, Group, MEMBER},
-    rig::{Rig, has, like},
+    has, like,
 };
 
 fn chat(kind: &str, id: i64) -> Value {

@@ -7,12 +7,12 @@ use std::{
 
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
-    fake::refusal,
+use spine_mock_model::Step;
+use spine_test_support::{
+    bot_api::refusal,
+    eventually,
     group::{BOT, Group, MEMBER, OPERATOR, text},
-    rig::{eventually, has, like},
+    has, like,
     steps::held_until,
 };
 

@@ -1,11 +1,10 @@
 //! Voice notes, photos and files.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
     group::{Group, OPERATOR},
-    rig::{has, like},
+    has, like,
     steps::held_until,
 };
 

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use spine_test_support::{
+    FULL, Rig,
+    group::{Group, text},
+    has, like,
+};
 use spine_timeline::now;
 
-use crate::{
-    group::{Group, text},
-    rig::{FULL, Rig, has, like},
-    schedules::{added_long_ago, daily},
-};
+use crate::schedules::{added_long_ago, daily};
 
 fn heartbeat(rig: &Rig, agent: &str, at: spine_core::Time) {
     rig.spine(&[

@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, thread, time::Duration};
 
 use serde_json::{Value, json};
 use spine_core::{EventId, Fact, TraceId, kinds::ScheduleAdded};
-use spine_timeline::{Redactor, Timeline, now};
-
-use crate::{
+use spine_test_support::{
+    Ran, Rig, eventually,
     group::{Group, text},
-    rig::{Rig, eventually, has, like},
+    has, like,
     served::Served,
     steps::held_until,
 };
+use spine_timeline::{Redactor, Timeline, now};
 
 /// As if a server had first seen a schedule this long ago, and then stopped.
 pub fn added_long_ago(rig: &Rig, name: &str, cron: &str, hours: u64) {
@@ -97,7 +97,7 @@ fn of_the_slots_that_were_missed_only_the_last_runs_unless_that_is_skipped_too()
         .command(&["db", "restore", "../backup"])
         .env("SPINE_HOME", group.rig.path("restored"))
         .output()
-        .map(crate::rig::Ran::from)
+        .map(Ran::from)
         .unwrap()
         .exits(0);
 }

@@ -1,9 +1,8 @@
 //! What holds for ACP agents, whose protocol reports no sandbox. Tried on Gemini CLI.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{Rig, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{Rig, has, like};
 
 const GEMINI: [&str; 3] = ["--agent", "gemini", "--network"];
 

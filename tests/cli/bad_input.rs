@@ -1,9 +1,8 @@
 //! Bad input gets its cause and the next step. Nothing hangs, and nothing recorded is lost.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Ran, Rig, SPINE, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Ran, Rig, has, like, spine_program};
 
 #[test]
 fn a_bad_request_is_refused_and_leaves_no_cycle() {
@@ -96,7 +95,7 @@ fn a_full_disk_stops_the_agent_and_loses_nothing() {
     let fill =
         "until spine events --kind llm | grep -q llm; do sleep 0.1; done; cat /dev/zero > ../spine/filler";
     rig.model.script([
-        Step::shell(fill.replace("spine events", &format!("'{SPINE}' events"))),
+        Step::shell(fill.replace("spine events", &format!("'{}' events", spine_program()))),
         Step::shell("sleep 600"),
     ]);
     let scene = r#"mkdir ../spine && mount -t tmpfs -o size=4m none ../spine || exit

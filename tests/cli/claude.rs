@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{Ran, Rig, changed_paths, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{Ran, Rig, changed_paths, has, like};
 
 fn run(rig: &Rig, options: &[&str]) -> Value {
     rig.run(&[&["--agent", "claude"], options].concat())

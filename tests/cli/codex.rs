@@ -3,9 +3,8 @@
 use std::{net::TcpListener, time::Duration};
 
 use serde_json::json;
-use spine_rehearsal::{Step, codex_config};
-
-use crate::rig::{FULL, Rig, changed_paths, has, like};
+use spine_mock_model::{Step, codex_config};
+use spine_test_support::{FULL, Rig, changed_paths, eventually, has, like};
 
 /// Codex's default model, which has subagents, and runs commands from JavaScript.
 const SCRIPTING_MODEL: [&str; 2] = ["--model", "gpt-6.3-astra"];
@@ -156,7 +155,7 @@ fn a_call_that_a_steer_cuts_off_makes_the_usage_incomplete() {
     let rig = Rig::new();
     rig.model.script([Step::shell("touch late").after(std::time::Duration::from_secs(10))]);
     let id = rig.detach("task", &FULL);
-    crate::rig::eventually("the first call", || !rig.model.requests().is_empty());
+    eventually("the first call", || !rig.model.requests().is_empty());
     rig.spine(&["steer", &id, "use tabs"]).exits(0);
     like(&rig.wait(&id), json!({"status": "completed", "usage": {"calls": 1}, "usage_complete": false}));
     assert_eq!(rig.model.requests().len(), 2);

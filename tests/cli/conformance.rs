@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, NO_NAMESPACES, Rig, changed_paths, eventually, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, NO_NAMESPACES, Rig, changed_paths, eventually, has, like};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Agent {

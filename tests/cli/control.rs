@@ -2,12 +2,10 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, Running, has, like};
 
-use crate::{
-    rig::{FULL, Rig, Running, has, like},
-    sandbox::escalated,
-};
+use crate::sandbox::escalated;
 
 #[test]
 fn a_command_for_an_unknown_or_finished_cycle_says_so() {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{Client, FULL, Rig, eventually, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{Client, FULL, Ran, Rig, eventually, has, like};
 
 const CONFIG: &str =
     "[agents.claude]\ndelegate = ['codex']\n[agents.codex]\ndelegate = ['claude', 'codex']\n";
@@ -305,7 +304,7 @@ fn a_capability_reaches_only_its_own_children_while_its_cycle_runs() {
     assert!(!json!(rig.events("")).to_string().contains(capability));
 
     let forged = rig.command(&["mcp"]).env("SPINE_CAPABILITY", format!("{id}.guess")).output().unwrap();
-    crate::rig::Ran::from(forged).refused(&["capability"]);
+    Ran::from(forged).refused(&["capability"]);
     let mut call = connect(rig.command(&["mcp"]).env("SPINE_CAPABILITY", capability));
     for tool in ["receipt", "diff", "cancel", "cost", "wait"] {
         let (ok, text) = call(tool, json!({"id": stranger}));

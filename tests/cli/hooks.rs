@@ -7,9 +7,8 @@ use std::{
 
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Rig, eventually, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, eventually, has, like};
 
 #[test]
 fn a_command_gets_the_receipt_and_is_retried() {

@@ -13,7 +13,6 @@ mod outcomes;
 mod queue;
 mod reading;
 mod repeats;
-mod rig;
 mod sandbox;
 mod setup;
 mod stopping;

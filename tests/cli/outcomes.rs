@@ -1,9 +1,8 @@
 //! Receipts: checks decide, and the figures are exact.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Rig, changed_paths, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, changed_paths, has, like};
 
 #[test]
 fn a_checked_cycle_is_verified_with_exact_figures() {

@@ -2,9 +2,8 @@
 
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Rig, changed_paths, eventually, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, Running, changed_paths, eventually, has, like};
 
 /// Starts a cycle that runs until the file `go` exists.
 fn hold(rig: &Rig, options: &[&str]) -> String {
@@ -183,7 +182,7 @@ fn a_worktree_keeps_a_lost_cycles_work_and_an_earlier_cycles_ignored_files() {
     assert_eq!(rig.sh(&format!("ls {path}")), "README.md\nout\n");
 
     rig.model.script([Step::shell(format!("touch a.txt {}; sleep 600", rig.text_path("started")))]);
-    let runner = crate::rig::Running::spawn(&mut rig.command(&["continue", "last", "write"]));
+    let runner = Running::spawn(&mut rig.command(&["continue", "last", "write"]));
     rig.await_file("started");
     runner.signal(Signal::KILL);
     runner.finish();

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use rustix::process::Signal;
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Rig, Running, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, Running, has, like};
 
 #[test]
 fn a_cycle_reads_the_same_in_every_view() {

@@ -1,8 +1,7 @@
 //! The same failure again.
 
 use serde_json::json;
-
-use crate::rig::{FULL, Rig, has, like};
+use spine_test_support::{FULL, Rig, has, like};
 
 #[test]
 fn a_repeated_failure_lists_what_was_changed_in_vain_and_its_cost() {

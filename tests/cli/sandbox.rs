@@ -4,9 +4,10 @@ use std::{io::Write, process::Stdio};
 
 use serde_json::json;
 use spine_agents::install::CODEX;
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, NO_NAMESPACES, Rig, Running, SPINE, changed_paths, eventually, has, like, pinned};
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, NO_NAMESPACES, Rig, Running, changed_paths, eventually, has, like, pinned, spine_program,
+};
 
 pub fn escalated(command: &str) -> Step {
     Step::tool(
@@ -193,7 +194,10 @@ fn approvals_are_asked_at_a_terminal() {
         Step::tool("apply_patch", json!("*** Begin Patch\n*** Add File: no.txt\n+unwanted\n*** End Patch\n"));
     rig.model.script([patch, escalated("touch yes.txt")]);
     // `script` gives Spine a terminal, and copies the screen to a file.
-    let line = format!("stty cols 120 rows 40; '{SPINE}' run task --sandbox read-only --idle-timeout 20s");
+    let line = format!(
+        "stty cols 120 rows 40; '{}' run task --sandbox read-only --idle-timeout 20s",
+        spine_program()
+    );
     let mut command = rig.program("script");
     let mut running = Running::spawn(
         command.args(["-qefc", &line, "../screen"]).env("TERM", "xterm").stdin(Stdio::piped()),

@@ -4,8 +4,9 @@ use std::{env, fs};
 
 use serde_json::json;
 use spine_agents::install::CODEX;
-
-use crate::rig::{NO_NAMESPACES, Ran, Rig, agent_cache, has, like};
+use spine_test_support::{
+    NO_NAMESPACES, Ran, Rig, Running, agent_cache, eventually, has, like, spine_program,
+};
 
 /// A rig with no Codex on its PATH, and the pinned one already in Spine's cache.
 fn with_cached_codex() -> Rig {
@@ -42,15 +43,14 @@ fn the_demo_tells_its_story_and_keeps_out_of_the_ledger() {
 #[test]
 fn at_a_terminal_the_demo_ends_by_offering_its_pages() {
     let rig = with_cached_codex();
-    let (mut script, line) = (rig.program("script"), format!("exec '{}' demo", crate::rig::SPINE));
-    let mut running = crate::rig::Running::spawn(
-        script.args(["-qefc", &line, "../screen"]).stdin(std::process::Stdio::piped()),
-    );
+    let (mut script, line) = (rig.program("script"), format!("exec '{}' demo", spine_program()));
+    let mut running =
+        Running::spawn(script.args(["-qefc", &line, "../screen"]).stdin(std::process::Stdio::piped()));
     let mut keys = running.0.as_mut().unwrap().stdin.take().unwrap();
     let screen = || std::fs::read_to_string(rig.path("screen")).unwrap_or_default();
-    crate::rig::eventually("the offer", || screen().contains("in a browser now?"));
+    eventually("the offer", || screen().contains("in a browser now?"));
     std::io::Write::write_all(&mut keys, b"y\n").unwrap();
-    crate::rig::eventually("the link", || screen().contains("Ctrl-C ends"));
+    eventually("the link", || screen().contains("Ctrl-C ends"));
     let link = screen().split_whitespace().find(|word| word.contains("/login?token=")).unwrap().to_owned();
     has(&rig.sh(&format!("curl -sL -b '' '{link}'")), &["Needs you", "check failed", "verified"]);
     std::io::Write::write_all(&mut keys, b"\x03").unwrap();

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{FULL, Rig, Running, changed_paths, eventually, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Rig, Running, changed_paths, eventually, has, like};
 
 /// Leaves the process group, drops its environment and ignores a polite signal.
 const ESCAPE: &str = "setsid env -i /bin/sh -c 'trap \"\" TERM HUP; echo > escaped; exec /bin/sleep 600' </dev/null >/dev/null 2>&1 &";

@@ -1,9 +1,8 @@
 //! `spine wire tap`, between some other client and real Codex.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::rig::{Client, Rig, SPINE, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{Client, Rig, has, like, spine_program};
 
 #[test]
 fn the_tap_warns_records_and_changes_no_byte() {
@@ -11,7 +10,8 @@ fn the_tap_warns_records_and_changes_no_byte() {
     rig.write("bin/codex-tee", "#!/bin/sh\n[ $# = 1 ] && [ $1 = app-server ] || exec codex \"$@\"\ntee ../in | codex \"$@\" | tee ../out; exit 5\n");
     rig.sh("chmod +x ../bin/codex-tee");
     let line = format!(
-        "tee ../sent | {{ '{SPINE}' wire tap -- codex-tee app-server; echo $? > ../code; }} | tee ../got"
+        "tee ../sent | {{ '{}' wire tap -- codex-tee app-server; echo $? > ../code; }} | tee ../got",
+        spine_program()
     );
     let mut client = Client::start(rig.program("sh").args(["-c", &line]));
     client.call("initialize", json!({"clientInfo": {"name": "mine", "version": "1"}}));

@@ -1,8 +1,7 @@
 //! Wire checks against the real Codex's own schema.
 
 use serde_json::json;
-
-use crate::rig::{Rig, has, like};
+use spine_test_support::{Rig, has, like};
 
 #[test]
 fn the_wrong_sandbox_key_is_refused_before_anything_runs() {

@@ -8,13 +8,10 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use spine_test_support::{Rig, like, postgres::Cluster};
 use spine_timeline::FORMAT_VERSION;
 
-use crate::{
-    rig::{Rig, like},
-    scene,
-    servers::Cluster,
-};
+use crate::scene;
 
 /// These follow today's prices, a store's order of keys, and where and when the files were copied.
 const UNSTORED: [&str; 4] = ["cost_usd", "excerpt", "path", "replaced_at"];

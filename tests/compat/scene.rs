@@ -1,13 +1,12 @@
 //! A day's use of every feature, in one home.
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
-    fleet::{self, Fleet},
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Ran,
+    gce::{self, Fleet},
     group::Group,
-    records,
-    rig::{FULL, Ran, has},
+    has, records,
     steps::escalated,
 };
 
@@ -97,7 +96,7 @@ pub fn play() -> (Group, Printed) {
     cloud.attach("web", "bare");
     for _ in 0..2 {
         cloud.save(rig);
-        spine("audit", &["--from", "saved", "--now", fleet::NOW]);
+        spine("audit", &["--from", "saved", "--now", gce::NOW]);
         cloud.attach("web", "later");
     }
     spine("wiki init", &[]);

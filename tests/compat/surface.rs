@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-
-use crate::{
-    help, openapi,
-    rig::{Client, Rig, SPINE, has},
-    scene,
+use spine_test_support::{
+    Client, Rig, has,
     served::{Served, TOKEN, answer},
+    spine_program,
 };
+
+use crate::{help, openapi, scene};
 
 #[test]
 fn commands_and_flags() {
@@ -32,7 +32,7 @@ fn bash_completes_commands_and_flags() {
     let complete = r#"source <("$0" completions bash); COMP_WORDS=(spine "$@"); COMP_CWORD=$#
         _spine spine "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
     for (words, offered) in [("db ba", "backup\n"), ("run --work", "--worktree\n")] {
-        assert_eq!(rig.sh(&format!("bash -c '{complete}' '{SPINE}' {words}")), offered);
+        assert_eq!(rig.sh(&format!("bash -c '{complete}' '{}' {words}", spine_program())), offered);
     }
     has(&rig.spine(&["completions", "zsh"]).exits(0).stdout, &["#compdef spine"]);
     has(&rig.spine(&["completions", "fish"]).exits(0).stdout, &["complete -c spine"]);

@@ -3,13 +3,9 @@
 use std::{fs, io::Write, thread, time::Duration};
 
 use rustix::process::{Signal, kill_process};
+use spine_test_support::{Rig, corpus::Dice, served::Served, spine_program};
 
-use crate::{
-    corpus::Dice,
-    load::Load,
-    rig::{Rig, SPINE},
-    served::Served,
-};
+use crate::load::Load;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -74,7 +70,9 @@ impl Fault {
 /// `kill -9` for one of the processes whose first argument is among `roles`.
 fn kill_one(rig: &Rig, roles: &[&str], dice: &mut Dice) -> String {
     let mut found = rig.processes();
-    found.retain(|(_, line)| roles.iter().any(|role| line.starts_with(&format!("{SPINE} {role} "))));
+    found.retain(|(_, line)| {
+        roles.iter().any(|role| line.starts_with(&format!("{} {role} ", spine_program())))
+    });
     let killed = found
         .get(dice.below(found.len().max(1)))
         .is_some_and(|(pid, _)| kill_process(*pid, Signal::KILL).is_ok());

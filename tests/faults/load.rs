@@ -13,14 +13,8 @@ use std::{
 use reqwest::blocking::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
-    corpus::Dice,
-    records,
-    rig::{FULL, Ran, Rig, Running},
-    served::Served,
-};
+use spine_mock_model::Step;
+use spine_test_support::{FULL, Ran, Rig, Running, corpus::Dice, records, served::Served};
 
 /// What Spine has said that it took.
 #[derive(Default)]
@@ -91,7 +85,7 @@ impl Load {
     pub fn kill_importer(&mut self, rig: &Rig, dice: &mut Dice) -> String {
         rig.sh(&format!(
             "cp -r ../home/.claude/projects/logged ../home/.claude/projects/copy-{}",
-            dice.next()
+            dice.roll()
         ));
         self.importer = import(rig);
         thread::sleep(Duration::from_millis(20 + dice.below(250) as u64));

@@ -4,29 +4,15 @@
 //! a small tmpfs, and every process that it can see is one that it started.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-#[allow(dead_code, reason = "only its dice are needed")]
-#[path = "../../benches/peers/corpus.rs"]
-mod corpus;
 mod fault;
 mod load;
 mod promises;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../spend/records.rs"]
-mod records;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../cli/rig.rs"]
-mod rig;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../spend/served.rs"]
-mod served;
 
 use std::{env, process::Command, thread, time::Duration};
 
-use corpus::Dice;
 use fault::Fault;
 use load::{Acknowledged, Load};
-use rig::Rig;
-use served::Served;
+use spine_test_support::{Rig, corpus::Dice, pinned, served::Served};
 
 const INSIDE: &str = "SPINE_FAULT_INSIDE";
 
@@ -37,7 +23,7 @@ fn setting(name: &str, usual: usize) -> usize {
 #[test]
 fn nothing_acknowledged_is_lost_and_nothing_is_counted_twice() {
     if env::var_os(INSIDE).is_none() {
-        spine_agents::install::PACKAGES.iter().for_each(|package| drop(rig::pinned(package)));
+        spine_agents::install::PACKAGES.iter().for_each(|package| drop(pinned(package)));
         // The shell stays as process 1, which reaps orphans.
         let script = r#"ip link set lo up && "$@"; exit $?"#;
         let mut inside = Command::new("unshare");

@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use spine_test_support::{Rig, eventually, like, served::Served};
 
-use crate::{
-    load::{Acknowledged, LOGGED_MODEL},
-    rig::{Rig, eventually, like},
-    served::Served,
-};
+use crate::load::{Acknowledged, LOGGED_MODEL};
 
 fn receipts(rig: &Rig) -> Vec<Value> {
     let listed = rig.json(&["list", "-n", "100000"]);

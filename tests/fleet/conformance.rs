@@ -15,10 +15,12 @@ use proptest::{
 };
 use serde_json::{Value, json};
 use spine_core::{CycleId, Event, EventId, Fact, Seq, SpanId, Time, TraceId, receipt::ToolCounts};
+use spine_test_support::{
+    postgres::Cluster,
+    seaweed::{KEYS, Seaweed},
+};
 use spine_timeline::{Access, Query, Redactor, Timeline, now, upkeep::Pruning};
 use tempfile::TempDir;
-
-use crate::servers::{Cluster, KEYS, Seaweed};
 
 pub struct Store {
     home: TempDir,
@@ -39,10 +41,11 @@ impl Store {
         Self { access: keys.to_database(Some(&cluster.url())), cluster: Some(cluster), ..Self::sqlite() }
     }
 
-    fn bucket() -> Self {
-        let (store, bucket) = (Self::postgres(), Seaweed::start());
+    fn bucket() -> Option<Self> {
+        let bucket = Seaweed::start()?;
+        let store = Self::postgres();
         store.open().shared().unwrap().keep_blobs_at(&bucket.url("a b/é"), &store.access).unwrap();
-        Self { _bucket: Some(bucket), ..store }
+        Some(Self { _bucket: Some(bucket), ..store })
     }
 
     pub fn open(&self) -> Timeline {
@@ -329,7 +332,9 @@ macro_rules! on_each_store {
         mod $store {
             $(#[test]
             fn $test() {
-                super::$test(&super::Store::$store());
+                if let Some(store) = Option::<super::Store>::from(super::Store::$store()) {
+                    super::$test(&store);
+                }
             })+
         }
     };

@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::json;
-
-use crate::{
-    rig::{Rig, Running, has, like},
-    servers::{Cluster, PASSWORD, free_port},
+use spine_test_support::{
+    Rig, Running, has, like,
+    postgres::{Cluster, PASSWORD},
+    servers::free_port,
 };
 
 #[test]

@@ -4,15 +4,18 @@ use std::{fs, path::PathBuf, thread, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Rig, Running, eventually,
+    fleet::{FULL_OFFER, Fleet, HOLD, id},
+    has, like,
+    seaweed::Seaweed,
+};
 use spine_timeline::Query;
 
 use crate::{
     conformance::{Store, fact},
-    fleet::{FULL_OFFER, Fleet, HOLD},
     line::{Line, State},
-    rig::{FULL, Rig, Running, eventually, has, like},
-    servers::Seaweed,
 };
 
 const ON_FAR: [&str; 4] = ["--on", "far", FULL[0], FULL[1]];
@@ -69,7 +72,7 @@ fn a_cycle_outlasts_a_crash_of_postgres_and_so_do_those_who_watch_it() {
     script(&far);
     let sender = fleet.hq.start(&ON_FAR);
     far.await_file("repo/started");
-    let cycle = crate::fleet::id(&fleet.hq.json(&["show"])).to_owned();
+    let cycle = id(&fleet.hq.json(&["show"])).to_owned();
     let mut follower = Running::spawn(&mut fleet.hq.command(&["follow", &cycle, "--json"]));
     let mut first = [0];
     std::io::Read::read_exact(follower.0.as_mut().unwrap().stdout.as_mut().unwrap(), &mut first).unwrap();
@@ -142,7 +145,8 @@ fn a_worker_whose_packets_vanish_goes_on_and_delivers_later() {
 
 #[test]
 fn a_spool_outlasts_its_runner_and_a_bucket_that_is_away() {
-    let (fleet, bucket) = (Fleet::start(), Seaweed::start());
+    let Some(bucket) = Seaweed::start() else { return };
+    let fleet = Fleet::start();
     let line = Line::to(bucket.port);
     fleet.hq.spine(&["db", "init", "--blobs", &line.route(&bucket.url("blobs"))]).exits(0);
     let mut far = fleet.machine("far", &[], FULL_OFFER);

@@ -2,13 +2,16 @@
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use spine_test_support::{
+    Rig, Running, eventually,
+    fleet::Fleet,
+    has, like,
+    records::{assistant, at, lines, operation, span, traces, user},
+    served::{Served, answer},
+};
 
 use crate::{
-    fleet::Fleet,
     line::{Line, State},
-    records::{assistant, at, lines, operation, span, traces, user},
-    rig::{Rig, Running, eventually, has, like},
-    served::{Served, answer},
     upkeep::session,
 };
 

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 use spine_core::{CycleId, EventId, TraceId, kinds::trace_of_host};
-use spine_rehearsal::Step;
-
-use crate::{
-    fleet::{FULL_OFFER, Fleet, HOLD},
-    rig::{FULL, Rig, has, like},
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Rig, eventually,
+    fleet::{FULL_OFFER, Fleet, HOLD, id},
+    has, like,
 };
 
 fn insert(id: EventId, kind: &str, trace: TraceId, data: &Value) -> String {
@@ -75,7 +75,7 @@ fn a_worker_can_neither_forge_nor_block_what_others_do() {
     let (hq, honest) = (&fleet.hq, fleet.machine("honest", &["gpu"], FULL_OFFER));
     let rogue = fleet.machine("rogue", &["cpu"], FULL_OFFER);
     let attempt = |sql: &str| fleet.cluster.sql(&rogue.variables.last().unwrap().1, sql);
-    let own: CycleId = crate::fleet::id(&rogue.run(&FULL)).parse().unwrap();
+    let own: CycleId = id(&rogue.run(&FULL)).parse().unwrap();
     drop(honest.work());
     let escalated =
         json!({"cmd": HOLD, "sandbox_permissions": "require_escalated", "justification": "it is needed"});
@@ -166,7 +166,7 @@ fn a_role_is_listed_replaced_and_removed() {
 
     std::thread::scope(|scope| {
         let hog = scope.spawn(|| cluster.sql(&new, "SELECT spine.take_turn(), pg_sleep(100)"));
-        crate::rig::eventually("its lock", || {
+        eventually("its lock", || {
             cluster.as_superuser("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == "1"
         });
         hq.spine(&["db", "role", "remove", &host]).exits(0);

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-
-use crate::{
+use spine_test_support::{
+    eventually,
     group::Group,
-    rig::{eventually, like},
+    like,
+    postgres::Cluster,
     served::{Served, TOKEN},
-    servers::Cluster,
 };
 
 #[test]

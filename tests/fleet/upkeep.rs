@@ -8,17 +8,19 @@ use std::{
 
 use serde_json::{Value, json};
 use spine_core::Error;
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Rig, eventually,
+    fleet::{Fleet, OFFER, id},
+    has, like,
+    postgres::Cluster,
+    records::{assistant, operation, span, traces, user, with},
+    seaweed::{KEYS, Seaweed},
+    served::{Served, TOKEN},
+};
 use spine_timeline::{Access, Query, Redactor, Timeline, upkeep::Archive};
 
-use crate::{
-    conformance::{Store, fact},
-    fleet::{Fleet, OFFER, id},
-    records::{assistant, operation, span, traces, user, with},
-    rig::{FULL, Rig, has, like},
-    served::{Served, TOKEN},
-    servers::{Cluster, KEYS, Seaweed},
-};
+use crate::conformance::{Store, fact};
 
 /// A session whose last record is a failed tool call, with enough output for a blob.
 pub fn session() -> Vec<Value> {
@@ -63,7 +65,8 @@ fn answers(rig: &Rig, cycle: &str) -> Vec<Value> {
 
 #[test]
 fn backups_and_copies_give_identical_events_and_totals_on_every_store() {
-    let (cluster, bucket, mut first) = (Cluster::start(), Seaweed::start(), Rig::on(""));
+    let Some(bucket) = Seaweed::start() else { return };
+    let (cluster, mut first) = (Cluster::start(), Rig::on(""));
     let cycle = live_a_little(&first);
     let expected = answers(&first, &cycle);
     like(&json!([expected[3], expected[6]]), json!([{"blobs": 3, "faults": []}, {"usage": {"calls": 5}}]));
@@ -149,7 +152,7 @@ fn a_backup_is_one_moment_and_a_stopped_copy_or_restore_goes_on() {
         // Events arrive between its pages.
         let backup = timeline.backup_with(&place, &mut |_, _| {
             let head = timeline.head()?;
-            crate::rig::eventually("a write", || timeline.head().unwrap() > head);
+            eventually("a write", || timeline.head().unwrap() > head);
             Ok(())
         });
         stop.store(true, Ordering::Relaxed);

@@ -5,15 +5,16 @@ use std::{collections::BTreeMap, os::unix::fs::symlink, sync::atomic::AtomicBool
 use rustix::process::Signal;
 use serde_json::json;
 use spine_core::{Request, Sandbox};
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
 use spine_runner::{Home, Host};
-use spine_timeline::Access;
-
-use crate::{
+use spine_test_support::{
+    FULL, Rig, Running, eventually,
     fleet::{FULL_OFFER, Fleet, HOLD, OFFER, id},
-    rig::{FULL, Rig, eventually, has, like},
-    servers::{KEYS, PASSWORD},
+    has, like,
+    postgres::PASSWORD,
+    seaweed::KEYS,
 };
+use spine_timeline::Access;
 
 /// The owner's machine in this process, which is quicker than a command for each cycle.
 fn in_process(fleet: &Fleet) -> Host {
@@ -75,7 +76,7 @@ fn a_cycle_is_followed_approved_steered_continued_and_cancelled_from_another_mac
         json!({"cmd": HOLD, "sandbox_permissions": "require_escalated", "justification": "it is needed"});
     far.model.script([Step::tool("exec_command", escalated), Step::say("Did it."), Step::say("In French.")]);
     let cycle = hq.detach("the task", &["--on", "gpu", "--approvals", "ask", "--check", "test -e go"]);
-    let follower = crate::rig::Running::spawn(&mut hq.command(&["follow", &cycle]));
+    let follower = Running::spawn(&mut hq.command(&["follow", &cycle]));
     hq.await_status(&cycle, "waiting");
     far.spine(&["approve", &cycle]).refused(&["row-level security", "A worker's role"]);
     hq.spine(&["approve", &cycle]).exits(0);

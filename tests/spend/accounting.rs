@@ -1,10 +1,9 @@
 //! Ways in which a count of agents' logs goes wrong, each with the right value.
 
 use serde_json::{Value, json};
-
-use crate::{
-    records::{assistant, codex, rollout, user, with},
-    rig::{Rig, like},
+use spine_test_support::{
+    Rig, like,
+    records::{assistant, at, codex, rollout, user, with},
 };
 
 #[test]
@@ -88,7 +87,7 @@ fn a_fork_or_a_subagent_that_replays_its_parent_adds_only_its_own() {
 fn siblings_and_a_parent_that_goes_on_all_count_their_equal_calls() {
     let rig = Rig::new();
     let mut parent = rollout(json!({"id": "parent"}), 0, &[100, 150]);
-    parent[3]["timestamp"] = crate::records::at(300).into();
+    parent[3]["timestamp"] = at(300).into();
     rig.import("parent.jsonl", &parent);
     for name in ["a", "b"] {
         rig.import(

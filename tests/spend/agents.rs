@@ -3,11 +3,10 @@
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Ran, Rig, eventually, like,
     records::lines,
-    rig::{FULL, Ran, Rig, eventually, like},
     served::{Served, TOKEN},
 };
 

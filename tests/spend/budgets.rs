@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::rig::{Ran, Rig, Running, has, like};
+use spine_mock_model::Step;
+use spine_test_support::{Ran, Rig, Running, has, like};
 
 /// A zone in which it is now around noon, so that no test straddles a midnight.
 fn midday() -> String {

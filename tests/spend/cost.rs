@@ -8,8 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 use spine_core::Time;
-
-use crate::rig::{Rig, has, like};
+use spine_test_support::{Rig, has, like};
 
 /// Calls to `gpt-5.5`, at $1 for 200,000 tokens.
 fn spend(rig: &Rig, at: &str, input: u64, mut labels: Value) {

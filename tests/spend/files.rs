@@ -4,11 +4,10 @@ use std::{fs, io::Write};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
+use spine_mock_model::Step;
+use spine_test_support::{
+    Rig, Running, eventually, has, like,
     records::{assistant, at, codex, lines, operation, rollout, span, traces, user, with},
-    rig::{Rig, Running, eventually, has, like},
     served::gzip,
 };
 

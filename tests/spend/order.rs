@@ -14,9 +14,10 @@ use spine_ledger::{
     Ledger, Terms,
     report::{Grouping, Question, Row},
 };
+use spine_test_support::records::{
+    assistant, at, codex, lines, log, operation, rollout, span, traces, user, with,
+};
 use spine_timeline::{Redactor, Timeline};
-
-use crate::records::{assistant, at, codex, lines, log, operation, rollout, span, traces, user, with};
 
 /// A dispatched cycle on Codex's thread `ran`, as an export. Its second call has no key, as after a resume.
 fn dispatched() -> Vec<Value> {

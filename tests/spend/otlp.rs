@@ -12,10 +12,9 @@ use std::{
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-use crate::{
+use spine_test_support::{
+    Ran, Rig, eventually, has, like,
     records::{SONNET, TRACE, operation, span, traces, with},
-    rig::{Ran, Rig, eventually, has, like},
     served::{Served, TOKEN, answer, gzip},
 };
 
@@ -227,6 +226,8 @@ fn a_kill_in_mid_ingest_loses_no_acknowledged_span() {
 fn python() -> PathBuf {
     const VERSION: &str = "1.45.3";
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("opentelemetry-{VERSION}"));
+    let lock = File::create(folder.with_added_extension("lock")).unwrap();
+    lock.lock().unwrap();
     if !folder.join("installed").exists() {
         let run = |command: &mut Command| Ran::from(command.output().unwrap()).exits(0);
         run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder));

@@ -1,12 +1,8 @@
 //! `spine search` and `spine sql`.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
-    records::user,
-    rig::{Rig, has, like},
-};
+use spine_mock_model::Step;
+use spine_test_support::{Rig, has, like, records::user};
 
 #[test]
 fn search_finds_words_in_blobs_and_takes_no_operators() {

@@ -1,16 +1,14 @@
 //! Files that other projects recorded, and their totals. `SPINE_SAMPLES` names their folder.
 
-use std::{env, io::Write, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use serde_json::json;
-
-use crate::rig::{Rig, like};
+use spine_test_support::{Rig, like, skip};
 
 #[test]
 fn recorded_files_match_their_known_totals() {
     let Some(samples) = env::var_os("SPINE_SAMPLES").map(PathBuf::from) else {
-        // Not `eprintln!`, which the harness hides for a test that passes.
-        return writeln!(std::io::stderr(), "skipped: the recorded files need SPINE_SAMPLES").unwrap();
+        return skip("the recorded files need SPINE_SAMPLES");
     };
     let rig = Rig::new();
     let import = |paths: &[&str]| {

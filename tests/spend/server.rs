@@ -2,9 +2,8 @@
 
 use rustix::process::Signal;
 use serde_json::json;
-
-use crate::{
-    rig::{Rig, has, like},
+use spine_test_support::{
+    Rig, has, like,
     served::{Served, answer},
 };
 

@@ -3,12 +3,12 @@
 use reqwest::blocking::{RequestBuilder, Response};
 use serde_json::json;
 use spine_core::kinds::Scope;
-
-use crate::{
-    browser::Browser,
-    rig::{Rig, has},
+use spine_test_support::{
+    Rig, has,
     served::{Served, TOKEN, answer},
 };
+
+use crate::browser::Browser;
 
 pub fn token(rig: &Rig, scope: &str) -> String {
     rig.json(&["token", "new", "--scope", scope])["token"].as_str().unwrap().to_owned()

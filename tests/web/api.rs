@@ -3,15 +3,16 @@
 use std::{cell::RefCell, collections::BTreeSet, thread};
 
 use serde_json::{Value, json};
-use spine_rehearsal::Step;
-
-use crate::{
-    access::token,
-    browser::node,
-    escalated, held_until,
-    rig::{Ran, Rig, eventually, has, like},
+use spine_mock_model::Step;
+use spine_test_support::{
+    Ran, Rig, eventually,
+    gce::{Fleet, project_of},
+    has, like,
     served::{Served, TOKEN, answer},
+    steps::{escalated, held_until},
 };
+
+use crate::{access::token, browser::node};
 
 #[test]
 fn every_operation_works_as_its_document_says() {
@@ -82,10 +83,10 @@ fn every_operation_works_as_its_document_says() {
     like(&get("/digest?since=1h")["cycles"], json!({"total": 3, "failed": 2}));
     like(&get("/agents")[1], json!({"name": "codex"}));
     call("GET", "/audit", Value::Null, 404);
-    let mut fleet = crate::fleet::Fleet::ten();
+    let mut fleet = Fleet::ten();
     fleet.audit(&rig, &[]);
     fleet.delete_disk("recovery-1");
-    fleet.instances.retain(|machine| crate::fleet::project_of(machine) == "agents");
+    fleet.instances.retain(|machine| project_of(machine) == "agents");
     assert_eq!(fleet.audit(&rig, &[]), get("/audit"));
     let upload = served.request("/api/v1/wiki/files?register=3&name=Noma").body("<p>text");
     let published = answer(upload).1;

@@ -1,13 +1,13 @@
 //! The audit's page.
 
 use serde_json::json;
-
-use crate::{
-    browser::Browser,
-    fleet::Fleet,
-    rig::Rig,
+use spine_test_support::{
+    Rig,
+    gce::Fleet,
     served::{Served, TOKEN},
 };
+
+use crate::browser::Browser;
 
 #[test]
 fn the_page_shows_the_last_audit_and_keeps_names_as_text() {

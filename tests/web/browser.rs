@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-
-use crate::rig::{Client, Rig};
+use spine_test_support::{Client, Rig};
 
 pub struct Browser(Option<Client>);
 

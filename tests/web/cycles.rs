@@ -2,14 +2,14 @@
 
 use rustix::process::Signal;
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
-    browser::Browser,
-    escalated, held_until,
-    rig::{FULL, Rig, has, like},
+use spine_mock_model::Step;
+use spine_test_support::{
+    FULL, Rig, has, like,
     served::{Served, TOKEN},
+    steps::{escalated, held_until},
 };
+
+use crate::browser::Browser;
 
 #[test]
 fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {

@@ -1,15 +1,14 @@
 //! Markup from users and agents stays text.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
-    browser::Browser,
-    escalated,
-    rig::{Rig, like},
+use spine_mock_model::Step;
+use spine_test_support::{
+    Rig, like,
     served::{Served, TOKEN},
-    trace,
+    steps::escalated,
 };
+
+use crate::{browser::Browser, trace};
 
 #[test]
 fn markup_stays_text_wherever_it_comes_from() {

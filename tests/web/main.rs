@@ -6,27 +6,13 @@ mod api;
 mod audit;
 mod browser;
 mod cycles;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../audit/fleet.rs"]
-mod fleet;
 mod hostile;
 mod reading;
-#[allow(dead_code, reason = "the rig is shared with the other tests")]
-#[path = "../cli/rig.rs"]
-mod rig;
 mod roster;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../spend/served.rs"]
-mod served;
-#[allow(dead_code, reason = "shared with the other tests")]
-#[path = "../wiki/servers.rs"]
-mod servers;
-mod steps;
 mod stream;
 mod wiki;
 
 use serde_json::{Value, json};
-use steps::{escalated, held_until};
 
 /// An OTLP request of one trace. Each span is its number, its parent's, its name and one attribute's value.
 fn trace(service: &str, spans: &[(u8, u8, &str, &str)]) -> Value {

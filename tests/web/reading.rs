@@ -1,13 +1,12 @@
 //! The timeline and spend pages.
 
 use serde_json::json;
-
-use crate::{
-    browser::Browser,
-    rig::Rig,
+use spine_test_support::{
+    Rig,
     served::{Served, TOKEN},
-    trace,
 };
+
+use crate::{browser::Browser, trace};
 
 #[test]
 fn the_timeline_filters_pauses_and_shows_traces_as_trees() {

@@ -1,10 +1,11 @@
 //! The fleet's page, and the digests'.
 
-use crate::{
-    browser::Browser,
-    rig::{FULL, Rig},
+use spine_test_support::{
+    FULL, Rig,
     served::{Served, TOKEN},
 };
+
+use crate::browser::Browser;
 
 #[test]
 fn the_roster_and_past_digests_are_shown() {

@@ -8,12 +8,12 @@ use std::{
 use reqwest::blocking::Response;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-use crate::{
-    access::token,
-    rig::{FULL, Rig, has},
+use spine_test_support::{
+    FULL, Rig, has,
     served::{Served, TOKEN, answer},
 };
+
+use crate::access::token;
 
 struct Viewer {
     lines: Lines<BufReader<Response>>,

@@ -1,14 +1,13 @@
 //! The wiki in Chromium: its own pages, and its grid and upload form in the web view.
 
 use serde_json::json;
-
-use crate::{
-    access::token,
-    browser::Browser,
-    rig::{Rig, has, like},
+use spine_test_support::{
+    Rig, has, like,
     served::{Served, TOKEN, answer},
-    servers::Server,
+    wiki::Server,
 };
+
+use crate::{access::token, browser::Browser};
 
 const WALK: &str = "
     const seen = [];

@@ -3,11 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-
-use crate::{
-    rig::{Rig, has},
-    servers::{Server, free_port},
-};
+use spine_test_support::{Rig, has, servers::free_port, wiki::Server};
 
 /// Each as `FILE KIND`. The exit code must agree.
 fn problems(rig: &Rig, options: &[&str]) -> Vec<String> {

@@ -1,12 +1,8 @@
 //! Commissions, through real Codex and a scripted model.
 
 use serde_json::json;
-use spine_rehearsal::Step;
-
-use crate::{
-    rig::{Rig, has, like},
-    servers::Server,
-};
+use spine_mock_model::Step;
+use spine_test_support::{Rig, has, like, wiki::Server};
 
 /// Writes into each starter, and keeps its nav.
 const WRITE: &str = r#"for n in 0 1 2 3 4 5 6 7 8 9; do sed -i "s/This page has not been written yet./Voice $n./" $n.foo/*.html; done"#;

@@ -4,8 +4,4 @@
 mod check;
 mod commission;
 mod pages;
-#[allow(dead_code, reason = "the rig is shared with the other tests")]
-#[path = "../cli/rig.rs"]
-mod rig;
-mod servers;
 mod serving;

@@ -3,8 +3,7 @@
 use std::{fs, thread};
 
 use serde_json::json;
-
-use crate::rig::{Ran, Rig, Running, has, like};
+use spine_test_support::{Ran, Rig, Running, has, like};
 
 #[test]
 fn init_makes_ten_folders_and_never_overwrites() {

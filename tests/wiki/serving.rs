@@ -3,11 +3,7 @@
 use std::fs;
 
 use proptest::{prelude::*, test_runner::RngSeed};
-
-use crate::{
-    rig::{Ran, Rig, has},
-    servers::{Server, free_port},
-};
+use spine_test_support::{Ran, Rig, has, servers::free_port, wiki::Server};
 
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";

@@ -4,10 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::Value;
 
-use crate::{
-    rig::{Rig, Running},
-    servers::{Cluster, KEYS},
-};
+use crate::{Rig, Running, postgres::Cluster, seaweed::KEYS};
 
 /// A `[worker]` table, to which more keys can be added.
 pub const OFFER: &str = "[worker]\nagents = ['codex']\nfolders = ['../repo']\nheartbeat_seconds = 1\n";

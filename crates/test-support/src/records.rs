@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::Rig;
+use crate::Rig;
 
 pub const SONNET: &str = "claude-sonnet-4-5";
 

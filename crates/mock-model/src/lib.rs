@@ -2,6 +2,8 @@
 //!
 //! Every call reports the same usage, so totals can be checked by multiplication.
 
+#[cfg(feature = "agent")]
+pub mod agent;
 mod anthropic;
 mod google;
 mod openai;

@@ -3,13 +3,13 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     os::unix::fs::PermissionsExt,
 };
 
 use serde_json::Value;
 
-use crate::rig::{Ran, Rig, Running, eventually};
+use crate::{Ran, Rig, Running, eventually, servers::free_port};
 
 impl Rig {
     /// Its root is the repository's folder `my wiki`.
@@ -32,10 +32,6 @@ impl Rig {
     pub fn page(&self, file: &str) -> String {
         self.read(&format!("repo/my wiki/{file}"))
     }
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub struct Server {
@@ -73,7 +69,7 @@ impl Server {
     pub fn nginx(rig: &Rig, options: &[&str], edit: impl Fn(String) -> String) -> Self {
         let program = which::which("nginx").or_else(|_| which::which("/usr/sbin/nginx"));
         let program = program.expect("nginx is not installed; scripts/test installs it");
-        // Another test may take the port between choosing and binding it.
+        // Another program may take the port between choosing and binding it.
         let start = |_| {
             let port = free_port();
             let printed = rig.wiki(&[&["nginx", "--listen", &format!("127.0.0.1:{port}")], options].concat());

@@ -1,7 +1,7 @@
 //! Steps for the scripted model that let a test keep up with Codex.
 
 use serde_json::json;
-use spine_rehearsal::Step;
+use spine_mock_model::Step;
 
 /// A command for which Codex asks leave to go beyond its sandbox.
 pub fn escalated(command: &str) -> Step {

@@ -10,7 +10,7 @@ use std::{
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::fleet::Fleet;
+use crate::gce::Fleet;
 
 pub const TOKEN: &str = "cloud-t0ken-9f2";
 

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use spine_timeline::now;
 
 use crate::{
-    fake::{Fake, token},
-    rig::{Rig, eventually},
+    Rig,
+    bot_api::{Fake, token},
+    eventually,
     served::{Served, TOKEN},
 };
 

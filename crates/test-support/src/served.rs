@@ -13,7 +13,7 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use crate::rig::{Rig, Running};
+use crate::{Rig, Running};
 
 pub const TOKEN: &str = "a-token-for-tests";
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use serde_json::{Value, json};
 
-use crate::rig::Rig;
+use crate::Rig;
 
 pub const NOW: &str = "2026-01-24T12:00:00Z";
 pub const SECRET: &str = "hunter2-in-a-startup-script";
@@ -240,7 +240,7 @@ pub fn project_of(item: &Value) -> &str {
 
 /// The report, which the exit code must agree with.
 #[track_caller]
-pub fn report(ran: crate::rig::Ran) -> Value {
+pub fn report(ran: crate::Ran) -> Value {
     let report = ran.json();
     let lost = report["vanished"].as_array().unwrap().iter().any(|disk| disk["retired"] != true);
     ran.exits(i32::from(lost || report["findings"] != json!([])));

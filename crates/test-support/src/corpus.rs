@@ -15,11 +15,13 @@ pub struct Dice {
     prose: String,
 }
 
-impl Dice {
-    pub fn new() -> Self {
+impl Default for Dice {
+    fn default() -> Self {
         Self::seeded(1)
     }
+}
 
+impl Dice {
     pub fn seeded(state: u64) -> Self {
         let mut dice = Self { state, prose: String::new() };
         let letter = |dice: &mut Self| char::from(b"etaoinshrdlucmfwyp"[dice.below(18)]);
@@ -34,7 +36,7 @@ impl Dice {
     }
 
     /// SplitMix64.
-    pub fn next(&mut self) -> u64 {
+    pub fn roll(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -42,11 +44,11 @@ impl Dice {
     }
 
     fn unit(&mut self) -> f64 {
-        (self.next() >> 11) as f64 / (1u64 << 53) as f64
+        (self.roll() >> 11) as f64 / (1u64 << 53) as f64
     }
 
     pub fn below(&mut self, limit: usize) -> usize {
-        (self.next() % limit as u64) as usize
+        (self.roll() % limit as u64) as usize
     }
 
     fn log_normal(&mut self, mean: f64, spread: f64) -> f64 {
@@ -70,11 +72,11 @@ impl Dice {
     }
 
     fn id(&mut self, prefix: &str) -> String {
-        format!("{prefix}{:016x}{:08x}", self.next(), self.next() as u32)
+        format!("{prefix}{:016x}{:08x}", self.roll(), self.roll() as u32)
     }
 
     fn uuid(&mut self) -> String {
-        let hex = format!("{:016x}{:016x}", self.next(), self.next());
+        let hex = format!("{:016x}{:016x}", self.roll(), self.roll());
         format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
     }
 }
@@ -102,7 +104,7 @@ impl Session {
 
 /// Returns the bytes written, and the true total of output tokens.
 pub fn write(projects: &Path, size: usize) -> (usize, usize) {
-    let dice = &mut Dice::new();
+    let dice = &mut Dice::default();
     let weights: Vec<f64> = (0..FILES * size).map(|_| dice.log_normal(0.0, 1.1)).collect();
     let (all_weights, mut bytes, mut all_output) = (weights.iter().sum::<f64>(), 0, 0);
     for (number, weight) in weights.iter().enumerate() {

@@ -1,0 +1,4 @@
+//! The `spine` program on the mock agent. Nothing here needs a real agent, a browser or another server.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod cycles;
