@@ -1,4 +1,6 @@
 //! The `spine` program on the mock agent. Nothing here needs a real agent, a browser or another server.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod circles;
 mod cycles;
+mod imports;
