@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use spine_mock_model::Step;
 use spine_test_support::{
-    FULL, Ran, eventually,
+    ABSENT, FULL, Ran, eventually,
     group::{BOT, GROUP, Group, MEMBER, OPERATOR, text},
     has, like, spine_program,
     steps::{escalated, held_until},
@@ -36,7 +36,7 @@ fn a_task_of_thirty_tool_calls_makes_two_messages() {
     like(&sent[0]["reply_markup"]["inline_keyboard"], json!([[{"text": "Open"}]]));
     like(
         &sent[1],
-        json!({"disable_notification": null, "entities": [{"type": "bold", "offset": 0, "length": 4}]}),
+        json!({"disable_notification": ABSENT, "entities": [{"type": "bold", "offset": 0, "length": 4}]}),
     );
     assert!(text(&sent[1]).starts_with("Done, by Name <a@example.com> & <b>co</b>.\n"));
     let stamp =

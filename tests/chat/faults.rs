@@ -9,6 +9,7 @@ use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use spine_mock_model::Step;
 use spine_test_support::{
+    ABSENT,
     bot_api::refusal,
     eventually,
     group::{BOT, Group, MEMBER, OPERATOR, text},
@@ -112,7 +113,7 @@ fn an_answer_outlasts_an_outage_and_waits_as_long_as_it_is_told() {
     group.rig.model.script([Step::say("**the answer**")]);
     let served = group.serve();
     group.ask("the task");
-    like(&group.hear("the answer"), json!({"entities": null}));
+    like(&group.hear("the answer"), json!({"entities": ABSENT}));
     let times: Vec<Instant> = calls.try_iter().collect();
     assert!(times[2] - times[1] >= Duration::from_secs(3));
     served.running.signal(Signal::TERM);
@@ -149,7 +150,7 @@ fn a_group_that_becomes_a_supergroup_is_followed_and_remembered() {
     let supergroup = -1_009_999_999_999_i64;
     group.fake.state().moved.insert(-55, supergroup);
     group.rig.write("repo/go", "");
-    like(&group.hear("the answer"), json!({"chat_id": supergroup, "reply_parameters": null}));
+    like(&group.hear("the answer"), json!({"chat_id": supergroup, "reply_parameters": ABSENT}));
     drop(served);
     let _served = group.serve();
     group.say(MEMBER, "/status", json!({"chat": {"id": supergroup, "type": "supergroup"}}));

@@ -85,17 +85,22 @@ fn only_an_agent_that_was_expected_and_has_reported_is_well() {
 
 #[test]
 fn a_silence_and_its_end_are_each_announced_once() {
-    let group = Group::new("[fleet.agents.scraper]\nexpect_every = '1h'\n");
+    let expected = |name: &str| format!("[fleet.agents.{name}]\nexpect_every = '1h'\n");
+    let group = Group::new(&expected("scraper"));
     heartbeat(&group.rig, "scraper", now().minus(Duration::from_secs(3 * 3600)));
     let servers = [group.serve(), group.serve()];
     has(text(&group.hear("is silent")), &["scraper", "3h ago", "every 1h"]);
     group.flush();
     drop(servers);
+    // One pass looks at every agent, so once the new server speaks of the witness it has considered the scraper.
+    group.configure(&(expected("scraper") + &expected("witness")));
     let _served = group.serve();
-    std::thread::sleep(Duration::from_secs(3));
-    heartbeat(&group.rig, "scraper", now());
-    group.hear("scraper is reporting again");
+    group.hear("witness is silent");
+    for agent in ["scraper", "witness"] {
+        heartbeat(&group.rig, agent, now());
+        group.hear(&format!("{agent} is reporting again"));
+    }
     group.flush();
-    assert_eq!((group.sent().len(), group.rig.events("fleet").len()), (2, 2));
+    assert_eq!((group.sent().len(), group.rig.events("fleet").len()), (4, 4));
     group.rig.spine(&["fleet"]).exits(0);
 }

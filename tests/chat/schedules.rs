@@ -1,6 +1,6 @@
 //! Schedules.
 
-use std::{collections::BTreeSet, thread, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
 use spine_core::{EventId, Fact, TraceId, kinds::ScheduleAdded};
@@ -27,7 +27,11 @@ pub fn added_long_ago(rig: &Rig, name: &str, cron: &str, hours: u64) {
 
 /// Once a day, last some five hours ago.
 pub fn daily() -> String {
-    now().minus(Duration::from_secs(5 * 3600)).local(&jiff::tz::TimeZone::UTC, "%-M %-H * * *")
+    daily_since(5)
+}
+
+fn daily_since(hours: u64) -> String {
+    now().minus(Duration::from_secs(hours * 3600)).local(&jiff::tz::TimeZone::UTC, "%-M %-H * * *")
 }
 
 fn fired(rig: &Rig) -> Vec<Value> {
@@ -78,13 +82,23 @@ fn of_the_slots_that_were_missed_only_the_last_runs_unless_that_is_skipped_too()
     has(text(&group.hear("broken could not run")), &["nowhere does not exist"]);
     eventually("every slot", || fired(&group.rig).len() == 4);
     drop(served);
+
+    // A server that has added the witness has begun on every schedule. It takes each one's changes in turn, so once it
+    // has added them all again at another time, it is done with the slots that it could have fired twice.
+    let added = |key: &str, value: &str| {
+        group.rig.events("schedule.added").iter().filter(|event| event["data"][key] == value).count()
+    };
+    let (tables, other_time) = (tables.concat() + &table("witness", "prompt = 'x'"), daily_since(6));
+    group.configure(&tables);
     let _served = group.serve();
-    thread::sleep(Duration::from_secs(1));
+    eventually("the witness", || added("name", "witness") == 1);
+    group.configure(&tables.replace(&cron, &other_time));
+    eventually("the new times", || added("cron", &other_time) == 6);
     like(
         &group.rig.json(&["schedule", "list"]),
         json!([
             {"name": "broken", "last": {"outcome": "failed"}}, {"name": "caught_up", "last": {"outcome": "ran", "missed": 2}}, {"name": "fresh", "last": null},
-            {"name": "saved", "last": {"outcome": "ran"}}, {"name": "skipped", "last": {"outcome": "missed"}},
+            {"name": "saved", "last": {"outcome": "ran"}}, {"name": "skipped", "last": {"outcome": "missed"}}, {"name": "witness", "last": null},
         ]),
     );
     let warned = group.rig.spine(&["schedule", "list"]).stderr;

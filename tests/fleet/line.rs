@@ -3,10 +3,15 @@
 use std::{
     io::{Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
     time::Duration,
 };
+
+use spine_test_support::eventually;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -23,15 +28,21 @@ pub struct Line {
     pub port: u16,
     server: u16,
     state: Arc<Mutex<State>>,
+    refused: Arc<AtomicUsize>,
 }
 
 impl Line {
     pub fn to(server: u16) -> Self {
         let (listener, state) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(State::Open)));
-        let line = Self { port: listener.local_addr().unwrap().port(), server, state: Arc::clone(&state) };
+        let (port, refused) = (listener.local_addr().unwrap().port(), Arc::<AtomicUsize>::default());
+        let line = Self { port, server, state: Arc::clone(&state), refused: Arc::clone(&refused) };
         thread::spawn(move || {
-            for near in listener.incoming().flatten().filter(|_| *state.lock().unwrap() != State::Cut) {
+            for near in listener.incoming().flatten() {
+                if *state.lock().unwrap() == State::Cut {
+                    refused.fetch_add(1, Ordering::Relaxed);
+                    continue;
+                }
                 let Ok(far) = TcpStream::connect(("127.0.0.1", server)) else { continue };
                 for (from, to) in [(&near, &far), (&far, &near)] {
                     let (from, to, state) =
@@ -45,6 +56,12 @@ impl Line {
 
     pub fn set(&self, state: State) {
         *self.state.lock().unwrap() = state;
+    }
+
+    /// Waits until the cut line has refused this many more connections.
+    pub fn await_refusals(&self, count: usize) {
+        let before = self.refused.load(Ordering::Relaxed);
+        eventually("attempts to reconnect", || self.refused.load(Ordering::Relaxed) >= before + count);
     }
 
     pub fn is_open(&self) -> bool {

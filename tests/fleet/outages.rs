@@ -192,7 +192,7 @@ fn a_claim_whose_answer_is_lost_runs_once() {
 fn while_cut_off_a_budget_holds_and_an_approval_waits() {
     let fleet = Fleet::start();
     let (far, line) = far_machine(&fleet);
-    let _worker = far.work();
+    let worker = far.work();
     let cut_off = |options: &[&str], then: Vec<Step>, spooled: &str| -> String {
         far.sh("rm -f started go");
         far.model.script([Step::shell(HOLD)].into_iter().chain(then));
@@ -207,12 +207,21 @@ fn while_cut_off_a_budget_holds_and_an_approval_waits() {
     let escalated = json!({"cmd": "touch allowed", "sandbox_permissions": "require_escalated", "justification": "why not"});
     let cycle =
         cut_off(&["--approvals", "allow"], vec![Step::tool("exec_command", escalated)], "approval.requested");
-    thread::sleep(Duration::from_secs(1));
+    // With the worker gone, only the runner uses the line. It has the request, and tries the database over and over.
+    drop(worker);
+    line.await_refusals(6);
     assert!(!far.path("repo/allowed").exists());
     assert!(!fs::read_to_string(spool(&far, &cycle)).unwrap().contains("control.approval"));
     line.set(State::Open);
     like(&fleet.hq.wait(&cycle), json!({"status": "completed", "approvals": {"allowed": 1}}));
     assert!(far.path("repo/allowed").exists());
+    let events = fleet.hq.events_of(&cycle);
+    let last = |kind: &str| events.iter().rfind(|event| event["kind"] == kind).unwrap()["at"].as_str();
+    assert!(
+        last("control.approval") < last("tool.completed"),
+        "it ran before its approval was stored: {events:#?}"
+    );
+    let _worker = far.work();
 
     // One call is within it, and two are not.
     let then = vec![Step::shell("true"), Step::say("late").after(Duration::from_secs(600))];

@@ -43,7 +43,8 @@ fn a_laptop_sends_what_it_would_have_imported_and_catches_up_after_a_break() {
     log.push(assistant("s", 11, 3, 5));
     laptop.write(path, &lines(&log));
     laptop.spine(&["import", "--to", &line.route(&served.url)]).refused(&["cannot reach", "Nothing is lost"]);
-    std::thread::sleep(std::time::Duration::from_millis(1500));
+    // The watcher has now met the outage too.
+    line.await_refusals(1);
     line.set(State::Open);
     eventually("the last call", || fleet.hq.counts() == [4, 1030, 125]);
     watcher.signal(Signal::INT);

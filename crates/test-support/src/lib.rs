@@ -24,7 +24,7 @@ pub mod timing;
 mod waiting;
 pub mod wiki;
 
-pub use assertions::{changed_paths, has, like};
+pub use assertions::{ABSENT, changed_paths, has, like};
 pub use programs::{agent_cache, install_folder, pinned, spine_program};
 pub use ran::Ran;
 pub use rig::{FULL, NO_NAMESPACES, Rig, mock_agent_table};
