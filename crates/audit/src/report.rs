@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{
     Time,
@@ -16,7 +17,8 @@ use spine_core::{
 
 use crate::wording::{age, moment};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Audit")]
 pub struct Report {
     pub verdict: String,
     pub complete: bool,
@@ -39,14 +41,15 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Unseen{T}")]
 pub struct Unseen<T> {
     #[serde(flatten)]
     pub earlier: T,
     pub last_seen: Time,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waived {
     #[serde(flatten)]
     pub finding: Finding,
@@ -94,6 +97,13 @@ pub enum Loss {
     Everything,
 }
 
+// Flattened, a derived schema would split each machine and disk into four kinds of object.
+spine_core::json_schema_as!(Loss, {
+    "type": "object",
+    "properties": {"loss": {"type": "string"}, "loss_seconds": {"type": "integer"}},
+    "required": ["loss"],
+});
+
 impl std::fmt::Display for Loss {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match *self {
@@ -105,7 +115,7 @@ impl std::fmt::Display for Loss {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Instance {
     pub name: String,
     pub cloud: Cloud,
@@ -127,7 +137,7 @@ pub struct Instance {
     pub key: ResourceKey,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Disk {
     pub name: String,
     pub cloud: Cloud,

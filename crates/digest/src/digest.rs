@@ -1,9 +1,10 @@
 //! A digest's facts, as they are printed and stored.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{CycleId, EventId, Reason, Spend, Status, Time, Usd, reading::Tone, words};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Digest {
     pub since: Time,
     /// The first instant that is left out.
@@ -30,7 +31,7 @@ pub struct Digest {
     pub reach: Reach,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reach {
     /// The last event that it knew of.
     pub through: Option<EventId>,
@@ -38,7 +39,8 @@ pub struct Reach {
     pub spent_usd: Usd,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Finishes")]
 pub struct Cycles {
     pub total: usize,
     pub completed: usize,
@@ -51,7 +53,8 @@ pub struct Cycles {
     pub listed: Vec<Finished>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Finish")]
 pub struct Finished {
     pub id: CycleId,
     pub at: Time,
@@ -71,14 +74,15 @@ pub struct Finished {
     pub spend: Spend,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AgentSpend {
     pub name: Option<String>,
     #[serde(flatten)]
     pub spend: Spend,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Speaker")]
 pub struct SpeakerCount {
     pub name: String,
     pub messages: usize,
@@ -90,7 +94,7 @@ words! {
 }
 
 /// Something that stays on the watch list until it is resolved.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thread {
     pub key: String,
     pub concern: Concern,
@@ -106,7 +110,7 @@ pub struct Thread {
 }
 
 /// Written by a model, and checked by nothing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Narrative {
     pub agent: String,
     pub model: Option<String>,

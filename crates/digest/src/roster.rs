@@ -6,6 +6,7 @@ use std::{
 };
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_audit::Protection;
 use spine_core::{
@@ -23,7 +24,7 @@ const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
 words! {
     /// Ordered by how much it needs a person.
-    State {
+    State as "MemberState" {
         /// Expected to report, and has not.
         Silent = "silent",
         /// Its last cycle failed.
@@ -50,7 +51,8 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LastOutcome")]
 pub struct Outcome {
     pub cycle: CycleId,
     pub status: Status,
@@ -58,7 +60,7 @@ pub struct Outcome {
     pub at: Option<Time>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Member {
     pub name: String,
     pub state: State,
@@ -73,7 +75,7 @@ pub struct Member {
     pub protection: Option<Protection>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Roster {
     pub agents: Vec<Member>,
     pub hosts: Vec<Member>,

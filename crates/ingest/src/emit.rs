@@ -1,5 +1,6 @@
 //! Events from scripts and home-made bots.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use spine_core::{
@@ -63,8 +64,9 @@ const REPORT_KEYS: &[&str] = &[
 ];
 const EXAMPLE: &str = r#"{"model": "gpt-5.5", "usage": {"input": 1200, "cache_read": 800, "output": 100}}"#;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "NewEvent")]
 pub struct Emitted {
     pub kind: String,
     #[serde(default)]

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use jiff::{ToSpan, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{Error, Result, Time, Usd, text::one_line, words};
 use spine_timeline::{
@@ -39,7 +40,8 @@ words! {
 }
 
 /// One budget, and how much of it has gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "Budget")]
 pub struct Standing {
     pub period: Period,
     /// Both are `None` for the overall budget.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{
     Result, Spend, Time, Usd,
@@ -77,7 +78,8 @@ pub struct Question {
     pub now: Time,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "Cost")]
 pub struct Answer {
     /// In order of time, and dearest first within one time.
     pub rows: Vec<Row>,
@@ -96,9 +98,10 @@ pub struct Answer {
     pub days: BTreeMap<Date, Usd>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Row {
     #[serde(serialize_with = "as_map")]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub key: Vec<(Grouping, Option<String>)>,
     #[serde(flatten)]
     pub spend: Spend,
@@ -111,14 +114,14 @@ fn as_map<S: serde::Serializer>(
     serializer.collect_map(key.iter().map(|(grouping, value)| (grouping, value)))
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Failed {
     pub cycles: usize,
     #[serde(flatten)]
     pub spend: Spend,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Rate {
     pub per_day_usd: Usd,
     pub per_month_usd: Usd,

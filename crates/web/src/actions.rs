@@ -1,6 +1,7 @@
 //! Dispatching and controlling cycles, for forms and the API alike.
 
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use spine_core::{
@@ -21,10 +22,15 @@ words! {
     Action { Steer = "steer", Approve = "approve", Deny = "deny", Cancel = "cancel", Continue = "continue", Retry = "retry" }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Control {
+#[derive(Deserialize, JsonSchema)]
+pub struct Steer {
+    #[serde(default)]
+    #[schemars(!default)]
     text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Decision {
     approval_id: Option<String>,
 }
 
@@ -109,18 +115,18 @@ pub fn act(
         Action::Retry => {
             return Ok((id, Some(place(call, Order::Retry(id, request(fields, attended)?), key)?)));
         }
-        Action::Steer => match strictly::<Control>(fields, &["text"])?.text {
+        Action::Steer => match strictly::<Steer>(fields, &["text"])?.text {
             text if text.trim().is_empty() => {
                 return Err(Problem::bad("say what the agent should do, in `text`"));
             }
             text => host.steer(id, &text, by),
         },
         Action::Cancel => {
-            strictly::<Control>(fields, &[] as &[&str])?;
+            strictly::<Data>(fields, &[] as &[&str])?;
             host.cancel(id, by)
         }
         Action::Approve | Action::Deny => {
-            let Control { approval_id, .. } = strictly(fields, &["approval_id"])?;
+            let Decision { approval_id } = strictly(fields, &["approval_id"])?;
             host.decide(id, approval_id.as_deref(), action == Action::Approve, by).map(drop)
         }
     };

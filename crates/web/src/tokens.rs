@@ -1,5 +1,6 @@
 //! Access tokens. The timeline holds their hashes, so making or revoking one takes effect on a running server.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{
     Error, EventId, Fact, Payload, Result, Time,
@@ -12,7 +13,7 @@ use spine_timeline::{Query, Timeline, now};
 pub const OWNER: &str = "owner";
 
 /// Who is asking.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Bearer {
     pub name: String,
     pub scope: Scope,
@@ -21,7 +22,7 @@ pub struct Bearer {
 }
 
 /// A token that has not been revoked.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Token {
     #[serde(flatten)]
     pub bearer: Bearer,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{Result, text::counted, words};
 
@@ -13,17 +14,19 @@ use crate::{
 };
 
 words! {
-    State { Missing = "missing", Starter = "starter", Written = "written" }
+    State as "PageState" { Missing = "missing", Starter = "starter", Written = "written" }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Wiki")]
 pub struct Grid {
     pub domain: Domain,
     pub registers: [Voice; 10],
     pub entities: Vec<Row>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Entity")]
 pub struct Row {
     pub name: Entity,
     /// By register.

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use caseless::Caseless;
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{Error, Result, text::exposed};
 use unicode_normalization::UnicodeNormalization;
@@ -17,7 +18,8 @@ const MAX_BYTES: usize = 200;
 const MAX_PARTS: usize = 4;
 
 /// What has a page in each register. In Unicode's composed form, as keyboards type it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Entity(String);
 
 impl Entity {

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{Context, Error, Result, Time, words};
 
@@ -35,7 +36,7 @@ words! {
     Outcome { Created = "created", Replaced = "replaced", Unchanged = "unchanged", Kept = "kept" }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Published {
     pub register: Register,
     /// From the root.

@@ -3,11 +3,13 @@
 use std::{fmt, str::FromStr};
 
 use reqwest::Url;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{Error, serde_as_text};
 
 /// One of 0 to 9.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Register(u8);
 
 impl Register {
@@ -39,7 +41,7 @@ impl fmt::Display for Register {
 }
 
 /// What a register is called, and how its pages are written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Voice {
     pub name: String,
@@ -105,6 +107,7 @@ impl FromStr for Domain {
 }
 
 serde_as_text!(Domain);
+spine_core::json_schema_as!(Domain, {"type": "string"});
 
 #[cfg(test)]
 mod tests {

@@ -23,6 +23,7 @@ use std::{
 };
 
 use relay::Relay;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{
     CycleId, Result, Seq,
@@ -77,7 +78,8 @@ impl fmt::Display for Problem {
 }
 
 /// What was new in one commit.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Imported")]
 pub struct Counts {
     new_events: u64,
     new_sessions: u64,

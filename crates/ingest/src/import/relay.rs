@@ -9,6 +9,7 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use reqwest::{StatusCode, Url, blocking::Client};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_agents::logs::Entry;
@@ -31,9 +32,11 @@ pub(super) enum Record {
     Otlp(Data),
 }
 
-#[derive(Deserialize)]
-struct Batch {
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Logs")]
+pub struct Batch {
     host: String,
+    #[schemars(with = "Vec<Data>")]
     records: Vec<Record>,
 }
 

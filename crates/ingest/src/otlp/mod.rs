@@ -8,7 +8,7 @@ mod usage;
 use opentelemetry_proto::tonic::collector::{
     logs::v1::ExportLogsServiceRequest, trace::v1::ExportTraceServiceRequest,
 };
-pub use outline::{error_reply, reply};
+pub use outline::{ErrorReply, error_reply, reply};
 use prost::Message;
 use serde_json::Value;
 use spine_core::{Fact, Time, text::grouped};

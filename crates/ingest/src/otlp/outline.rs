@@ -1,6 +1,8 @@
 //! The few protobuf shapes that are the same for every signal: a request's nesting, and the replies.
 
 use prost::{DecodeError, Message};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 
 use super::{Encoding, Export, Signal};
@@ -111,10 +113,19 @@ pub fn reply(signal: Signal, encoding: Encoding, export: &Export) -> Vec<u8> {
     }
 }
 
+/// Why a request was refused, and what to do.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct ErrorReply<'a> {
+    /// A gRPC status code.
+    code: u8,
+    message: &'a str,
+}
+
 /// The body of a failure. `code` is gRPC's.
 pub fn error_reply(encoding: Encoding, code: u8, message: &str) -> Vec<u8> {
     match encoding {
         Encoding::Protobuf => Complaint { number: code.into(), message: message.to_owned() }.encode_to_vec(),
-        Encoding::Json => json!({"code": code, "message": message}).to_string().into_bytes(),
+        Encoding::Json => json!(ErrorReply { code, message }).to_string().into_bytes(),
     }
 }

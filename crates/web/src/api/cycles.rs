@@ -1,10 +1,14 @@
 //! Cycles: listing, reading, dispatching and controlling them.
 
+use std::path::Path;
+
 use axum::{
     http::{StatusCode, header},
     response::IntoResponse,
 };
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use spine_core::Sandbox;
 use spine_runner::Placed;
 
 use super::fields;
@@ -15,6 +19,16 @@ use crate::{
     listing::{self, Listing},
     problem::{Problem, Refuse},
 };
+
+/// An agent's settings, without its command and environment, which may hold secrets.
+#[derive(Serialize, JsonSchema)]
+pub struct Agent<'a> {
+    name: &'a str,
+    model: Option<&'a str>,
+    effort: Option<&'a str>,
+    sandbox: Option<Sandbox>,
+    cwd: Option<&'a Path>,
+}
 
 pub fn list(call: &Call<'_>) -> Answer {
     call.query.only(&[listing::KEYS, &["limit"]])?;
@@ -31,11 +45,14 @@ pub fn diff(call: &Call<'_>) -> Answer {
 }
 
 pub fn agents(call: &Call<'_>) -> Answer {
-    // An agent's command and environment may hold secrets.
-    let agents = call.host.agents.iter().map(|(name, config)| {
-        json!({"name": name, "model": config.model, "effort": config.effort, "sandbox": config.sandbox, "cwd": config.cwd})
+    let agents = call.host.agents.iter().map(|(name, config)| Agent {
+        name,
+        model: config.model.as_deref(),
+        effort: config.effort.as_deref(),
+        sandbox: config.sandbox,
+        cwd: config.cwd.as_deref(),
     });
-    json(StatusCode::OK, &agents.collect::<Value>())
+    json(StatusCode::OK, &agents.collect::<Vec<_>>())
 }
 
 pub fn dispatch(call: &Call<'_>) -> Answer {

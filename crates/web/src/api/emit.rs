@@ -9,8 +9,10 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::Response,
 };
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
-use spine_core::Error;
+use spine_core::{Error, EventId};
 use spine_ingest::{
     Origin,
     emit::{Emitted, MAX_EVENT_BYTES},
@@ -27,6 +29,13 @@ use crate::{
 };
 
 const SHAPE: &str = r#"Send {"kind": "deploy.finished", "data": {…}}, or a list of such objects."#;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stored {
+    ids: Vec<EventId>,
+    /// How many of them were new.
+    stored: usize,
+}
 
 pub async fn append(
     State(app): State<Arc<App>>,
@@ -57,11 +66,7 @@ pub async fn append(
         let facts = facts.collect::<Result<Vec<_>, _>>()?;
         let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();
         let stored = host.timeline.append(facts)?.iter().flatten().count();
-        Ok(respond(
-            StatusCode::OK,
-            Encoding::Json,
-            json!({"ids": ids, "stored": stored}).to_string().into_bytes(),
-        ))
+        Ok(respond(StatusCode::OK, Encoding::Json, json!(Stored { ids, stored }).to_string().into_bytes()))
     })
     .await
 }

@@ -1,8 +1,9 @@
 //! Reading and searching events.
 
 use axum::http::StatusCode;
-use serde_json::{Value, json};
-use spine_core::{Event, Seq};
+use schemars::JsonSchema;
+use serde::Serialize;
+use spine_core::{Event, Seq, cursor::Cursor};
 use spine_timeline::Query;
 
 use crate::{
@@ -14,6 +15,20 @@ use crate::{
 
 /// One request reads forward through at most this many pages, and then says how far it got.
 const MAX_PAGES: usize = 50;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Events {
+    events: Vec<Event>,
+    /// Give this as `after` to read on.
+    cursor: Cursor,
+    more: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Hit {
+    event: Event,
+    excerpt: String,
+}
 
 pub fn list(call: &Call<'_>) -> Answer {
     call.query.only(&[filters::KEYS, &["before", "after", "limit", "full"]])?;
@@ -42,10 +57,7 @@ pub fn list(call: &Call<'_>) -> Answer {
     if call.query.parsed("full")?.unwrap_or(false) {
         events.iter_mut().try_for_each(|event| timeline.restore(event))?;
     }
-    json(
-        StatusCode::OK,
-        &json!({"events": events, "cursor": timeline.cursor_at(reached)?, "more": reached < head}),
-    )
+    json(StatusCode::OK, &Events { events, cursor: timeline.cursor_at(reached)?, more: reached < head })
 }
 
 /// The event that the path names, with previews in place of large values.
@@ -68,8 +80,5 @@ pub fn search(call: &Call<'_>) -> Answer {
         (filters::events(call.host, &call.query, &call.zone)?.trace, filters::limit(&call.query, 20, 500)?);
     let hits = call.host.timeline.search(call.query.get("q").unwrap_or_default(), trace, limit, drop);
     let hits = hits.refuse(StatusCode::BAD_REQUEST, call.host)?.into_iter();
-    json(
-        StatusCode::OK,
-        &hits.map(|hit| json!({"event": hit.event, "excerpt": hit.excerpt})).collect::<Value>(),
-    )
+    json(StatusCode::OK, &hits.map(|hit| Hit { event: hit.event, excerpt: hit.excerpt }).collect::<Vec<_>>())
 }

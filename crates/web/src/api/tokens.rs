@@ -1,8 +1,8 @@
 //! Making and revoking tokens, for the owner.
 
 use axum::http::StatusCode;
-use serde::Deserialize;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use spine_core::kinds::Scope;
 
 use super::fields;
@@ -13,11 +13,24 @@ use crate::{
     tokens,
 };
 
-#[derive(Deserialize)]
-struct NewToken {
+#[derive(Deserialize, JsonSchema)]
+pub struct NewToken {
     #[serde(default)]
+    #[schemars(!default)]
     name: String,
     scope: Option<Scope>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct IssuedToken {
+    name: String,
+    scope: Scope,
+    token: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Revoked<'a> {
+    revoked: &'a str,
 }
 
 pub fn list(call: &Call<'_>) -> Answer {
@@ -29,11 +42,11 @@ pub fn issue(call: &Call<'_>) -> Answer {
     let scope = scope.unwrap_or(Scope::Ingest);
     let token = tokens::issue(&call.host.timeline, &name, scope, &call.bearer.name)
         .refuse(StatusCode::BAD_REQUEST, call.host)?;
-    json(StatusCode::CREATED, &json!({"name": name, "scope": scope, "token": token}))
+    json(StatusCode::CREATED, &IssuedToken { name, scope, token })
 }
 
 pub fn revoke(call: &Call<'_>) -> Answer {
     let name = call.part("name");
     tokens::revoke(&call.host.timeline, name, &call.bearer.name).refuse(StatusCode::NOT_FOUND, call.host)?;
-    json(StatusCode::OK, &json!({"revoked": name}))
+    json(StatusCode::OK, &Revoked { revoked: name })
 }

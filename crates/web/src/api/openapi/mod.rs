@@ -1,73 +1,101 @@
-//! The OpenAPI document. The tests hold it to the route table and to real replies.
+//! The OpenAPI document. Its schemas come from the types, and the tests hold it to the route table and to real replies.
 
-mod schemas;
+mod bodies;
+mod components;
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use spine_core::kinds::Scope;
+use spine_core::{
+    Data, Event, Receipt, Status,
+    kinds::{Scope, WorkspaceChanged},
+};
+use spine_digest::{Digest, roster::Roster};
+use spine_ingest::{
+    import::{self, relay},
+    otlp::ErrorReply,
+};
+use spine_ledger::report;
 
-use self::schemas::{kind, schemas};
+use self::{
+    bodies::{FollowUp, NewEvents, Options, Task},
+    components::{Components, Type, of},
+};
+use super::{
+    cycles::Agent,
+    emit::Stored,
+    events::{Events, Hit},
+    tokens::{IssuedToken, NewToken, Revoked},
+};
 use crate::{
+    actions::{Decision, Steer},
     call::{Answer, Call, json},
     routes,
+    tokens::Token,
 };
 
 pub fn document(_: &Call<'_>) -> Answer {
-    let mut paths = json!({});
-    for operation in operations() {
-        paths[operation.path][operation.method] = operation.described();
-    }
+    let mut components = Components::new();
+    let paths = paths(&mut components);
     let document = json!({
         "openapi": "3.1.0",
         "info": {"title": "Spine", "version": env!("CARGO_PKG_VERSION"), "description": "Later versions may add fields and enum values."},
         "servers": [{"url": "/api/v1"}],
         "paths": paths,
-        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}, "schemas": schemas()},
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}, "schemas": components.into_schemas()},
     });
     json(StatusCode::OK, &document)
 }
 
+fn paths(components: &mut Components) -> Value {
+    let mut paths = json!({});
+    for operation in operations() {
+        paths[operation.path][operation.method] = operation.described(components);
+    }
+    paths
+}
+
 /// A parameter's name, type and meaning.
-type Parameter = (&'static str, &'static str, &'static str);
+type Parameter = (&'static str, Type, &'static str);
 
 const TIMES: &[Parameter] = &[
-    ("since", "text", "A time, a day, a month, `today`, or an age such as `7d`"),
-    ("until", "text", "The same. A day or a month is included whole."),
-    ("tz", "text", "The zone of those; the server's by default"),
+    ("since", of::<String>, "A time, a day, a month, `today`, or an age such as `7d`"),
+    ("until", of::<String>, "The same. A day or a month is included whole."),
+    ("tz", of::<String>, "The zone of those; the server's by default"),
 ];
-const SOURCES: &[Parameter] = &[("agent", "text", "An agent's name"), ("host", "text", "A host's name")];
+const SOURCES: &[Parameter] =
+    &[("agent", of::<String>, "An agent's name"), ("host", of::<String>, "A host's name")];
 const CYCLES: &[Parameter] = &[
-    ("q", "text", "Words in any of its events"),
-    ("status", "Status", "How it stands"),
-    ("project", "text", "Its folder"),
-    ("requester", "text", "Who asked for it"),
-    ("model", "text", "A model that it spent on"),
-    ("before", "text", "The last id of the page before"),
-    ("limit", "count", "50 by default, and at most 500"),
+    ("q", of::<String>, "Words in any of its events"),
+    ("status", of::<Status>, "How it stands"),
+    ("project", of::<String>, "Its folder"),
+    ("requester", of::<String>, "Who asked for it"),
+    ("model", of::<String>, "A model that it spent on"),
+    ("before", of::<String>, "The last id of the page before"),
+    ("limit", of::<u64>, "50 by default, and at most 500"),
 ];
 const EVENTS: &[Parameter] = &[
-    ("kind", "text", "The start of a kind"),
-    ("cycle", "text", "A cycle's or a trace's id"),
-    ("span", "text", "A span of that cycle, and those below it"),
-    ("errors", "boolean", "Only what went wrong"),
-    ("after", "text", "A cursor or a `seq`, from which to read forward"),
-    ("full", "boolean", "Put blobs back in place"),
+    ("kind", of::<String>, "The start of a kind"),
+    ("cycle", of::<String>, "A cycle's or a trace's id"),
+    ("span", of::<String>, "A span of that cycle, and those below it"),
+    ("errors", of::<bool>, "Only what went wrong"),
+    ("after", of::<String>, "A cursor or a `seq`, from which to read forward"),
+    ("full", of::<bool>, "Put blobs back in place"),
 ];
 const PAGES: &[Parameter] = &[
-    ("before", "count", "A `seq`, from which to read back"),
-    ("limit", "count", "100 by default, and at most 1,000"),
+    ("before", of::<u64>, "A `seq`, from which to read back"),
+    ("limit", of::<u64>, "100 by default, and at most 1,000"),
 ];
 const SEARCH: &[Parameter] = &[
-    ("q", "text", "Words, or a phrase in double quotes"),
-    ("cycle", "text", "A cycle's id"),
-    ("limit", "count", "20 by default, and at most 500"),
+    ("q", of::<String>, "Words, or a phrase in double quotes"),
+    ("cycle", of::<String>, "A cycle's id"),
+    ("limit", of::<u64>, "20 by default, and at most 500"),
 ];
 
 const UPLOAD: &[Parameter] = &[
-    ("register", "text", "A digit, a host or a register's name. Required."),
-    ("name", "text", "An entity, or an asset's path. Required."),
-    ("asset", "boolean", "The name is an asset's"),
-    ("replace", "boolean", "Overwrite what somebody has written; the old one is kept"),
+    ("register", of::<String>, "A digit, a host or a register's name. Required."),
+    ("name", of::<String>, "An entity, or an asset's path. Required."),
+    ("asset", of::<bool>, "The name is an asset's"),
+    ("replace", of::<bool>, "Overwrite what somebody has written; the old one is kept"),
 ];
 
 struct Operation {
@@ -76,12 +104,12 @@ struct Operation {
     name: &'static str,
     summary: &'static str,
     query: &'static [&'static [Parameter]],
-    takes: Option<&'static str>,
-    gives: &'static str,
+    takes: Option<Type>,
+    gives: Type,
 }
 
 fn operations() -> Vec<Operation> {
-    let get = |path, name, query, gives, summary| Operation {
+    let get = |path, name, query, gives: Type, summary| Operation {
         method: "get",
         path,
         name,
@@ -90,108 +118,156 @@ fn operations() -> Vec<Operation> {
         takes: None,
         gives,
     };
-    let post = |path, name, takes, gives, summary| Operation {
+    let post = |path, name, takes: Option<Type>, gives: Type, summary| Operation {
         method: "post",
         takes,
         ..get(path, name, &[], gives, summary)
     };
     vec![
-        get("/openapi.json", "openapi", &[], "object", "This document"),
-        get("/agents", "listAgents", &[], "Agent[]", "The agents that can be given a task"),
+        get("/openapi.json", "openapi", &[], of::<Data>, "This document"),
+        get("/agents", "listAgents", &[], of::<Vec<Agent<'_>>>, "The agents that can be given a task"),
         get(
             "/cycles",
             "listCycles",
             &[CYCLES, SOURCES, TIMES],
-            "Receipt[]",
+            of::<Vec<Receipt>>,
             "Cycles and imported sessions, newest first",
         ),
-        post("/cycles", "dispatch", Some("Task"), "Receipt", "Start a cycle"),
-        get("/cycles/{id}", "getReceipt", &[], "Receipt", "A receipt, as it stands"),
-        get("/cycles/{id}/diff", "getDiff", &[], "Diff", "What a cycle changed"),
-        post("/cycles/{id}/steer", "steer", Some("Steer"), "Receipt", "Say something to a running cycle"),
-        post("/cycles/{id}/approve", "approve", Some("Decision"), "Receipt", "Allow what a cycle asks for"),
-        post("/cycles/{id}/deny", "deny", Some("Decision"), "Receipt", "Refuse what a cycle asks for"),
-        post("/cycles/{id}/cancel", "cancel", None, "Receipt", "Stop a cycle and its children"),
+        post("/cycles", "dispatch", Some(of::<Task>), of::<Receipt>, "Start a cycle"),
+        get("/cycles/{id}", "getReceipt", &[], of::<Receipt>, "A receipt, as it stands"),
+        get("/cycles/{id}/diff", "getDiff", &[], of::<WorkspaceChanged>, "What a cycle changed"),
+        post(
+            "/cycles/{id}/steer",
+            "steer",
+            Some(of::<Steer>),
+            of::<Receipt>,
+            "Say something to a running cycle",
+        ),
+        post(
+            "/cycles/{id}/approve",
+            "approve",
+            Some(of::<Decision>),
+            of::<Receipt>,
+            "Allow what a cycle asks for",
+        ),
+        post(
+            "/cycles/{id}/deny",
+            "deny",
+            Some(of::<Decision>),
+            of::<Receipt>,
+            "Refuse what a cycle asks for",
+        ),
+        post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its children"),
         post(
             "/cycles/{id}/continue",
             "continue",
-            Some("Sequel"),
-            "Receipt",
+            Some(of::<FollowUp>),
+            of::<Receipt>,
             "Go on with a finished cycle's conversation",
         ),
-        post("/cycles/{id}/retry", "retry", Some("Options"), "Receipt", "Run a finished cycle's task afresh"),
+        post(
+            "/cycles/{id}/retry",
+            "retry",
+            Some(of::<Options>),
+            of::<Receipt>,
+            "Run a finished cycle's task afresh",
+        ),
         get(
             "/events",
             "listEvents",
             &[EVENTS, SOURCES, TIMES, PAGES],
-            "Events",
+            of::<Events>,
             "Events: newest first, or oldest first with `after`",
         ),
-        post("/events", "emit", Some("NewEvents"), "Stored", "Append events, all or none"),
-        post("/import", "import", Some("Logs"), "Imported", "What `spine import --to` sends"),
-        get("/events/{seq}", "getEvent", &[], "Event", "One event, with its blobs in place"),
+        post("/events", "emit", Some(of::<NewEvents>), of::<Stored>, "Append events, all or none"),
+        post(
+            "/import",
+            "import",
+            Some(of::<relay::Batch>),
+            of::<import::Counts>,
+            "What `spine import --to` sends",
+        ),
+        get("/events/{seq}", "getEvent", &[], of::<Event>, "One event, with its blobs in place"),
         get(
             "/stream",
             "stream",
             &[EVENTS, SOURCES, TIMES],
-            "text",
+            of::<String>,
             "Server-sent events, one an event. `Last-Event-ID` resumes.",
         ),
-        get("/search", "search", &[SEARCH], "Hit[]", "The latest events that have every word"),
+        get("/search", "search", &[SEARCH], of::<Vec<Hit>>, "The latest events that have every word"),
         get(
             "/cost",
             "cost",
-            &[&[("by", "Grouping[]", "What to group by; `day` by default")], TIMES],
-            "Cost",
+            &[&[("by", of::<Vec<report::Grouping>>, "What to group by; `day` by default")], TIMES],
+            of::<report::Answer>,
             "What was spent",
         ),
-        get("/audit", "getAudit", &[], "Audit", "The last audit of the fleet's backups"),
-        get("/wiki", "getWiki", &[], "Wiki", "The wiki's entities, and the state of their ten pages"),
+        get("/audit", "getAudit", &[], of::<spine_audit::Report>, "The last audit of the fleet's backups"),
+        get(
+            "/wiki",
+            "getWiki",
+            &[],
+            of::<spine_wiki::Grid>,
+            "The wiki's entities, and the state of their ten pages",
+        ),
         Operation {
             query: &[UPLOAD],
             ..post(
                 "/wiki/files",
                 "publish",
-                Some("any"),
-                "Published",
+                Some(of::<Value>),
+                of::<spine_wiki::Published>,
                 "Publish the body as a page or an asset",
             )
         },
-        get("/fleet", "fleet", &[], "Roster", "Every agent and host, and how it stands"),
-        get("/digest", "digest", &[TIMES], "Digest", "The digest of a window; the last 24 hours by default"),
-        get("/tokens", "listTokens", &[], "Token[]", "The tokens that are in force"),
+        get("/fleet", "fleet", &[], of::<Roster>, "Every agent and host, and how it stands"),
+        get(
+            "/digest",
+            "digest",
+            &[TIMES],
+            of::<Digest>,
+            "The digest of a window; the last 24 hours by default",
+        ),
+        get("/tokens", "listTokens", &[], of::<Vec<Token>>, "The tokens that are in force"),
         post(
             "/tokens",
             "issueToken",
-            Some("NewToken"),
-            "IssuedToken",
+            Some(of::<NewToken>),
+            of::<IssuedToken>,
             "Make a token, which is shown only this once",
         ),
         Operation {
             method: "delete",
-            ..get("/tokens/{name}", "revokeToken", &[], "Revoked", "Revoke a token")
+            ..get("/tokens/{name}", "revokeToken", &[], of::<Revoked<'_>>, "Revoke a token")
         },
     ]
 }
 
 impl Operation {
-    fn described(&self) -> Value {
-        let content = |media: &str, short: &str| json!({media: {"schema": kind(short)}});
+    fn described(&self, components: &mut Components) -> Value {
+        let content = |media: &str, schema: Value| json!({media: {"schema": schema}});
+        let text = components.request(of::<String>);
         let reply =
             |description: &str, content: Value| json!({"description": description, "content": content});
         let in_path = self.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let in_path =
-            in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": kind("text")}));
+            in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": text}));
         let in_query = self.query.concat().into_iter();
-        let in_query = in_query.map(|(name, short, meaning)| json!({"name": name, "in": "query", "description": meaning, "schema": kind(short)}));
+        let in_query = in_query.map(|(name, kind, meaning)| json!({"name": name, "in": "query", "description": meaning, "schema": components.request(kind)}));
         let mut parameters: Vec<Value> = in_path.chain(in_query).collect();
-        let success =
-            content(if self.name == "stream" { "text/event-stream" } else { "application/json" }, self.gives);
-        let mut responses = json!({"default": reply("Why it was refused, and what to do", content("application/json", "Problem"))});
+        let success = content(
+            if self.name == "stream" { "text/event-stream" } else { "application/json" },
+            components.reply(self.gives),
+        );
+        let problem = content("application/json", components.reply(of::<ErrorReply<'_>>));
+        let mut responses = json!({"default": reply("Why it was refused, and what to do", problem)});
         if matches!(self.name, "dispatch" | "continue" | "retry") {
             let meaning =
                 "A later request with this key and token starts nothing. With another body, it gets 422.";
-            parameters.push(json!({"name": "Idempotency-Key", "in": "header", "description": meaning, "schema": kind("text")}));
+            parameters.push(
+                json!({"name": "Idempotency-Key", "in": "header", "description": meaning, "schema": text}),
+            );
             responses["201"] = reply("The new cycle", success.clone());
             responses["200"] = reply("The cycle that this key had already started", success);
         } else {
@@ -203,7 +279,9 @@ impl Operation {
         });
         if let Some(takes) = self.takes {
             let media = if self.name == "publish" { "application/octet-stream" } else { "application/json" };
-            described["requestBody"] = json!({"required": !matches!(takes, "Decision" | "Options"), "content": content(media, takes)});
+            let required = !matches!(self.name, "approve" | "deny" | "retry");
+            described["requestBody"] =
+                json!({"required": required, "content": content(media, components.request(takes))});
         }
         described
     }
