@@ -9,7 +9,7 @@ use spine_core::{
     Context, Error, Result,
     text::{decode, listed, nearest},
 };
-use spine_ledger::{Budgets, Overrides, Terms};
+use spine_ledger::{Budgets, Overrides, PricingConfig};
 use spine_runner::{Home, Host, Policy, WorkerConfig};
 use spine_timeline::Access;
 
@@ -60,7 +60,7 @@ pub fn open() -> Result<Host> {
 
 /// For stopping a cycle, which a typo in the config must not prevent.
 pub fn open_without_config() -> Result<Host> {
-    Host::open_with(home()?, BTreeMap::new(), Terms::default(), &access())
+    Host::open_with(home()?, BTreeMap::new(), PricingConfig::default(), &access())
 }
 
 pub fn access() -> Access {
@@ -79,8 +79,8 @@ pub fn open_with(home: Home, access: &Access) -> Result<Host> {
             .secret_variables()
             .chain(config.telegram.values().flat_map(|bot| bot.secret_variables())),
     );
-    let terms = Terms { prices: config.prices, budgets: config.budgets };
-    let host = Host::open_with(home, config.agents, terms, access)?.named(config.worker.name);
+    let pricing = PricingConfig { prices: config.prices, budgets: config.budgets };
+    let host = Host::open_with(home, config.agents, pricing, access)?.named(config.worker.name);
     Ok(Host { policy: config.cycles, ..host })
 }
 

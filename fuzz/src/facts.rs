@@ -3,11 +3,12 @@
 use std::{path::Path, sync::LazyLock};
 
 use spine_core::{CycleId, Event, Fact, Payload, Seq, Time, reading::Reading};
-use spine_ledger::{Ledger, Terms};
+use spine_ledger::{Ledger, PricingConfig};
 
 pub const NOW: Time = Time::from_micros(1_769_256_000_000_000);
 
-pub static LEDGER: LazyLock<Ledger> = LazyLock::new(|| Ledger::new(Path::new("/dev/null"), Terms::default()));
+pub static LEDGER: LazyLock<Ledger> =
+    LazyLock::new(|| Ledger::new(Path::new("/dev/null"), PricingConfig::default()));
 
 pub fn fact(number: usize, at: Time, payload: &Payload) -> Fact {
     let fact = Fact::once(CycleId::of_session("fuzz"), &number.to_string(), at, payload);

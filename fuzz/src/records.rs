@@ -3,11 +3,11 @@
 use std::{fs, sync::atomic::AtomicBool};
 
 use serde_json::{from_value, to_value};
-use spine_agents::logs::{Entry, Rollout, Transcript};
 use spine_ingest::{
     Origin, chat,
-    import::{Importer, Place},
+    import::{ImportPath, Importer},
     otlp::{Encoding, Signal, decode},
+    sources::{Entry, Rollout, Transcript},
 };
 use spine_timeline::{Query, Redactor, Timeline};
 
@@ -64,7 +64,7 @@ pub fn import_file(bytes: &[u8]) {
     let [first, again] = ["log.jsonl", "log.copy"].map(|name| {
         let path = folder.path().join(name);
         fs::write(&path, bytes).unwrap();
-        importer.import(&[Place { path, usual: false }], |_, _| {}).unwrap()
+        importer.import(&[ImportPath { path, is_log_folder: false }], |_, _| {}).unwrap()
     });
     assert!(again.new_events == 0 || first.files.contains_key("otlp"));
     facts::check(

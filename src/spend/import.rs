@@ -13,7 +13,10 @@ use spine_core::{
     Error, Result,
     text::{counted, grouped, one_line},
 };
-use spine_ingest::import::{Importer, Place, Summary, relay::Relay};
+use spine_ingest::{
+    import::{ImportPath, Importer, Summary, relay::Relay},
+    sources::log_folders,
+};
 use spine_runner::Host;
 
 use super::{args::ImportArgs, origin};
@@ -31,12 +34,15 @@ const MAX_SHOWN: usize = 20;
 const FORMATS: &str = "Spine imports Claude Code transcripts, Codex rollouts, OTLP/JSON, Telegram Desktop's result.json and `spine events --json --full`.";
 
 pub fn import(host: &Host, args: &ImportArgs, json: bool) -> Result<Verdict> {
-    let named = |path: &PathBuf| Place {
+    let named = |path: &PathBuf| ImportPath {
         path: if path == "-" { "/dev/stdin".into() } else { path.clone() },
-        usual: false,
+        is_log_folder: false,
     };
-    let mut places: Vec<Place> =
-        if args.paths.is_empty() { usual_places(host) } else { args.paths.iter().map(named).collect() };
+    let mut places: Vec<ImportPath> = if args.paths.is_empty() {
+        log_folders(host.agents.values())
+    } else {
+        args.paths.iter().map(named).collect()
+    };
     let interrupted = interrupt_flag()?;
     let known = Mutex::new(HashMap::new());
     let relay = args.to.as_deref().map(relay).transpose()?;
@@ -146,7 +152,7 @@ fn wait_out(error: &Error, warned: &mut bool) {
     thread::sleep(2 * WATCH_TIME);
 }
 
-fn round(importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
+fn round(importer: &Importer<'_>, places: &[ImportPath]) -> Result<Summary> {
     let bar = progress::bar("importing {bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
     let summary = importer.import(places, |done, total| {
         bar.set_length(total);
@@ -154,28 +160,6 @@ fn round(importer: &Importer<'_>, places: &[Place]) -> Result<Summary> {
     });
     bar.finish_and_clear();
     summary
-}
-
-/// Where Claude Code and Codex keep their logs, for this user and for each configured agent.
-fn usual_places(host: &Host) -> Vec<Place> {
-    let agents = [
-        ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"][..], &["projects"][..]),
-        ("CODEX_HOME", &[".codex"], &["sessions", "archived_sessions"]),
-    ];
-    let mut places = Vec::new();
-    for (variable, defaults, folders) in agents {
-        let mut homes: Vec<PathBuf> = match env::var_os(variable).filter(|value| !value.is_empty()) {
-            Some(home) => vec![home.into()],
-            None => env::home_dir()
-                .iter()
-                .flat_map(|home| defaults.iter().map(|default| home.join(default)))
-                .collect(),
-        };
-        homes.extend(host.agents.values().filter_map(|agent| agent.env.get(variable)).map(PathBuf::from));
-        let paths = homes.iter().flat_map(|home| folders.iter().map(|folder| home.join(folder)));
-        places.extend(paths.map(|path| Place { path, usual: true }));
-    }
-    places
 }
 
 fn warn(summary: &Summary, warned: &mut HashSet<String>) {
@@ -193,7 +177,7 @@ fn some(complaints: impl Iterator<Item = String>, warned: &mut HashSet<String>) 
     }
 }
 
-fn describe(summary: &Summary, places: &[Place]) -> String {
+fn describe(summary: &Summary, places: &[ImportPath]) -> String {
     if summary.files.is_empty() && summary.new_events > 0 {
         return format!("Imported {}, from files that could not be read to their end.", news(summary));
     }

@@ -8,7 +8,7 @@ use std::{
 
 use crate::imports::imports;
 
-/// Crates whose circles are yet to be broken, by folder. The root package's is `src`.
+/// Folders whose circles are yet to be broken.
 const EXCUSED: &[&str] = &[
     "src",
     "crates/agents",
@@ -16,16 +16,12 @@ const EXCUSED: &[&str] = &[
     "crates/digest",
     "crates/runner",
     "crates/telegram",
+    "crates/timeline/src/postgres",
     "crates/web",
-    "crates/audit",
-    "crates/ingest",
-    "crates/ledger",
-    "crates/timeline",
-    "crates/wiki",
 ];
 
 /// For each group of files that all lead to each other, the imports within it, one a line.
-fn circles(root: &Path) -> Vec<String> {
+fn circles(root: &Path, excused: &[PathBuf]) -> Vec<String> {
     let imports = imports(root);
     let reached_from = |start: &PathBuf| {
         let (mut reached, mut unvisited) = (BTreeSet::new(), vec![start.clone()]);
@@ -38,7 +34,7 @@ fn circles(root: &Path) -> Vec<String> {
     for file in imports.keys() {
         let group: Vec<_> =
             reached_from(file).into_iter().filter(|other| reached_from(other).contains(file)).collect();
-        if !group.is_empty() {
+        if group.iter().any(|file| !excused.iter().any(|folder| file.starts_with(folder))) {
             groups.insert(group);
         }
     }
@@ -61,10 +57,9 @@ fn no_crate_has_one() {
         fs::read_dir(workspace.join("crates")).unwrap().map(|entry| entry.unwrap().path().join("src/lib.rs")),
     );
     let mut report = String::new();
-    for root in
-        roots.iter().filter(|root| !EXCUSED.iter().any(|folder| root.starts_with(workspace.join(folder))))
-    {
-        for circle in circles(root) {
+    let excused: Vec<PathBuf> = EXCUSED.iter().map(|folder| workspace.join(folder)).collect();
+    for root in &roots {
+        for circle in circles(root, &excused) {
             report += &format!("\nIn {}:\n{circle}", root.parent().unwrap().display());
         }
     }
@@ -104,6 +99,6 @@ fn one_is_found_however_it_is_written() {
         for (file, source) in [("lib.rs", lib), ("a.rs", a), ("b/mod.rs", b)] {
             fs::write(folder.path().join(file), source).unwrap();
         }
-        assert_eq!(circles(&folder.path().join("lib.rs")), expected, "{lib}\n{a}\n{b}");
+        assert_eq!(circles(&folder.path().join("lib.rs"), &[]), expected, "{lib}\n{a}\n{b}");
     }
 }

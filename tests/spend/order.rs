@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use spine_core::{CycleId, Spend};
 use spine_ingest::{
     Origin,
-    import::{Importer, Place},
+    import::{ImportPath, Importer},
 };
 use spine_ledger::{
-    Ledger, Terms,
+    Ledger, PricingConfig,
     report::{Grouping, Question, Row},
 };
 use spine_test_support::records::{
@@ -83,7 +83,7 @@ fn files() -> Vec<Vec<Value>> {
 fn answers(steps: impl Iterator<Item = (String, String)>) -> (Vec<Row>, Spend, Vec<CycleId>) {
     let folder = tempfile::tempdir().unwrap();
     let timeline = Timeline::open(folder.path(), Redactor::default()).unwrap();
-    let ledger = Ledger::new(folder.path(), Terms::default());
+    let ledger = Ledger::new(folder.path(), PricingConfig::default());
     let origin = Origin { host: "here".to_owned(), requested_by: "me".to_owned() };
     let importer = Importer {
         relay: None,
@@ -96,7 +96,10 @@ fn answers(steps: impl Iterator<Item = (String, String)>) -> (Vec<Row>, Spend, V
     for (name, text) in steps {
         let path = folder.path().join(Path::new(&name));
         fs::write(&path, text).unwrap();
-        assert_eq!(importer.import(&[Place { path, usual: false }], |_, _| ()).unwrap().problem_count, 0);
+        assert_eq!(
+            importer.import(&[ImportPath { path, is_log_folder: false }], |_, _| ()).unwrap().problem_count,
+            0
+        );
     }
     let by = vec![Grouping::Cycle, Grouping::Model, Grouping::Agent, Grouping::Day];
     let question = Question { by, since: None, until: None, zone: TimeZone::UTC, now: spine_timeline::now() };

@@ -4,13 +4,12 @@
 mod acp;
 mod agent;
 mod bubblewrap;
-mod claude;
+pub mod claude;
 pub mod codex;
 pub mod denial;
 mod driver;
 pub mod install;
 mod launch;
-pub mod logs;
 mod shield;
 pub mod wire;
 

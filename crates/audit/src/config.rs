@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    net::IpAddr,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -12,7 +11,10 @@ use reqwest::Url;
 use serde::Deserialize;
 use spine_core::{Error, Time, kinds::Rule, time::Limit};
 
-use crate::credentials::Credentials;
+use crate::{
+    credentials::Credentials,
+    endpoint::{endpoint, parse_url},
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -182,24 +184,6 @@ fn only(sources: impl Iterator<Item = Option<Credentials>>, keys: &str) -> Resul
         (Some(credentials), None) => Ok(credentials),
         _ => Err(Error::new(format!("it is not clear how to log in; give exactly one of {keys}"))),
     }
-}
-
-fn parse_url(text: &str) -> Result<Url, Error> {
-    Url::parse(text).map_err(|cause| Error::new(format!("an address is not a URL: {cause}")))
-}
-
-/// An address that a token may be sent to.
-pub(crate) fn endpoint(text: &str) -> Result<Url, Error> {
-    let url = parse_url(text)?;
-    if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) {
-        return Ok(url);
-    }
-    Err(Error::new("an address is not https, so the token would travel in the clear"))
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// `KEY=VALUE`, or `KEY` for any value.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use spine_core::{kinds::Cloud, words};
 
-use crate::inventory::Project;
+use crate::project::Project;
 
 words! {
     Listing { Instances = "machines", Disks = "disks", Schedules = "schedules", Snapshots = "snapshots" }

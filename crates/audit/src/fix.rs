@@ -1,12 +1,8 @@
 //! The commands that a report offers. Spine runs none of them.
 
-use spine_core::kinds::Cloud;
-
 use crate::{
     coverage::Listing,
-    gce::Gcloud,
-    hetzner::Hcloud,
-    inventory::{Address, Drive, Machine, Shelf},
+    inventory::{Address, Drive, Machine, Storage},
 };
 
 /// What a finding calls for.
@@ -39,7 +35,7 @@ pub enum Fix<'a> {
         account: &'a str,
         role: &'a str,
     },
-    DeleteSnapshots(Vec<(&'a Shelf, Vec<&'a str>)>),
+    DeleteSnapshots(Vec<(&'a Storage, Vec<&'a str>)>),
     List {
         project: &'a str,
         listing: Listing,
@@ -50,14 +46,4 @@ pub enum Fix<'a> {
 pub trait Cli {
     /// `None` where the cloud has no such thing.
     fn command(&self, fix: Fix<'_>) -> Option<String>;
-}
-
-impl Fix<'_> {
-    pub fn command(self, cloud: Cloud) -> String {
-        let cli: &dyn Cli = match cloud {
-            Cloud::Gce => &Gcloud,
-            Cloud::Hetzner => &Hcloud,
-        };
-        cli.command(self).unwrap_or_else(|| "# No command does this.".to_owned())
-    }
 }

@@ -13,7 +13,8 @@ use spine_timeline::{Query, Timeline, now};
 
 use crate::{
     coverage::Listing,
-    inventory::{Inventory, Project},
+    inventory::Inventory,
+    project::Project,
     report::{Disk, Report, Unseen},
     rules::Judged,
     wording::moment,

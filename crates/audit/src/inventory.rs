@@ -14,14 +14,8 @@ use spine_core::{
 use crate::{
     coverage::{Coverage, Gap, Listing},
     gce::iam::Policy,
+    project::Project,
 };
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Project {
-    pub cloud: Cloud,
-    /// Empty where saved replies do not tell it.
-    pub name: String,
-}
 
 /// How one resource refers to another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -120,8 +114,8 @@ pub enum State {
 pub struct Snapshot {
     pub at: Time,
     pub name: String,
-    /// An index into its series' `shelves`.
-    pub shelf: usize,
+    /// An index into its series' `storages`.
+    pub storage: usize,
     pub state: State,
     pub scheduled: bool,
     /// The owner has protected it, so it is kept on purpose.
@@ -130,12 +124,12 @@ pub struct Snapshot {
 }
 
 /// Where snapshots are kept: a project, and a region unless they are global.
-pub type Shelf = (Project, Option<String>);
+pub type Storage = (Project, Option<String>);
 
 /// The snapshots of one disk, oldest first.
 pub struct Series {
     pub source: Resource,
-    pub shelves: Vec<Shelf>,
+    pub storages: Vec<Storage>,
     pub snapshots: Vec<Snapshot>,
 }
 
@@ -144,12 +138,12 @@ impl Series {
         self.snapshots.iter().filter(|snapshot| snapshot.state == State::Ready)
     }
 
-    pub fn add(&mut self, shelf: Shelf, snapshot: Snapshot) {
-        let index = self.shelves.iter().position(|known| *known == shelf).unwrap_or_else(|| {
-            self.shelves.push(shelf);
-            self.shelves.len() - 1
+    pub fn add(&mut self, storage: Storage, snapshot: Snapshot) {
+        let index = self.storages.iter().position(|known| *known == storage).unwrap_or_else(|| {
+            self.storages.push(storage);
+            self.storages.len() - 1
         });
-        self.snapshots.push(Snapshot { shelf: index, ..snapshot });
+        self.snapshots.push(Snapshot { storage: index, ..snapshot });
     }
 }
 
@@ -176,11 +170,11 @@ impl Inventory {
         &mut self,
         id: String,
         source: impl FnOnce() -> Resource,
-        shelf: Shelf,
+        storage: Storage,
         snapshot: Snapshot,
     ) {
-        let new = || Series { source: source(), shelves: Vec::new(), snapshots: Vec::new() };
-        self.series.entry((shelf.0.cloud, id)).or_insert_with(new).add(shelf, snapshot);
+        let new = || Series { source: source(), storages: Vec::new(), snapshots: Vec::new() };
+        self.series.entry((storage.0.cloud, id)).or_insert_with(new).add(storage, snapshot);
     }
 
     /// Of two that were saved under one name, the one that was made later stands.
@@ -195,7 +189,7 @@ impl Inventory {
     pub fn finish(&mut self) {
         for series in self.series.values_mut() {
             series.snapshots.sort_unstable();
-            series.snapshots.dedup_by(|a, b| (a.at, &a.name, a.shelf) == (b.at, &b.name, b.shelf));
+            series.snapshots.dedup_by(|a, b| (a.at, &a.name, a.storage) == (b.at, &b.name, b.storage));
         }
         for machine in self.machines.values() {
             for attachment in &machine.attachments {

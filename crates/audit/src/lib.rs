@@ -1,8 +1,10 @@
 //! Could an agent delete the fleet's data for good? Cloud inventories in, findings out, and no write to a cloud.
 
+mod api;
 mod config;
 mod coverage;
 mod credentials;
+mod endpoint;
 mod fix;
 mod gce;
 mod hetzner;
@@ -11,6 +13,7 @@ mod http;
 mod inventory;
 mod json;
 mod markdown;
+mod project;
 mod report;
 mod rules;
 mod saved;

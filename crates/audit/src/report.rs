@@ -253,7 +253,7 @@ impl Report {
             .map(|machine| &machine.project)
             .chain(self.disks.iter().map(|disk| &disk.project));
         let several = several.collect::<HashSet<_>>().len() > 1;
-        let place = |project: &str, location: &str| match project {
+        let location_cell = |project: &str, location: &str| match project {
             "" => location.to_owned(),
             _ if several => format!("{project}/{location}"),
             _ => location.to_owned(),
@@ -283,13 +283,14 @@ impl Report {
                 or_dash(disk.newest_snapshot.map(moment)),
                 or_dash(disk.retention_days.map(|days| format!("{days}d"))),
                 or_dash(disk.size_gb.map(|size| format!("{} GB", grouped(size)))),
-                place(&disk.project, &disk.location),
+                location_cell(&disk.project, &disk.location),
             ];
             ((disk.project.clone(), machines.is_empty()), Row { protection: disk.protection, cells })
         };
         let of_machine = |bare: &'_ Instance| {
             let mut cells = [(); 9].map(|()| "-".to_owned());
-            (cells[0], cells[8]) = (machine(&bare.project, &bare.name), place(&bare.project, &bare.location));
+            (cells[0], cells[8]) =
+                (machine(&bare.project, &bare.name), location_cell(&bare.project, &bare.location));
             (cells[2], cells[3]) = (bare.protection.to_string(), bare.loss.to_string());
             ((bare.project.clone(), false), Row { protection: bare.protection, cells })
         };

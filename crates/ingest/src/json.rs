@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::crowding;
+use crate::value_limit;
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -21,7 +21,11 @@ pub(crate) fn parse_counted(bytes: &[u8]) -> serde_json::Result<Value> {
 
 /// Refuses what would take far more memory than its size.
 pub(crate) fn check_count(bytes: &[u8]) -> serde_json::Result<()> {
-    if crowding::in_json(bytes) { Err(serde::de::Error::custom(crowding::complaint())) } else { Ok(()) }
+    if value_limit::exceeded_by_json(bytes) {
+        Err(serde::de::Error::custom(value_limit::complaint()))
+    } else {
+        Ok(())
+    }
 }
 
 /// Replaces bytes that are not UTF-8, and halves of surrogate pairs, which JavaScript writes when it cuts a

@@ -5,17 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use jiff::{ToSpan, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use spine_core::{Error, Result, Time, Usd, text::one_line, words};
-use spine_timeline::{
-    Timeline,
-    derived::{Derived, Fault},
-    now,
-};
+use spine_core::{Result, Time, Usd, text::one_line, words};
+use spine_timeline::derived::{Derived, Fault};
 
-use crate::{
-    Ledger,
-    period::{date_of, midnight},
-};
+use crate::period::{date_of, midnight};
 
 const WARNING_PERCENT: u128 = 80;
 
@@ -66,7 +59,7 @@ impl Standing {
         (u128::from(self.spent_usd.nanos()) * 100).checked_div(self.limit_usd.nanos().into()).unwrap_or(100)
     }
 
-    fn covers(&self, agent: Option<&str>, requester: Option<&str>) -> bool {
+    pub(crate) fn covers(&self, agent: Option<&str>, requester: Option<&str>) -> bool {
         let fits = |ours: &Option<String>, theirs| ours.is_none() || ours.as_deref() == theirs;
         fits(&self.agent, agent) && fits(&self.requester, requester)
     }
@@ -100,7 +93,7 @@ impl fmt::Display for Standing {
 
 impl Budgets {
     /// Every budget, with nothing spent.
-    fn all(&self) -> Vec<Standing> {
+    pub(crate) fn all(&self) -> Vec<Standing> {
         let overall = [(None, None, Limits { day: self.day, month: self.month })].into_iter();
         let agents = self.agents.iter().map(|(name, limits)| (Some(name), None, *limits));
         let requesters = self.requesters.iter().map(|(name, limits)| (None, Some(name), *limits));
@@ -122,7 +115,7 @@ impl Budgets {
         standings.collect()
     }
 
-    pub(crate) fn standings(&self, books: &Derived<'_>, now: Time) -> Result<Vec<Standing>, Fault> {
+    pub(crate) fn standings(&self, index: &Derived<'_>, now: Time) -> Result<Vec<Standing>, Fault> {
         let mut standings = self.all();
         if standings.is_empty() {
             return Ok(standings);
@@ -132,7 +125,7 @@ impl Budgets {
         let day = start(today)..start(today.saturating_add(1.day()));
         let month = start(today.first_of_month())..start(today.first_of_month().saturating_add(1.month()));
         let monthly = standings.iter().any(|standing| standing.period == Period::Month);
-        books.spent_in(if monthly { month } else { day.clone() }, |row| {
+        index.spent_in(if monthly { month } else { day.clone() }, |row| {
             for standing in &mut standings {
                 if (standing.period == Period::Month || day.contains(&row.at))
                     && standing.covers(row.labels.agent, row.labels.requester)
@@ -143,45 +136,5 @@ impl Budgets {
             }
         })?;
         Ok(standings)
-    }
-}
-
-impl Ledger {
-    /// The budgets that a cycle falls under. With none configured, this reads nothing.
-    pub(crate) fn budgets_of(
-        &self,
-        timeline: &Timeline,
-        agent: &str,
-        requester: &str,
-    ) -> Result<Vec<Standing>> {
-        let covers = |standing: &Standing| standing.covers(Some(agent), Some(requester));
-        if !self.budgets.all().iter().any(covers) {
-            return Ok(Vec::new());
-        }
-        let standings = self.ask(timeline, |books| self.budgets.standings(books, now()))?;
-        Ok(standings.into_iter().filter(covers).collect())
-    }
-
-    /// Refuses a new cycle if one of its budgets is spent.
-    pub fn admit(&self, timeline: &Timeline, agent: &str, requester: &str) -> Result<()> {
-        self.refuse_if_spent(timeline, agent, requester, "no cycle was started")
-    }
-
-    /// The same, for what makes a running cycle spend more.
-    pub fn within_budgets(&self, timeline: &Timeline, agent: &str, requester: &str) -> Result<()> {
-        self.refuse_if_spent(timeline, agent, requester, "nothing was done")
-    }
-
-    fn refuse_if_spent(
-        &self,
-        timeline: &Timeline,
-        agent: &str,
-        requester: &str,
-        outcome: &str,
-    ) -> Result<()> {
-        match self.budgets_of(timeline, agent, requester)?.into_iter().find(Standing::is_spent) {
-            Some(spent) => Err(Error::new(format!("{outcome}, because {spent}")).hint(spent.next_step())),
-            None => Ok(()),
-        }
     }
 }

@@ -1,14 +1,38 @@
-//! Finding cycles by what the books know of them.
+//! Finding cycles in the ledger index, and what each has spent.
 
-use spine_core::Result;
+use spine_core::{CycleId, Event, Result, Spend};
 use spine_timeline::{
     Timeline,
     derived::{CycleFilter, Head},
 };
 
-use crate::Ledger;
+use crate::{Ledger, calls::count_once, keys::Report};
 
 impl Ledger {
+    /// What a cycle has spent so far, its agent's own subagents included.
+    pub fn cycle_spend(&self, timeline: &Timeline, cycle: CycleId) -> Result<Spend> {
+        self.read_index(timeline, |index| index.spent_by(cycle))
+    }
+
+    /// What these reports come to by themselves, for when the timeline is out of reach.
+    pub fn spend_of(&self, events: &[Event]) -> Result<Spend> {
+        let (mut spend, (_, prices)) = (Spend::default(), self.prices());
+        for call in count_once(events.iter().filter_map(Report::of).collect(), Vec::new()) {
+            spend += prices.figures(call.at, &call.report)?.spend;
+        }
+        Ok(spend)
+    }
+
+    /// Cycles and imported sessions, newest first. A session that Spine ran appears only as its cycles.
+    pub fn listed(&self, timeline: &Timeline, limit: Option<usize>) -> Result<Vec<CycleId>> {
+        self.read_index(timeline, |index| index.listed(limit))
+    }
+
+    /// The cycles and imported sessions whose ids begin or end with `part`, and the session that it names.
+    pub fn fitting(&self, timeline: &Timeline, part: &str) -> Result<Vec<CycleId>> {
+        self.read_index(timeline, |index| index.fitting(part))
+    }
+
     /// The matching cycles and imported sessions, newest first.
     pub fn cycles(
         &self,
@@ -16,6 +40,6 @@ impl Ledger {
         filter: &CycleFilter,
         limit: Option<usize>,
     ) -> Result<Vec<Head>> {
-        self.ask(timeline, |books| books.heads(filter, limit))
+        self.read_index(timeline, |index| index.heads(filter, limit))
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::Write,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -18,7 +17,7 @@ use spine_core::{
 };
 use spine_timeline::derived::Figures;
 
-use crate::{Ledger, Overrides, list};
+use crate::{Overrides, list};
 
 /// Where the makers of the bundled list publish its latest edition.
 pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
@@ -49,18 +48,6 @@ pub struct Prices {
     refreshed: OnceLock<Result<Calculator>>,
 }
 
-/// A model's prices, in dollars per million tokens of a short prompt.
-#[derive(Debug, Serialize)]
-pub struct Quote {
-    pub input: Usd,
-    pub cache_read: Usd,
-    pub cache_write: Usd,
-    pub cache_write_1h: Usd,
-    pub output: Usd,
-    /// `config`, `refreshed` or `bundled`.
-    pub source: &'static str,
-}
-
 impl Prices {
     pub fn current(list_file: &Path, overrides: Overrides) -> Self {
         let refreshed =
@@ -78,6 +65,10 @@ impl Prices {
     fn new(list_file: &Path, edition: Edition) -> Self {
         let edition_text = serde_json::to_string(&edition).unwrap_or_default();
         Self { edition, edition_text, list_file: list_file.to_owned(), refreshed: OnceLock::new() }
+    }
+
+    pub fn overrides(&self) -> &Overrides {
+        &self.edition.overrides
     }
 
     pub fn edition(&self) -> &str {
@@ -99,7 +90,7 @@ impl Prices {
         Ok(Figures { spend: Spend::of_call(usage, cost), uncached: uncached.unwrap_or_default() })
     }
 
-    fn price(&self, at: Time, call: &LlmReported) -> Result<Option<(Usd, &'static str)>> {
+    pub fn price(&self, at: Time, call: &LlmReported) -> Result<Option<(Usd, &'static str)>> {
         if let Some(cost) = self.edition.overrides.price(at, call) {
             return Ok(Some((cost, "config")));
         }
@@ -136,7 +127,7 @@ impl Prices {
     }
 
     /// A list gives its usual price for any tier that it does not know.
-    fn check_tier(&self, tier: &str) -> Result<()> {
+    pub fn check_tier(&self, tier: &str) -> Result<()> {
         let refreshed = fs::read(&self.list_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let refreshed: Value = refreshed.unwrap_or_default();
         let known: BTreeSet<&str> =
@@ -171,65 +162,12 @@ fn tiers_of(list: &Value) -> impl Iterator<Item = &str> {
     variants.flat_map(|variant| TIER_KEYS.map(|key| variant["when"][key].as_str())).flatten()
 }
 
-fn parse(bytes: &[u8]) -> Result<Calculator> {
+pub fn parse(bytes: &[u8]) -> Result<Calculator> {
     Calculator::from_json(spine_core::text::decode(bytes)?).map_err(|cause| {
         Error::new(format!("it is not a price list: {}", one_line(&cause.to_string(), 200))).hint(format!(
             "Spine reads the format of {PRICE_LIST_URL}. For one model, use [prices.MODEL] in the config."
         ))
     })
-}
-
-impl Ledger {
-    /// Refuses a tier that neither the config nor a list has a price for.
-    pub fn check_tier(&self, tier: &str) -> Result<()> {
-        self.prices().1.check_tier(tier)
-    }
-
-    /// `None` for a model with no known price.
-    pub fn quote(&self, model: &str, tier: Option<&str>, at: Time) -> Result<Option<Quote>> {
-        const SAMPLE: u64 = 10_000;
-        let (_, prices) = self.prices();
-        let rate = |fill: fn(&mut LlmReported)| {
-            let mut call = LlmReported {
-                model: Some(model.to_owned()),
-                tier: tier.map(str::to_owned),
-                ..LlmReported::default()
-            };
-            fill(&mut call);
-            let per_million = |cost: Usd| Usd::from_nanos(cost.nanos().saturating_mul(1_000_000 / SAMPLE));
-            prices.price(at, &call).map(|price| price.map(|(cost, source)| (per_million(cost), source)))
-        };
-        let Some((input, source)) = rate(|call| call.usage.input = SAMPLE)? else { return Ok(None) };
-        let rate = |fill| rate(fill).map(|rate| rate.unwrap_or_default().0);
-        Ok(Some(Quote {
-            input,
-            cache_read: rate(|call| call.usage.cache_read = SAMPLE)?,
-            cache_write: rate(|call| call.usage.cache_write = SAMPLE)?,
-            cache_write_1h: rate(|call| (call.usage.cache_write, call.cache_write_1h) = (SAMPLE, SAMPLE))?,
-            output: rate(|call| call.usage.output = SAMPLE)?,
-            source,
-        }))
-    }
-
-    /// Puts a newer price list in front of the bundled one, if it is valid. Returns how many models it has.
-    pub fn refresh_prices(&self, bytes: &[u8]) -> Result<usize> {
-        let models = parse(bytes)?.providers().map(|provider| provider.models().count()).sum();
-        if models == 0 {
-            return Err(Error::new("it is a price list with no models").hint("The prices in use were kept."));
-        }
-        let write = || {
-            let mut file =
-                tempfile::NamedTempFile::new_in(self.list_file.parent().unwrap_or(Path::new(".")))?;
-            file.write_all(bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.list_file).map_err(std::io::Error::from)
-        };
-        write().context(format_args!("cannot write {}", self.list_file.display()))?;
-        let prices = Prices::current(&self.list_file, self.prices().1.edition.overrides.clone());
-        *self.prices.lock().unwrap_or_else(std::sync::PoisonError::into_inner) =
-            (spine_timeline::now(), prices.into());
-        Ok(models)
-    }
 }
 
 #[cfg(test)]

@@ -218,13 +218,13 @@ impl Ledger {
             zone: question.zone.clone(),
             now: question.now,
         };
-        let rate = self.ask(timeline, |books| rate(books, &usual))?;
+        let rate = self.read_index(timeline, |index| rate(index, &usual))?;
         Ok((Answer { rate, ..self.report(timeline, question)? }, usual))
     }
 
     pub fn report(&self, timeline: &Timeline, question: &Question) -> Result<Answer> {
         let Question { by, zone, .. } = question;
-        self.ask(timeline, |books| {
+        self.read_index(timeline, |index| {
             let (mut groups, mut days) = (HashMap::<_, Spend>::new(), BTreeMap::<_, Usd>::new());
             let (mut total, mut failed) = (Figures::default(), Spend::default());
             let (mut failed_cycles, mut unpriced_models) = (BTreeSet::new(), BTreeSet::new());
@@ -255,10 +255,10 @@ impl Ledger {
             };
             let range = question.since.unwrap_or(EARLIEST)..question.until.unwrap_or(LATEST);
             if range == (EARLIEST..LATEST) && by.iter().all(|by| by.is_time()) {
-                books.totals_in(range, count)?;
-                books.failed_or_unpriced(flag)?;
+                index.totals_in(range, count)?;
+                index.failed_or_unpriced(flag)?;
             } else {
-                books.spent_in(range, |row| {
+                index.spent_in(range, |row| {
                     count(row);
                     flag(row);
                 })?;
@@ -270,36 +270,36 @@ impl Ledger {
             });
             let tomorrow = date_of(question.now, zone).saturating_add(1.day());
             let last = |days: i64| {
-                sum(books, midnight(tomorrow.saturating_sub(days.days()), zone)..midnight(tomorrow, zone))
+                sum(index, midnight(tomorrow.saturating_sub(days.days()), zone)..midnight(tomorrow, zone))
             };
             let saved = i128::from(total.uncached.nanos()) - i128::from(total.spend.priced().nanos());
             Ok(Answer {
                 rows,
                 total: total.spend,
-                rate: rate(books, question)?,
+                rate: rate(index, question)?,
                 today: last(1)?,
                 last_7_days: last(7)?,
                 last_30_days: last(30)?,
                 cache_saved_usd: saved as f64 / 1e9,
                 failed: Failed { cycles: failed_cycles.len(), spend: failed },
                 unpriced_models,
-                budgets: self.budgets.standings(books, question.now)?,
+                budgets: self.budgets.standings(index, question.now)?,
                 days,
             })
         })
     }
 }
 
-fn sum(books: &Derived<'_>, range: Range<Time>) -> Result<Spend, Fault> {
+fn sum(index: &Derived<'_>, range: Range<Time>) -> Result<Spend, Fault> {
     let mut spend = Spend::default();
-    books.totals_in(range, |row| spend += row.figures.spend)?;
+    index.totals_in(range, |row| spend += row.figures.spend)?;
     Ok(spend)
 }
 
 /// Over the question's range, or else the last week. Days before the first record are not taken to be free.
-fn rate(books: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
+fn rate(index: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
     let until = question.until.unwrap_or(LATEST).min(question.now).micros();
-    let first = books.first_call()?.map(Time::micros).filter(|first| *first < until);
+    let first = index.first_call()?.map(Time::micros).filter(|first| *first < until);
     let recorded_days = first.map_or(RATE_DAYS, |first| (until.saturating_sub(first) - 1) / DAY + 1);
     let since = question
         .since
@@ -308,7 +308,7 @@ fn rate(books: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
     // An hour's burst is not a daily habit.
     let length = until.saturating_sub(since).max(DAY);
     let per_day = |from: i64, to: i64| -> Result<Usd, Fault> {
-        let nanos = u128::from(sum(books, Time::from_micros(from)..Time::from_micros(to))?.priced().nanos());
+        let nanos = u128::from(sum(index, Time::from_micros(from)..Time::from_micros(to))?.priced().nanos());
         Ok(Usd::from_nanos((nanos * DAY as u128 / to.saturating_sub(from).max(DAY) as u128) as u64))
     };
     let per_day_usd = per_day(since, until)?;

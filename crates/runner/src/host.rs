@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, num::NonZeroUsize, path::PathBuf};
 
 use spine_agents::{Agent, AgentConfig, install::PACKAGES};
 use spine_core::{CycleId, Error, Result, kinds::trace_of_host, text::not_one_of};
-use spine_ledger::{Ledger, Terms};
+use spine_ledger::{Ledger, PricingConfig};
 use spine_timeline::{Access, Redactor, Timeline};
 
 use crate::{Home, cycle::new_id};
@@ -39,14 +39,14 @@ pub struct Host {
 
 impl Host {
     /// On the home's own SQLite timeline.
-    pub fn open(home: Home, agents: BTreeMap<String, AgentConfig>, terms: Terms) -> Result<Self> {
-        Self::open_with(home, agents, terms, &Access::default())
+    pub fn open(home: Home, agents: BTreeMap<String, AgentConfig>, pricing: PricingConfig) -> Result<Self> {
+        Self::open_with(home, agents, pricing, &Access::default())
     }
 
     pub fn open_with(
         home: Home,
         mut agents: BTreeMap<String, AgentConfig>,
-        terms: Terms,
+        pricing: PricingConfig,
         access: &Access,
     ) -> Result<Self> {
         let home = home.create()?;
@@ -65,7 +65,7 @@ impl Host {
             || rustix::system::uname().nodename().to_string_lossy().into_owned(),
             |role| role.host,
         );
-        let ledger = Ledger::new(&home.data, terms);
+        let ledger = Ledger::new(&home.data, pricing);
         Ok(Self { name, home, timeline, ledger, policy: Policy::default(), agents })
     }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use blake3::Hash;
 use spine_core::{Context, Error, Result};
 
-use crate::shelf::{Item, Shelf};
+use crate::blob_store::{BlobStore, Item};
 
 /// On text of this size, higher levels take twice as long to save a few percent.
 const LEVEL: i32 = 1;
 
-pub struct Blobs(pub Arc<dyn Shelf>);
+pub struct Blobs(pub Arc<dyn BlobStore>);
 
 impl Blobs {
     /// Stores `bytes` and returns their hash. A blob that was there counts as new, so no prune takes it.
@@ -33,7 +33,7 @@ impl Blobs {
         })
     }
 
-    /// The blob, or what is wrong with it. An error means that the shelf itself cannot be used.
+    /// The blob, or what is wrong with it. An error means that the blob store itself cannot be used.
     pub fn find(&self, hash: &str) -> Result<Result<Vec<u8>, String>> {
         let Ok(hash) = Hash::from_hex(hash) else { return Ok(Err(format!("`{hash}` is not a blob's hash"))) };
         let key = key(hash);
@@ -44,7 +44,7 @@ impl Blobs {
         })
     }
 
-    /// Whatever else is on the shelf is left out.
+    /// Whatever else is on the blob store is left out.
     pub fn list(&self) -> Result<Vec<(Hash, Item)>> {
         Ok(self.0.list()?.into_iter().filter_map(|item| Some((hash_in(&item.key)?, item))).collect())
     }
@@ -55,7 +55,7 @@ fn key(hash: Hash) -> String {
     format!("{}/{}.zst", &hex[..2], &hex[2..])
 }
 
-/// A shelf may add to either end of the key of an item on its way out.
+/// A blob store may add to either end of the key of an item on its way out.
 fn hash_in(key: &str) -> Option<Hash> {
     let key = key.trim_start_matches("leaving/").trim_end_matches(".leaving");
     let (head, tail) = key.strip_suffix(".zst")?.split_once('/')?;

@@ -116,13 +116,13 @@ impl Sources<'_> {
 }
 
 /// A filter, ready to be tried on events.
-struct Sieve<'a> {
+struct Matcher<'a> {
     filter: &'a Filter,
     sources: Sources<'a>,
     spans: Option<HashSet<SpanId>>,
 }
 
-impl Sieve<'_> {
+impl Matcher<'_> {
     fn keep(&mut self, events: Vec<Event>, kept: &mut Vec<Event>) -> Result<()> {
         for event in events {
             if self.passes(&event)? {
@@ -163,13 +163,13 @@ impl Timeline {
         Sources { timeline: self, heads: HashMap::new() }
     }
 
-    fn sieve<'a>(&'a self, filter: &'a Filter) -> Sieve<'a> {
-        Sieve { filter, sources: self.sources(), spans: None }
+    fn matcher<'a>(&'a self, filter: &'a Filter) -> Matcher<'a> {
+        Matcher { filter, sources: self.sources(), spans: None }
     }
 
     /// The latest `limit` matching events before `before`, newest first.
     pub fn sift(&self, filter: &Filter, before: Seq, limit: usize) -> Result<Vec<Event>> {
-        let (mut sieve, mut found, ranges) = (self.sieve(filter), Vec::new(), filter.ranges());
+        let (mut matcher, mut found, ranges) = (self.matcher(filter), Vec::new(), filter.ranges());
         if filter.trace.is_some() || ranges.is_empty() {
             let mut page = if ranges.is_empty() && filter.span.is_none() { limit } else { PAGE };
             let mut until = Seq(before.0.saturating_sub(1));
@@ -180,7 +180,7 @@ impl Timeline {
                     Some(last) if events.len() == page => until = Seq(last.seq.0 - 1),
                     _ => page = 0,
                 }
-                sieve.keep(events, &mut found)?;
+                matcher.keep(events, &mut found)?;
             }
         } else {
             // Ever longer stretches, so that a page which fills soon reads little of the index.
@@ -191,7 +191,8 @@ impl Timeline {
                 let mut candidates = marks.newest_first(end).peekable();
                 while found.len() < limit && candidates.peek().is_some() {
                     let seqs = Some(candidates.by_ref().take(limit).collect());
-                    sieve.keep(self.read(&Query { seqs, ..Query::default() }.newest(limit))?, &mut found)?;
+                    matcher
+                        .keep(self.read(&Query { seqs, ..Query::default() }.newest(limit))?, &mut found)?;
                 }
                 (end, blocks) = (start, 8 * blocks);
             }
@@ -207,7 +208,7 @@ impl Timeline {
             Query { after, until: Some(head), trace: filter.trace, limit: Some(limit), ..Query::default() };
         let (events, mut found) = (self.read(&query)?, Vec::new());
         let reached = events.last().filter(|_| events.len() == limit).map_or(head, |last| last.seq);
-        self.sieve(filter).keep(events, &mut found)?;
+        self.matcher(filter).keep(events, &mut found)?;
         Ok((found, reached))
     }
 

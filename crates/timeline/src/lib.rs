@@ -1,6 +1,7 @@
 //! The timeline: one append-only table of events, and blobs for what is too large for it.
 
 mod access;
+mod blob_store;
 mod blobs;
 pub mod derived;
 mod facets;
@@ -11,7 +12,6 @@ mod query;
 mod redact;
 mod runtime;
 mod search;
-mod shelf;
 mod spill;
 mod spool;
 mod sqlite;
@@ -36,19 +36,19 @@ pub use query::Query;
 pub use redact::{REDACTED, Redactor};
 pub use search::Hit;
 use spine_core::{
-    Context, CycleId, Data, Error, Event, EventId, Fact, Payload, Result, Seq, Time, cursor::Cursor,
-    kinds::Tallied, receipt::ToolCounts,
+    Context, CycleId, Data, Error, Event, EventId, Fact, Payload, Result, Seq, Time,
+    cursor::Cursor,
+    kinds::{Pruned, Tallied},
+    receipt::ToolCounts,
 };
 pub use spool::Spool;
+pub use store::{FORMAT_VERSION, Prepared};
 
 use crate::{
     blobs::Blobs,
     derived::{Derived, DerivedFile, Fault},
     store::Store,
 };
-
-/// The format that this version reads and writes.
-pub const FORMAT_VERSION: u32 = 1;
 
 /// Anything nested deeper is stored as its JSON text, since readers give up at 128 levels.
 const MAX_DEPTH: usize = 100;
@@ -63,32 +63,6 @@ const UNPRUNED_NOTES: &str = "'ledger', 'prices', 'prices read', 'offsets'";
 
 pub fn now() -> Time {
     SystemTime::now().into()
-}
-
-/// A fact that is redacted and encoded, with its large values already in blobs. Preparing takes no lock.
-pub struct Prepared {
-    /// Its data has moved to `text`.
-    fact: Fact,
-    text: String,
-    /// The `seq` that a copied event had. It keeps it if that is beyond the head.
-    seq: Option<Seq>,
-}
-
-impl Prepared {
-    /// An event exactly as another timeline stores it.
-    fn copy(Event { seq, mut fact }: Event) -> Result<Self> {
-        let text =
-            serde_json::to_string(&std::mem::take(&mut fact.data)).context("cannot encode an event")?;
-        Ok(Self { fact, text, seq: Some(seq) })
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.text.len()
-    }
-
-    pub fn kind(&self) -> &str {
-        &self.fact.kind
-    }
 }
 
 pub struct Timeline {
@@ -111,23 +85,23 @@ impl Timeline {
     /// The same, or the PostgreSQL timeline that `access` names. Each of those has its own derived data.
     pub fn open_with(folder: &Path, access: &Access, redactor: Redactor) -> Result<Self> {
         let shared = access.database_url.as_deref().map(Postgres::open).transpose()?;
-        let (folder, store, shelf): (_, Box<dyn Store>, _) = match &shared {
+        let (folder, store, blobs): (_, Box<dyn Store>, _) = match &shared {
             Some(shared) => {
                 let folder = folder.join("shared").join(&shared.identity);
                 // Without it, derived data is worked out in memory.
                 std::fs::create_dir_all(&folder).ok();
-                (folder, Box::new(shared.clone()), shared.shelf(access)?)
+                (folder, Box::new(shared.clone()), shared.blob_store(access)?)
             }
             None => {
                 let (store, blobs) =
                     (sqlite::Sqlite::open(&folder.join("timeline.db"))?, folder.join("blobs"));
                 // A sandbox can hide only what exists when it starts.
                 std::fs::create_dir_all(&blobs).context(format_args!("cannot create {}", blobs.display()))?;
-                (folder.to_owned(), Box::new(store), Arc::new(shelf::Folder(blobs)) as _)
+                (folder.to_owned(), Box::new(store), Arc::new(blob_store::Folder(blobs)) as _)
             }
         };
         let derived = DerivedFile::open(folder.join("derived.db"));
-        Ok(Self { folder, access: access.clone(), shared, derived, store, blobs: Blobs(shelf), redactor })
+        Ok(Self { folder, access: access.clone(), shared, derived, store, blobs: Blobs(blobs), redactor })
     }
 
     /// The database, if other machines may be using it too.
@@ -194,7 +168,7 @@ impl Timeline {
     pub fn derived<T>(&self, mut work: impl FnMut(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
         // A cursor shows that events were added, but not that some were removed, perhaps by another machine.
         let prune = self.last_prune()?.map(|marker| marker.to_string());
-        self.derived.with(self, |derived| {
+        self.derived.with(&*self.store, |derived| {
             if derived.note("pruned")? != prune {
                 derived.writing(|| {
                     derived
@@ -207,10 +181,8 @@ impl Timeline {
         })
     }
 
-    /// Makes every part of this machine's derived data begin again, as each does when it has no cursor.
-    pub fn forget_derived(&self) -> Result<()> {
-        self.derived.with(self, |derived| Ok(derived.connection().execute_batch("DELETE FROM meta")?))?;
-        if self.shared.is_some() { mirror::Mirror::remove(self) } else { Ok(()) }
+    fn last_prune(&self) -> Result<Option<EventId>> {
+        Ok(self.read(&Query::default().kinds(&[Pruned::KIND]).newest(1))?.first().map(|marker| marker.id))
     }
 
     /// A cycle's tool calls, pruned ones too, counted without reading them.
@@ -254,7 +226,7 @@ impl Timeline {
     /// Checks that the blobs' place is this timeline's, then writes one and reads it back.
     pub fn try_blobs(&self) -> Result<()> {
         if let Some(shared) = self.shared.as_ref().filter(|shared| shared.blobs.is_some())
-            && self.blobs.0.get(shelf::OWNER)?.as_deref() != Some(shared.identity.as_bytes())
+            && self.blobs.0.get(blob_store::OWNER)?.as_deref() != Some(shared.identity.as_bytes())
         {
             return Err(Error::new(format!("this timeline's blobs are not in {}", self.blobs.0.name("")))
                 .hint("Check that it is mounted, or that the bucket has not been emptied."));

@@ -16,12 +16,12 @@ pub struct Mirror {
     pub path: PathBuf,
     store: Sqlite,
     /// Keeps another query from starting the copy afresh under this one.
-    _turn: File,
+    _lock: File,
 }
 
 impl Mirror {
     pub fn open(timeline: &Timeline) -> Result<Self> {
-        let (path, _turn) = (timeline.folder.join(FILE), take_turn(timeline)?);
+        let (path, _lock) = (timeline.folder.join(FILE), lock_mirror(timeline)?);
         if let Ok(store) = Sqlite::open(&path) {
             let (last, pruned) =
                 (store.read(&Query::default().newest(1)), Query::default().kinds(&[Pruned::KIND]));
@@ -32,15 +32,15 @@ impl Mirror {
             if last.map(ids) == Ok(ids(timeline.read(&Query { until, ..Query::default() }.newest(1))?))
                 && store.read(&pruned).map(ids) == Ok(ids(timeline.read(&pruned)?))
             {
-                return Ok(Self { path, store, _turn });
+                return Ok(Self { path, store, _lock });
             }
         }
         remove_files(&path);
-        Ok(Self { store: Sqlite::open(&path)?, path, _turn })
+        Ok(Self { store: Sqlite::open(&path)?, path, _lock })
     }
 
     pub fn remove(timeline: &Timeline) -> Result<()> {
-        take_turn(timeline).map(|_turn| remove_files(&timeline.folder.join(FILE)))
+        lock_mirror(timeline).map(|_lock| remove_files(&timeline.folder.join(FILE)))
     }
 
     pub fn catch_up(&self, timeline: &Timeline) -> Result<()> {
@@ -52,10 +52,10 @@ impl Mirror {
     }
 }
 
-fn take_turn(timeline: &Timeline) -> Result<File> {
+fn lock_mirror(timeline: &Timeline) -> Result<File> {
     let path = timeline.folder.join("mirror.lock");
-    let turn = File::create(&path).and_then(|file| file.lock().map(|()| file));
-    turn.context(format_args!("cannot lock {}", path.display()))
+    let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
+    lock.context(format_args!("cannot lock {}", path.display()))
 }
 
 fn remove_files(path: &Path) {

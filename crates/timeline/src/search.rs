@@ -147,7 +147,7 @@ fn phrases(text: &str) -> Result<Vec<String>> {
     }
     let parts = text.split('"').enumerate();
     let phrases = parts.flat_map(
-        |(place, part)| if place % 2 == 1 { vec![part] } else { part.split_whitespace().collect() },
+        |(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() },
     );
     let phrases: Vec<String> = phrases
         .filter(|phrase| phrase.contains(char::is_alphanumeric))

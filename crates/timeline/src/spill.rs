@@ -36,8 +36,8 @@ pub fn is_small(data: &Data) -> bool {
 
 pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
     // Only the timeline may name blobs. An outsider's key of that name is kept under another.
-    if let Some(posing) = data.shift_remove(BLOBS_KEY) {
-        data.insert(format!("_{BLOBS_KEY}"), posing);
+    if let Some(foreign) = data.shift_remove(BLOBS_KEY) {
+        data.insert(format!("_{BLOBS_KEY}"), foreign);
     }
     if data_size(data) <= MAX_DATA_BYTES {
         return Ok(());
@@ -77,8 +77,8 @@ pub fn restore(data: &mut Data, get: &dyn Fn(&str) -> Result<Vec<u8>>) -> Result
     // Last out, first in: a later blob may hold the preview of an earlier one.
     for reference in references.iter().rev() {
         let value = serde_json::from_slice(&get(&reference.hash)?).context("a blob is damaged")?;
-        if let Some(place) = root.pointer_mut(&reference.path) {
-            *place = value;
+        if let Some(slot) = root.pointer_mut(&reference.path) {
+            *slot = value;
         }
     }
     if let Value::Object(fields) = root {

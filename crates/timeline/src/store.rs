@@ -2,9 +2,38 @@
 
 use std::{collections::HashSet, ops::RangeInclusive, time::Duration};
 
-use spine_core::{CycleId, Error, Event, EventId, Result, Seq, TraceId, receipt::ToolCounts};
+use spine_core::{Context, CycleId, Error, Event, EventId, Fact, Result, Seq, TraceId, receipt::ToolCounts};
 
-use crate::{Prepared, Query};
+use crate::Query;
+
+/// The format that this version reads and writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A fact that is redacted and encoded, with its large values already in blobs. Preparing takes no lock.
+pub struct Prepared {
+    /// Its data has moved to `text`.
+    pub(crate) fact: Fact,
+    pub(crate) text: String,
+    /// The `seq` that a copied event had. It keeps it if that is beyond the head.
+    pub(crate) seq: Option<Seq>,
+}
+
+impl Prepared {
+    /// An event exactly as another timeline stores it.
+    pub(crate) fn copy(Event { seq, mut fact }: Event) -> Result<Self> {
+        let text =
+            serde_json::to_string(&std::mem::take(&mut fact.data)).context("cannot encode an event")?;
+        Ok(Self { fact, text, seq: Some(seq) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.fact.kind
+    }
+}
 
 /// The `events` table. Every method is safe beside other threads and processes.
 pub trait Store: Send + Sync {

@@ -31,12 +31,14 @@ pub struct Source {
 
 impl Source {
     /// A file, or an http or https URL.
-    pub fn fetch(place: &str) -> Result<Self> {
-        let Some(mut url) = Url::parse(place).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    pub fn fetch(path_or_url: &str) -> Result<Self> {
+        let Some(mut url) =
+            Url::parse(path_or_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
         else {
-            let file = File::open(place).context(format_args!("cannot read the source {place}"))?;
-            let name = Path::new(place).file_name().unwrap_or_default().to_string_lossy().into_owned();
-            return Ok(Self { name, origin: None, bytes: read_limited(file, place)? });
+            let file =
+                File::open(path_or_url).context(format_args!("cannot read the source {path_or_url}"))?;
+            let name = Path::new(path_or_url).file_name().unwrap_or_default().to_string_lossy().into_owned();
+            return Ok(Self { name, origin: None, bytes: read_limited(file, path_or_url)? });
         };
         let client = Client::builder()
             .user_agent(concat!("spine/", env!("CARGO_PKG_VERSION")))
@@ -78,7 +80,7 @@ impl<'a> Draft<'a> {
         let (page, drafts) = (entity.page(), wiki.root.join(DRAFTS));
         Register::ALL
             .into_iter()
-            .try_for_each(|register| wiki.clear_way(register, &page, &[], replace).map(drop))?;
+            .try_for_each(|register| wiki.check_writable(register, &page, &[], replace).map(drop))?;
         let usual = Accent::default();
         let starter = |register| starter::page(wiki, register, entity, accent.unwrap_or(&usual));
         let mut listed = String::new();

@@ -4,6 +4,7 @@ pub mod check;
 pub mod draft;
 mod files;
 mod grid;
+mod init;
 mod media;
 mod name;
 pub mod nginx;
@@ -14,10 +15,7 @@ pub mod serve;
 mod settings;
 mod starter;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 pub use grid::{Grid, Row, State};
 pub use name::{Entity, Item};
@@ -58,35 +56,6 @@ impl Wiki {
     /// The wiki that a folder is in.
     pub fn around(folder: &Path) -> Option<&Path> {
         folder.ancestors().find(|folder| folder.join(settings::FILE).is_file())
-    }
-
-    /// Makes what is missing, and changes nothing that exists. Gives the files that it made.
-    pub fn init(root: &Path, domain: Option<Domain>) -> Result<(Self, Vec<String>)> {
-        fs::create_dir_all(root).context(format_args!("cannot create {}", root.display()))?;
-        let known = Settings::read(root)?.map(|settings| settings.domain);
-        if let Some(known) = known.as_ref().filter(|known| domain.as_ref().is_some_and(|new| new != *known)) {
-            return Err(Error::new(format!(
-                "{} already holds a wiki, for the domain {known}",
-                root.display()
-            ))
-            .hint("Its pages link to that domain. Use another folder, or leave --domain out."));
-        }
-        let (mut made, file) = (Vec::new(), root.join(settings::FILE));
-        if !file.exists() {
-            publish::write(
-                &file,
-                settings::template(&known.or(domain).unwrap_or_default()).as_bytes(),
-                None,
-            )?;
-            made.push(settings::FILE.to_owned());
-        }
-        let wiki = Self::open(root)?;
-        for register in Register::ALL {
-            let (page, fallback) = (starter::fallback(&wiki, register), Item::fallback());
-            let published = wiki.add(register, &fallback, page.as_bytes())?;
-            made.extend((published.outcome == Outcome::Created).then_some(published.file));
-        }
-        Ok((wiki, made))
     }
 
     pub fn voice(&self, register: Register) -> &Voice {

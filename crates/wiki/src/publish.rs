@@ -85,7 +85,7 @@ impl Wiki {
                 .hint("Check the file, or the command that made it."));
         }
         let _lock = self.lock()?;
-        let old = self.clear_way(register, item, bytes, replace)?;
+        let old = self.check_writable(register, item, bytes, replace)?;
         self.install(register, item, bytes, old)
     }
 
@@ -98,7 +98,7 @@ impl Wiki {
     ) -> Result<Vec<Published>> {
         let (_lock, item) = (self.lock()?, entity.page());
         let pages = || Register::ALL.into_iter().zip(pages);
-        let olds = pages().map(|(register, page)| self.clear_way(register, &item, page, replace));
+        let olds = pages().map(|(register, page)| self.check_writable(register, &item, page, replace));
         let olds: Vec<Option<Vec<u8>>> = olds.collect::<Result<_>>()?;
         pages().zip(olds).map(|((register, page), old)| self.install(register, &item, page, old)).collect()
     }
@@ -150,7 +150,7 @@ impl Wiki {
     }
 
     /// Refuses what may not be done, and gives the file that is there.
-    pub(crate) fn clear_way(
+    pub(crate) fn check_writable(
         &self,
         register: Register,
         item: &Item,

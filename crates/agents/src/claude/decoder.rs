@@ -97,7 +97,7 @@ fn blocks(line: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// A tool's name in Spine's words, and its call on one line.
-pub(crate) fn describe(name: &str, input: &Value) -> (String, String) {
+pub fn describe(name: &str, input: &Value) -> (String, String) {
     let keys = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
     let summary = keys.into_iter().find_map(|key| field(&input[key])).unwrap_or_else(|| input.to_string());
     let name = match name {

@@ -6,7 +6,7 @@ mod permissions;
 mod settings;
 mod usage;
 
-pub(crate) use decoder::describe;
+pub use decoder::describe;
 pub use driver::Claude;
 pub(crate) use driver::no_schema;
 use serde_json::Value;

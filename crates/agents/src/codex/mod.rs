@@ -14,7 +14,7 @@ mod tools;
 pub use driver::Codex;
 pub use schema::protocol;
 use spine_core::{Result, text::last_line};
-pub(crate) use tools::Tools;
+pub use tools::Tools;
 
 use crate::{Agent, Login};
 

@@ -6,10 +6,12 @@ use reqwest::{StatusCode, Url};
 
 use super::{iam::Policy, link::region_of, read};
 use crate::{
+    api::Api,
     config::Gce,
     coverage::{Gap, Listing},
-    http::{Api, under},
-    inventory::{Inventory, Project},
+    http::under,
+    inventory::Inventory,
+    project::Project,
 };
 
 pub fn fetch(account: &Gce, inventory: &mut Inventory) {

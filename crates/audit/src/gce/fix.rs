@@ -67,8 +67,8 @@ impl Cli for Gcloud {
                 flag("member", &format!("serviceAccount:{account}")),
                 flag("role", role)
             ),
-            Fix::DeleteSnapshots(shelves) => {
-                let commands = shelves.into_iter().map(|((project, region), names)| {
+            Fix::DeleteSnapshots(storages) => {
+                let commands = storages.into_iter().map(|((project, region), names)| {
                     let names: Vec<String> = names.into_iter().map(operand).collect();
                     // Only the beta track knows regional snapshots.
                     let track = if region.is_some() { " beta" } else { "" };
@@ -105,8 +105,8 @@ fn operand(name: &str) -> String {
 }
 
 fn on(command: &str, Address { project, location, regional, name }: &Address) -> String {
-    let place = flag(if *regional { "region" } else { "zone" }, location);
-    format!("gcloud compute {command} {}{}{place}", operand(name), flag("project", &project.name))
+    let location_flag = flag(if *regional { "region" } else { "zone" }, location);
+    format!("gcloud compute {command} {}{}{location_flag}", operand(name), flag("project", &project.name))
 }
 
 fn policies(verb: &str, disk: &Address, schedules: &[&Address]) -> String {

@@ -11,7 +11,7 @@ use serde_json::json;
 use spine_core::{Error, Result, text::one_line};
 
 use crate::{
-    config::{endpoint, is_loopback},
+    endpoint::{endpoint, is_loopback},
     http::{self, Refusal},
     json::Object,
 };

@@ -12,7 +12,7 @@ pub use fix::Gcloud;
 pub use link::region_of;
 use spine_core::kinds::Cloud;
 
-use crate::inventory::Project;
+use crate::project::Project;
 
 pub fn project(name: &str) -> Project {
     Project { cloud: Cloud::Gce, name: name.to_owned() }

@@ -11,10 +11,9 @@ use spine_core::text::one_line;
 use super::link::{Link, region_of};
 use crate::{
     coverage::{Gap, Listing},
-    inventory::{
-        Address, Attachment, Drive, Inventory, Kind, Machine, Project, Resource, Schedule, Snapshot, State,
-    },
+    inventory::{Address, Attachment, Drive, Inventory, Kind, Machine, Resource, Schedule, Snapshot, State},
     json::{self, Object},
+    project::Project,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -145,14 +144,17 @@ pub fn item(
         None if own.name.is_some() => own.listing()?,
         None => listing.or_else(by_fields)?,
     };
-    let place = ["zone", "region"].into_iter().find_map(|key| Some((fields.text(key)?, key == "region")));
-    let place =
-        place.as_ref().map(|(text, regional)| (Link::parse(text), text.rsplit('/').next(), *regional));
+    let zone_or_region =
+        ["zone", "region"].into_iter().find_map(|key| Some((fields.text(key)?, key == "region")));
+    let zone_or_region = zone_or_region
+        .as_ref()
+        .map(|(text, regional)| (Link::parse(text), text.rsplit('/').next(), *regional));
     let source = fields.text("sourceDisk").unwrap_or_default();
-    let named = own.project.or_else(|| place?.0.project);
+    let named = own.project.or_else(|| zone_or_region?.0.project);
     let project = (named.map(super::project).or_else(|| project.cloned()))
         .unwrap_or_else(|| super::project(Link::parse(&source).project.unwrap_or_default()));
-    let (location, regional) = own.location.or_else(|| Some((place?.1?, place?.2))).unwrap_or_default();
+    let (location, regional) =
+        own.location.or_else(|| Some((zone_or_region?.1?, zone_or_region?.2))).unwrap_or_default();
     let name = fields.string("name").or_else(|| own.name.map(str::to_owned));
     let read = name.ok_or("name").and_then(|name| {
         let address = Address { project: project.clone(), location: location.to_owned(), regional, name };
@@ -281,11 +283,11 @@ fn snapshot(fields: &Object<'_>, address: Address, source: &str, inventory: &mut
         // One that was never of a disk protects none.
         return if source.is_empty() || state != State::Ready { Ok(()) } else { Err("sourceDiskId") };
     };
-    let shelf = (address.project.clone(), address.regional.then(|| address.location.clone()));
+    let storage = (address.project.clone(), address.regional.then(|| address.location.clone()));
     let snapshot = Snapshot {
         at: fields.time("creationTimestamp").ok_or("creationTimestamp")?,
         name: address.name.clone(),
-        shelf: 0,
+        storage: 0,
         state,
         scheduled: fields.flag("autoCreated"),
         protected: false,
@@ -297,7 +299,7 @@ fn snapshot(fields: &Object<'_>, address: Address, source: &str, inventory: &mut
         let location = address.location.clone();
         Resource { address, id: id.clone(), name, location, labels: BTreeMap::new(), created: None }
     };
-    inventory.add_snapshot(id.clone(), disk, shelf, snapshot);
+    inventory.add_snapshot(id.clone(), disk, storage, snapshot);
     Ok(())
 }
 

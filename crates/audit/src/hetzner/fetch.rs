@@ -6,10 +6,12 @@ use reqwest::Url;
 
 use super::read;
 use crate::{
+    api::Api,
     config::Hetzner,
     coverage::{Gap, Listing},
-    http::{Api, under},
-    inventory::{Inventory, Project},
+    http::under,
+    inventory::Inventory,
+    project::Project,
 };
 
 pub fn fetch(name: &str, account: &Hetzner, inventory: &mut Inventory) {

@@ -44,9 +44,9 @@ impl Cli for Hcloud {
                 format!("hcloud volume enable-protection {} delete", named(&drive.resource))
             }
             Fix::Stop(machine) => format!("hcloud server shutdown {}", named(&machine.resource)),
-            Fix::DeleteSnapshots(shelves) => {
+            Fix::DeleteSnapshots(storages) => {
                 let ids =
-                    shelves.into_iter().flat_map(|(_, ids)| ids).filter_map(|id| id.parse::<u64>().ok());
+                    storages.into_iter().flat_map(|(_, ids)| ids).filter_map(|id| id.parse::<u64>().ok());
                 ids.map(|id| format!("hcloud image delete {id}")).collect::<Vec<_>>().join(" && ")
             }
             Fix::List { listing: Listing::Instances, .. } => "hcloud server list -o json".to_owned(),

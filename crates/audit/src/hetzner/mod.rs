@@ -8,7 +8,7 @@ pub use fetch::fetch;
 pub use fix::Hcloud;
 use spine_core::kinds::Cloud;
 
-use crate::inventory::Project;
+use crate::project::Project;
 
 pub fn project(name: &str) -> Project {
     Project { cloud: Cloud::Hetzner, name: name.to_owned() }

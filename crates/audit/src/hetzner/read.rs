@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     coverage::{Gap, Listing},
-    inventory::{
-        Address, Attachment, Drive, Inventory, Kind, Machine, Project, Resource, Schedule, Snapshot, State,
-    },
+    inventory::{Address, Attachment, Drive, Inventory, Kind, Machine, Resource, Schedule, Snapshot, State},
     json::Object,
+    project::Project,
 };
 
 const BACKUP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
@@ -95,8 +94,9 @@ fn address(project: &Project, what: &str, id: &str) -> Address {
 
 fn resource(fields: &Object<'_>, project: &Project, what: &str, id: String) -> Resource {
     let datacenter = fields.child("datacenter");
-    let places = [fields.child("location"), datacenter.child("location"), datacenter];
-    let location = places.iter().find_map(|place| place.string("name")).or_else(|| fields.string("location"));
+    let holders = [fields.child("location"), datacenter.child("location"), datacenter];
+    let location =
+        holders.iter().find_map(|holder| holder.string("name")).or_else(|| fields.string("location"));
     Resource {
         address: address(project, what, &id),
         name: fields.string("name").unwrap_or_else(|| id.clone()),
@@ -170,7 +170,7 @@ fn image(
     let snapshot = Snapshot {
         at: fields.time("created").ok_or("created")?,
         name: id,
-        shelf: 0,
+        storage: 0,
         state: match fields.text("status").ok_or("status")?.as_ref() {
             "available" => State::Ready,
             "creating" => State::Pending,

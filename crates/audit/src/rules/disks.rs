@@ -7,7 +7,7 @@ use spine_core::{
     text::counted,
 };
 
-use super::{About, Judge, is_labelled_retired};
+use super::judge::{About, Judge, is_labelled_retired};
 use crate::{
     config::Label,
     coverage::Listing,

@@ -5,6 +5,7 @@ use spine_core::{
     text::shell_word,
 };
 
+use super::command::command;
 use crate::{
     coverage::{Coverage, Gap, Listing},
     fix::Fix,
@@ -22,10 +23,10 @@ pub fn findings(coverage: &Coverage) -> Vec<Finding> {
             (cloud.map_or("", Cloud::as_str), listing.map_or("resources", Listing::as_str));
         let resource =
             [file, project, cloud_name].into_iter().find(|name| !name.is_empty()).unwrap_or_default();
-        let place = if location.is_empty() { String::new() } else { format!(" in {location}") };
+        let in_location = if location.is_empty() { String::new() } else { format!(" in {location}") };
         let reason = reasons.first().map_or("", |reason| reason.trim_end_matches('.'));
         let message = match file {
-            "" => format!("The {listed} of {resource}{place} could not all be listed: {reason}."),
+            "" => format!("The {listed} of {resource}{in_location} could not all be listed: {reason}."),
             _ => format!("{file} cannot be used, so some {listed} may be missing: {reason}."),
         };
         Finding {
@@ -36,7 +37,7 @@ pub fn findings(coverage: &Coverage) -> Vec<Finding> {
             evidence: reasons.iter().skip(1).take(MAX_REASONS).cloned().collect(),
             fix: match cloud {
                 Some(cloud) => {
-                    Fix::List { project, listing: listing.unwrap_or(Listing::Instances) }.command(*cloud)
+                    command(Fix::List { project, listing: listing.unwrap_or(Listing::Instances) }, *cloud)
                 }
                 None => format!(
                     "# Save {} again, or remove it.",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use spine_core::kinds::{Rule, Severity};
 
-use super::{About, Judge};
+use super::judge::{About, Judge};
 use crate::{
     fix::Fix,
     gce::iam::Grant,

@@ -1,26 +1,27 @@
 //! From an inventory and the owner's policy to findings. No rule draws anything from what could not be listed.
 
+mod command;
 mod disks;
 mod gaps;
+mod judge;
 mod machines;
 mod orphans;
 mod waivers;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
 };
 
 use spine_core::{
     Time,
-    kinds::{Finding, FindingId, ResourceKey, Rule, Severity},
-    text::nearest,
+    kinds::{Finding, FindingId},
 };
 
+use self::judge::Judge;
 use crate::{
     Config,
-    fix::Fix,
-    inventory::{Address, Inventory, Resource},
+    inventory::{Address, Inventory},
     report::{Disk, Report},
 };
 
@@ -30,23 +31,6 @@ pub struct Judged {
     /// Rules that could be neither passed nor failed for a resource that was seen.
     pub undecided: HashSet<FindingId>,
 }
-
-struct Judge<'a> {
-    inventory: &'a Inventory,
-    config: &'a Config,
-    now: Time,
-    retired: BTreeSet<&'a str>,
-    /// Disks that the audit before knew as retired, for when their machines' labels cannot be seen now.
-    retired_before: HashSet<&'a ResourceKey>,
-    /// The best schedule to offer in each region.
-    offers: HashMap<Address, &'a Address>,
-    findings: Vec<Finding>,
-    undecided: HashSet<FindingId>,
-}
-
-/// The resource that a finding is about.
-#[derive(Clone, Copy)]
-struct About<'a>(&'a Resource, &'a ResourceKey);
 
 pub fn judge(
     inventory: &Inventory,
@@ -99,63 +83,4 @@ pub fn judge(
 
 fn order(finding: &Finding) -> impl Ord {
     (Reverse(finding.severity), finding.rule, &finding.project, &finding.resource, &finding.key)
-}
-
-impl Judge<'_> {
-    fn find(
-        &mut self,
-        about: About<'_>,
-        (rule, severity): (Rule, Severity),
-        message: String,
-        evidence: Vec<String>,
-        fix: Fix<'_>,
-    ) {
-        let About(resource, key) = about;
-        let project = resource.project();
-        self.findings.push(Finding {
-            rule,
-            severity,
-            resource: resource.name.clone(),
-            message,
-            evidence,
-            fix: fix.command(project.cloud),
-            cloud: Some(project.cloud),
-            project: Some(project.name.clone()),
-            location: Some(resource.location.clone()),
-            key: key.clone(),
-        });
-    }
-
-    fn cannot_tell(&mut self, About(_, key): About<'_>, rules: &[Rule]) {
-        self.undecided.extend(rules.iter().map(|rule| FindingId { rule: *rule, key: key.clone() }));
-    }
-
-    fn is_named_retired(&self, address: &Address, name: &str) -> bool {
-        self.retired.contains(name)
-            || self.retired.contains(format!("{}/{name}", address.project.name).as_str())
-    }
-
-    /// Why a machine counts as retired.
-    fn retirement(&self, machine: &Resource) -> Option<&'static str> {
-        let named =
-            self.is_named_retired(&machine.address, &machine.name).then_some("it is listed as retired");
-        named.or(is_labelled_retired(machine).then_some("it has the label lifecycle=retired"))
-    }
-
-    /// A misspelt name would leave its machine unexamined in silence.
-    fn unknown_retirements(&self) -> impl Iterator<Item = String> {
-        let machines = || self.inventory.machines.values().map(|machine| &machine.resource);
-        let full = |machine: &Resource| format!("{}/{}", machine.project().name, machine.name);
-        let known: HashSet<String> =
-            machines().flat_map(|machine| [machine.name.clone(), full(machine)]).collect();
-        self.retired.iter().filter(move |name| !known.contains(**name)).map(move |name| {
-            let guess = nearest(name, machines().map(|machine| machine.name.as_str()));
-            let guess = guess.map(|guess| format!(" Did you mean {guess}?")).unwrap_or_default();
-            format!("No machine is named {name}, which is listed as retired.{guess}")
-        })
-    }
-}
-
-fn is_labelled_retired(resource: &Resource) -> bool {
-    resource.labels.get("lifecycle").is_some_and(|value| value.eq_ignore_ascii_case("retired"))
 }

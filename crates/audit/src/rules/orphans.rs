@@ -7,11 +7,11 @@ use spine_core::{
     text::counted,
 };
 
-use super::{About, Judge};
+use super::judge::{About, Judge};
 use crate::{
     coverage::Listing,
     fix::Fix,
-    inventory::{Kind, Shelf, Snapshot},
+    inventory::{Kind, Snapshot, Storage},
     wording::{gigabytes, moment},
 };
 
@@ -37,9 +37,9 @@ impl Judge<'_> {
                 self.cannot_tell(About(source, &key), &[Rule::OrphanSnapshots]);
                 continue;
             }
-            let mut shelves: BTreeMap<&Shelf, Vec<&str>> = BTreeMap::new();
+            let mut storages: BTreeMap<&Storage, Vec<&str>> = BTreeMap::new();
             for snapshot in loose.iter().take(MAX_NAMED) {
-                shelves.entry(&series.shelves[snapshot.shelf]).or_default().push(&snapshot.name);
+                storages.entry(&series.storages[snapshot.storage]).or_default().push(&snapshot.name);
             }
             let bytes = loose.iter().fold(0, |sum: u64, snapshot| sum.saturating_add(snapshot.bytes));
             let evidence = [
@@ -59,7 +59,7 @@ impl Judge<'_> {
                 format!("{} is gone, and has left {}.", source.name, counted(loose.len() as u64, "snapshot"));
             let (evidence, fix) = (
                 evidence.into_iter().flatten().collect(),
-                Fix::DeleteSnapshots(shelves.into_iter().collect()),
+                Fix::DeleteSnapshots(storages.into_iter().collect()),
             );
             self.find(About(source, &key), (Rule::OrphanSnapshots, Severity::Low), message, evidence, fix);
         }

@@ -12,7 +12,8 @@ use super::pages::Pages;
 use crate::{
     coverage::{Gap, Listing},
     gce::iam::Policy,
-    inventory::{Inventory, Project},
+    inventory::Inventory,
+    project::Project,
     wording::{age, moment},
 };
 
@@ -81,11 +82,11 @@ impl Found {
                 match coverage.locations(&project, listing) {
                     Some(listed) if listed.contains(&None) => {}
                     Some(listed) if listing != Listing::Snapshots => {
-                        let places: Vec<&str> = listed.iter().flatten().map(String::as_str).collect();
+                        let locations: Vec<&str> = listed.iter().flatten().map(String::as_str).collect();
                         inventory.notes.push(format!(
                             "The {listing} of {} are only those in {}.",
                             project.name,
-                            places.join(", ")
+                            locations.join(", ")
                         ));
                     }
                     _ if self.merged

@@ -29,8 +29,9 @@ use crate::{
     gce::{self, iam::Policy},
     hetzner,
     http::complaint,
-    inventory::{Inventory, Project},
+    inventory::Inventory,
     json::{self, Object},
+    project::Project,
 };
 
 /// How far lists and wrappers may be nested around a reply.

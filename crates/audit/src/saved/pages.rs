@@ -7,7 +7,8 @@ use reqwest::Url;
 use crate::{
     coverage::{Coverage, Gap, Listing},
     gce, hetzner,
-    inventory::{Inventory, Project},
+    inventory::Inventory,
+    project::Project,
 };
 
 #[derive(Default)]

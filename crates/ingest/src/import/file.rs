@@ -13,10 +13,12 @@ use spine_core::{Context, Result, Time, kinds::is_pruned};
 use spine_timeline::Prepared;
 
 use super::{
-    Importer, News, Problem,
+    Importer, Problem,
     format::{Decoded, Flaw, Format},
     lines::{Line, Lines, MAX_LINE_BYTES},
-    relay::{MAX_RECORD_BYTES, Record},
+    record::Record,
+    relay::MAX_RECORD_BYTES,
+    summary::Update,
     walk::{Found, Stamp},
 };
 use crate::json;
@@ -24,9 +26,9 @@ use crate::json;
 /// Events are handed on after about this much of a file.
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A file is of no known format if none of this many lines is.
-const MAX_STRANGE_LINES: usize = 200;
+const MAX_UNRECOGNISED_LINES: usize = 200;
 /// This much at each end of what was read must be unchanged, or the file is read again.
-const SEAL_BYTES: u64 = 4096;
+const FINGERPRINT_BYTES: u64 = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bookmark {
@@ -38,7 +40,8 @@ pub struct Bookmark {
     offset: u64,
     line: u64,
     /// `None` where reading cannot go on from the middle.
-    seal: Option<String>,
+    #[serde(rename = "seal")]
+    fingerprint: Option<String>,
 }
 
 impl Bookmark {
@@ -51,8 +54,8 @@ impl Bookmark {
     }
 }
 
-fn seal(file: &File, offset: u64) -> Option<String> {
-    let length = offset.min(SEAL_BYTES);
+fn fingerprint(file: &File, offset: u64) -> Option<String> {
+    let length = offset.min(FINGERPRINT_BYTES);
     let (mut hasher, mut bytes) = (blake3::Hasher::new(), vec![0; length as usize]);
     for start in [0, offset - length] {
         file.read_exact_at(&mut bytes, start).ok()?;
@@ -79,14 +82,14 @@ pub fn read(
     found: &Found,
     bookmark: Option<Bookmark>,
     pruned: Option<Time>,
-    news: &SyncSender<News>,
+    updates: &SyncSender<Update>,
 ) -> ControlFlow<()> {
     let decoded = Decoded::new(importer.relay.is_some());
-    let mut reader = Reader { importer, found, news, pruned, format: None, decoded, counted: 0 };
+    let mut reader = Reader { importer, found, updates, pruned, format: None, decoded, counted: 0 };
     let sent = match reader.read(bookmark) {
         Err(Halt::File(cause)) => {
             let problem = reader.problem(None, format!("it cannot be read: {cause}"));
-            reader.hand_on(found.stamp.size, None).and_then(|()| reader.send(News::Unreadable(problem)))
+            reader.flush(found.stamp.size, None).and_then(|()| reader.send(Update::Unreadable(problem)))
         }
         done => done,
     };
@@ -96,7 +99,7 @@ pub fn read(
 struct Reader<'a> {
     importer: &'a Importer<'a>,
     found: &'a Found,
-    news: &'a SyncSender<News>,
+    updates: &'a SyncSender<Update>,
     /// What a prune has removed from before this time must not return.
     pruned: Option<Time>,
     format: Option<Format>,
@@ -111,8 +114,8 @@ impl Reader<'_> {
         let intact = |mark: &Bookmark| {
             mark.format.is_some()
                 && mark.version == env!("CARGO_PKG_VERSION")
-                && mark.seal.is_some()
-                && mark.seal == seal(&file, mark.offset)
+                && mark.fingerprint.is_some()
+                && mark.fingerprint == fingerprint(&file, mark.offset)
         };
         let mut lines = match bookmark.filter(intact) {
             Some(mark) => {
@@ -121,16 +124,16 @@ impl Reader<'_> {
             }
             None => Lines::open(file.try_clone()?)?,
         };
-        let (mut reached, mut handed_on) = ((lines.offset, lines.number), lines.offset);
+        let (mut reached, mut flushed) = ((lines.offset, lines.number), lines.offset);
         // Held back until the format is known: a file of no known format has no broken lines.
-        let (mut flaws, mut strange) = (Vec::new(), 0);
+        let (mut flaws, mut unrecognised) = (Vec::new(), 0);
         let bookmark = |format: &Option<Format>, (offset, line), stamp, resumable: bool| Bookmark {
             stamp,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             format: format.clone(),
             offset,
             line,
-            seal: seal(&file, offset).filter(|_| resumable),
+            fingerprint: fingerprint(&file, offset).filter(|_| resumable),
         };
         while let Some((number, line)) = lines.next()? {
             let (blank, unended) =
@@ -146,7 +149,7 @@ impl Reader<'_> {
                 )
                 .into());
             }
-            strange += usize::from(!blank && self.format.is_none());
+            unrecognised += usize::from(!blank && self.format.is_none());
             match read {
                 // An export is one record, so nothing of it was read.
                 Err(flaw) if matches!(self.format, Some(Format::Telegram)) && self.decoded.is_empty() => {
@@ -159,42 +162,42 @@ impl Reader<'_> {
                         Some(number),
                         "the last line is cut short; it will be read once it is whole".to_owned(),
                     );
-                    flaws.push(News::Unfinished(problem));
+                    flaws.push(Update::Unfinished(problem));
                     break;
                 }
-                Err(flaw) => flaws.push(News::Problem(
+                Err(flaw) => flaws.push(Update::Problem(
                     self.problem(Some(number + flaw.line), format!("skipped: {}", flaw.message)),
                 )),
                 Ok(()) => {}
             }
             reached = (lines.offset, lines.number);
             if self.format.is_none() {
-                if strange >= MAX_STRANGE_LINES {
+                if unrecognised >= MAX_UNRECOGNISED_LINES {
                     break;
                 }
                 continue;
             }
             flaws.drain(..).try_for_each(|flaw| self.send(flaw))?;
-            if lines.offset - handed_on >= CHUNK_BYTES {
-                handed_on = lines.offset;
-                self.hand_on(lines.offset, Some(bookmark(&self.format, reached, None, lines.resumable)))?;
+            if lines.offset - flushed >= CHUNK_BYTES {
+                flushed = lines.offset;
+                self.flush(lines.offset, Some(bookmark(&self.format, reached, None, lines.resumable)))?;
                 if self.importer.interrupted.load(Ordering::Relaxed) {
                     return Err(Halt::Ended);
                 }
             }
         }
         // An empty file is one that has not been written yet.
-        if self.format.is_none() && strange == 0 {
+        if self.format.is_none() && unrecognised == 0 {
             return Ok(());
         }
         if self.format.is_some() {
             flaws.into_iter().try_for_each(|flaw| self.send(flaw))?;
         }
-        self.hand_on(
+        self.flush(
             self.found.stamp.size,
             Some(bookmark(&self.format, reached, Some(self.found.stamp), lines.resumable)),
         )?;
-        self.send(News::Done {
+        self.send(Update::Done {
             file: self.found.path.clone(),
             format: self.format.as_ref().map(Format::name),
         })
@@ -220,24 +223,24 @@ impl Reader<'_> {
         self.format.as_mut().map_or(Ok(()), |format| format.read(record, &mut self.decoded))
     }
 
-    fn hand_on(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
+    fn flush(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
         let (mut events, mut records) = (Vec::new(), Vec::new());
         let taken = match self.importer.relay {
             Some(_) => self.records().map(|taken| records = taken),
             None => self.events().map(|taken| events = taken),
         };
         if let Err(error) = taken {
-            return self.send(News::Failed(error)).and(Err(Halt::Ended));
+            return self.send(Update::Failed(error)).and(Err(Halt::Ended));
         }
         for _ in records.extract_if(.., |record| record.len() > MAX_RECORD_BYTES) {
             let message = format!("skipped: a record of over {} MiB cannot be sent", MAX_RECORD_BYTES >> 20);
-            self.send(News::Problem(self.problem(None, message)))?;
+            self.send(Update::Problem(self.problem(None, message)))?;
         }
         let done = offset.min(self.found.stamp.size).max(self.counted);
         let bytes_read = done - std::mem::replace(&mut self.counted, done);
         let bookmark =
             bookmark.filter(|_| !self.found.is_stream).and_then(|mark| serde_json::to_string(&mark).ok());
-        self.send(News::Events {
+        self.send(Update::Events {
             events,
             records,
             bytes_read,
@@ -267,7 +270,7 @@ impl Reader<'_> {
         Problem { file: self.found.path.clone(), line, message }
     }
 
-    fn send(&self, news: News) -> Result<(), Halt> {
-        self.news.send(news).map_err(|_| Halt::Ended)
+    fn send(&self, update: Update) -> Result<(), Halt> {
+        self.updates.send(update).map_err(|_| Halt::Ended)
     }
 }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use spine_agents::logs::{Entry, Rollout, Transcript, Unread};
 use spine_core::{
     CycleId, EventId, Fact, Payload,
     event::BLOBS_KEY,
@@ -11,10 +10,11 @@ use spine_core::{
     },
 };
 
-use super::relay::{Record, is_from_a_log};
+use super::record::{Record, is_from_a_log};
 use crate::{
     Origin, chat, json,
     otlp::{self, Refusal},
+    sources::{Entry, Rollout, Transcript, Unread},
 };
 
 /// With whatever its decoder must remember from line to line.

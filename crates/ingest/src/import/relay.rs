@@ -10,27 +10,22 @@ use std::{
 use flate2::{Compression, write::GzEncoder};
 use reqwest::{StatusCode, Url, blocking::Client};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use spine_agents::logs::Entry;
-use spine_core::{Context, Data, Error, Fact, Payload, Result, Time, kinds::is_pruned, text::one_line};
+use spine_core::{Context, Data, Error, Fact, Payload, Result, kinds::is_pruned, text::one_line};
 use spine_timeline::Timeline;
 
-use super::{Counts, format};
-use crate::{Origin, emit::MAX_TOKENS, json};
+use super::{
+    Counts, format,
+    record::{Record, is_from_a_log},
+};
+use crate::{Origin, json, sources::Entry};
 
 pub const PATH: &str = "/api/v1/import";
 /// Of one request, once decompressed.
 pub const MAX_BYTES: usize = 32 << 20;
 pub(super) const MAX_RECORD_BYTES: usize = MAX_BYTES - 2 * BATCH_BYTES;
 const BATCH_BYTES: usize = 2 << 20;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Record {
-    Log { session: String, at: Time, which: String, kind: String, data: Data },
-    Otlp(Data),
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Logs")]
@@ -154,17 +149,4 @@ pub fn store(timeline: &Timeline, mut facts: Vec<Fact>) -> Result<Counts> {
     facts.retain(|fact| !is_pruned(fact, pruned));
     let kinds: Vec<String> = facts.iter().map(|fact| fact.kind.clone()).collect();
     Ok(Counts::of(timeline.append(facts)?, kinds.iter().map(String::as_str)))
-}
-
-pub(super) fn is_from_a_log(payload: &Payload) -> bool {
-    match payload {
-        Payload::LlmReported(call) => call.usage.total() <= MAX_TOKENS && call.cache_write_1h <= MAX_TOKENS,
-        Payload::SessionImported(_)
-        | Payload::MessageSent(_)
-        | Payload::MessageReceived(_)
-        | Payload::ToolStarted(_)
-        | Payload::ToolCompleted(_)
-        | Payload::Notice(_) => true,
-        _ => false,
-    }
 }

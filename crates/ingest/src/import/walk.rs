@@ -15,10 +15,10 @@ use super::Problem;
 
 /// A file or a folder.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct ImportPath {
     pub path: PathBuf,
     /// One of an agent's own folders. It may not exist yet, and only the `.jsonl` files in it are looked at.
-    pub usual: bool,
+    pub is_log_folder: bool,
 }
 
 /// Changes whenever a file does.
@@ -39,7 +39,7 @@ pub struct Found {
     pub is_stream: bool,
 }
 
-pub fn files(places: &[Place], problem: &mut dyn FnMut(Problem)) -> Result<Vec<Found>> {
+pub fn files(roots: &[ImportPath], problem: &mut dyn FnMut(Problem)) -> Result<Vec<Found>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     let mut add = |path: PathBuf, real: PathBuf, file: &Metadata| {
         let stamp = Stamp { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) };
@@ -47,29 +47,29 @@ pub fn files(places: &[Place], problem: &mut dyn FnMut(Problem)) -> Result<Vec<F
             found.push(Found { path, real, stamp, is_stream: !file.is_file() });
         }
     };
-    for place in places.iter().filter(|place| !place.usual || place.path.exists()) {
+    for root in roots.iter().filter(|root| !root.is_log_folder || root.path.exists()) {
         let metadata =
-            fs::metadata(&place.path).context(format_args!("cannot import {}", place.path.display()))?;
-        let real = place.path.canonicalize().unwrap_or_else(|_| place.path.clone());
+            fs::metadata(&root.path).context(format_args!("cannot import {}", root.path.display()))?;
+        let real = root.path.canonicalize().unwrap_or_else(|_| root.path.clone());
         if !metadata.is_dir() {
-            add(place.path.clone(), real, &metadata);
+            add(root.path.clone(), real, &metadata);
             continue;
         }
-        let walk = WalkDir::new(&place.path).follow_links(true).sort_by_file_name().into_iter();
+        let walk = WalkDir::new(&root.path).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((file, path)) => {
                     let is_log =
                         path.file_name().is_some_and(|name| name.to_string_lossy().contains(".jsonl"));
-                    if file.is_file() && (is_log || !place.usual) {
-                        add(path.clone(), real.join(path.strip_prefix(&place.path).unwrap_or(&path)), &file);
+                    if file.is_file() && (is_log || !root.is_log_folder) {
+                        add(path.clone(), real.join(path.strip_prefix(&root.path).unwrap_or(&path)), &file);
                     }
                 }
                 // A file that was deleted meanwhile, a dangling link and a loop of links hold nothing to lose.
                 Err(cause) => {
                     match cause.io_error().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
                         Some(reason) => {
-                            let file = cause.path().unwrap_or(&place.path).to_owned();
+                            let file = cause.path().unwrap_or(&root.path).to_owned();
                             problem(Problem {
                                 file,
                                 line: None,

@@ -14,7 +14,10 @@ use spine_core::{
     kinds::{LlmReported, OtelLog, OtelSpan},
 };
 
-use super::{Export, MAX_EXPANDED_BYTES, Refusal, check_count, usage};
+use super::{
+    request::{Export, MAX_EXPANDED_BYTES, Refusal, check_count},
+    usage,
+};
 
 const SPAN_KINDS: [&str; 5] = ["internal", "server", "client", "producer", "consumer"];
 

@@ -13,7 +13,7 @@ use opentelemetry_proto::tonic::{
 use serde_json::Value;
 use spine_core::Data;
 
-use super::{Refusal, check_count};
+use super::request::{Refusal, check_count};
 
 type Read<T> = Result<T, Refusal>;
 

@@ -3,6 +3,7 @@
 mod facts;
 mod from_json;
 mod outline;
+mod request;
 mod usage;
 
 use opentelemetry_proto::tonic::collector::{
@@ -10,69 +11,27 @@ use opentelemetry_proto::tonic::collector::{
 };
 pub use outline::{ErrorReply, error_reply, reply};
 use prost::Message;
+use request::check_count;
+pub use request::{Encoding, Export, MAX_RECORDS, Refusal, Signal};
 use serde_json::Value;
-use spine_core::{Fact, Time, text::grouped};
+use spine_core::Time;
 
-use crate::{crowding, json};
+use crate::{json, value_limit};
 
 /// After decompression. The Collector's own default is 20 MiB.
 pub const MAX_BODY_BYTES: usize = 32 << 20;
-/// The Collector's default batch is 8,192.
-pub const MAX_RECORDS: usize = 100_000;
-/// Each event holds a copy of its resource, so a small request could otherwise fill the memory.
-const MAX_EXPANDED_BYTES: usize = 256 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    Traces,
-    Logs,
-    Metrics,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
-    Protobuf,
-    Json,
-}
-
-/// Why nothing of a request was taken.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
-    Malformed(String),
-    TooLarge(String),
-}
-
-/// What a request holds. Some of its records may be rejected while the rest are taken.
-#[derive(Debug, Default)]
-pub struct Export {
-    pub facts: Vec<Fact>,
-    pub rejected: u64,
-    /// Why the first was rejected.
-    pub reason: String,
-}
-
-impl Export {
-    fn reject(&mut self, count: u64, reason: &str) {
-        self.rejected += count;
-        if self.reason.is_empty() {
-            reason.clone_into(&mut self.reason);
-        }
-    }
-
-    fn without_metrics(points: u64) -> Self {
-        let reason =
-            "Spine keeps no metrics: it reads usage from traces and logs. Set OTEL_METRICS_EXPORTER=none.";
-        Self { facts: Vec::new(), rejected: points, reason: reason.to_owned() }
-    }
-}
 
 /// `now` is given to a record that has no time of its own.
 pub fn decode(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Result<Export, Refusal> {
     let malformed =
         |cause: prost::DecodeError| Refusal::Malformed(format!("the body is not OTLP protobuf: {cause}"));
-    let is_crowded = if encoding == Encoding::Json { crowding::in_json } else { crowding::in_protobuf };
-    if is_crowded(body) {
-        return Err(Refusal::TooLarge(format!("the request is too large: {}", crowding::complaint())));
+    let is_exceeded = if encoding == Encoding::Json {
+        value_limit::exceeded_by_json
+    } else {
+        value_limit::exceeded_by_protobuf
+    };
+    if is_exceeded(body) {
+        return Err(Refusal::TooLarge(format!("the request is too large: {}", value_limit::complaint())));
     }
     match (encoding, signal) {
         (Encoding::Json, _) if body.is_empty() => Ok(Export::default()),
@@ -116,14 +75,4 @@ pub fn decode_json(signal: Signal, request: Value, now: Time) -> Result<Export, 
         Signal::Logs => facts::of_logs(from_json::logs(request)?, now),
         Signal::Metrics => Ok(Export::without_metrics(from_json::data_points(&request))),
     }
-}
-
-fn check_count(records: usize) -> Result<(), Refusal> {
-    if records > MAX_RECORDS {
-        let limit = grouped(MAX_RECORDS as u64);
-        return Err(Refusal::TooLarge(format!(
-            "a request can hold at most {limit} records; send smaller batches"
-        )));
-    }
-    Ok(())
 }

@@ -52,7 +52,7 @@ impl Marks {
         let blocks = self.0.range(..=before.0 / BLOCK).rev();
         let bytes = blocks.flat_map(|(block, bits)| {
             let set = bits.iter().enumerate().rev().filter(|(_, byte)| **byte != 0);
-            set.map(move |(place, byte)| (block * BLOCK + 8 * place as i64, *byte))
+            set.map(move |(index, byte)| (block * BLOCK + 8 * index as i64, *byte))
         });
         let seqs = bytes.flat_map(|(first, byte)| {
             (0..8).rev().filter(move |bit| byte >> bit & 1 == 1).map(move |bit| Seq(first + bit))
@@ -74,8 +74,8 @@ impl NewMarks {
         let values = self.0.entry((facet, seq.0 / BLOCK)).or_default();
         let (earliest, latest, bits) = values.entry(value.to_owned()).or_insert((at, at, [0; BLOCK_BYTES]));
         (*earliest, *latest) = (at.min(*earliest), at.max(*latest));
-        let place = seq.0.rem_euclid(BLOCK) as usize;
-        bits[place / 8] |= 1 << (place % 8);
+        let index = seq.0.rem_euclid(BLOCK) as usize;
+        bits[index / 8] |= 1 << (index % 8);
     }
 }
 

@@ -1,9 +1,11 @@
 //! `derived.db`: the ledger's tables, the search and filter indexes, and import offsets. All of it can be thrown away.
 
-mod books;
+mod connection;
 mod facets;
+mod figures;
 mod heads;
 mod ids;
+mod ledger_index;
 mod offsets;
 mod quarters;
 mod spend;
@@ -14,49 +16,25 @@ use std::{
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
     thread,
-    time::{Duration, Instant},
 };
 
-pub use books::{Claim, CycleRow, Scope};
+use connection::{BUSY_POLL, Cause};
+pub use connection::{Derived, Fault};
 pub(crate) use facets::{BLOCK, Facet, Marks, NewMarks};
+pub use figures::Figures;
 pub use heads::{CycleFilter, Head, Stage};
-use rusqlite::{Connection, ErrorCode, OptionalExtension};
-pub use spend::{CallRow, Figures, Labels, QUARTER_HOUR, SpendRow};
-use spine_core::{Error, Result, Seq};
+pub use ledger_index::{Claim, CycleRow, Scope};
+use rusqlite::{Connection, ErrorCode};
+pub use spend::{CallRow, Labels, QUARTER_HOUR, SpendRow};
+use spine_core::{Error, Result};
 
-use crate::{Query, Timeline};
+use crate::store::Store;
 
 /// A file of any other version is replaced.
 const VERSION: u32 = 6;
-/// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
-const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 30_000;
-/// Twice what a bulk writer lets it reach.
-const MAX_LOG_BYTES: u64 = 64 << 20;
-/// A long query keeps the log from being trimmed, and must not hold up writers for longer than this.
-const TRIM_TIME: Duration = Duration::from_secs(1);
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";
-
-/// Why work on derived data failed. The file's own faults are recovered from.
-pub struct Fault(Cause);
-
-enum Cause {
-    File(rusqlite::Error),
-    Other(Error),
-}
-
-impl From<rusqlite::Error> for Fault {
-    fn from(cause: rusqlite::Error) -> Self {
-        Self(Cause::File(cause))
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self(Cause::Other(error))
-    }
-}
 
 pub(crate) struct DerivedFile {
     path: PathBuf,
@@ -77,7 +55,7 @@ impl DerivedFile {
     /// Does `work`, and does it again on a new file if this one is damaged, or in memory if it cannot be used.
     pub fn with<T>(
         &self,
-        timeline: &Timeline,
+        events: &dyn Store,
         mut work: impl FnMut(&Derived<'_>) -> Result<T, Fault>,
     ) -> Result<T> {
         let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
@@ -88,7 +66,7 @@ impl DerivedFile {
         let mut replaced = false;
         loop {
             if let Some(connection) = connections.last() {
-                match work(&Derived { connection, timeline }) {
+                match work(&Derived { connection, events }) {
                     Ok(done) => return Ok(done),
                     Err(Fault(Cause::Other(error))) => return Err(error),
                     Err(Fault(Cause::File(cause))) if in_memory(connection) => return Err(explain(cause)),
@@ -121,23 +99,6 @@ fn replace(path: &Path) -> rusqlite::Result<Connection> {
     connect(path)
 }
 
-/// SQLite starts its log again only in a gap between writers, and two that take turns leave none.
-fn trim_log(connection: &Connection) -> rusqlite::Result<()> {
-    let Some(path) = connection.path() else { return Ok(()) };
-    let is_long = || fs::metadata(format!("{path}-wal")).is_ok_and(|log| log.len() > MAX_LOG_BYTES);
-    if !is_long() {
-        return Ok(());
-    }
-    let (trimmer, started) = (Connection::open(path)?, Instant::now());
-    trimmer.busy_timeout(TRIM_TIME)?;
-    // While the other writer checkpoints, this is refused without waiting.
-    while is_long() && started.elapsed() < TRIM_TIME {
-        trimmer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).ok();
-        thread::sleep(BUSY_POLL);
-    }
-    Ok(())
-}
-
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_handler(Some(|polls| {
@@ -158,7 +119,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
             transaction.execute_batch(
                 &[
                     META,
-                    books::SCHEMA,
+                    ledger_index::SCHEMA,
                     ids::SCHEMA,
                     spend::SCHEMA,
                     quarters::SCHEMA,
@@ -177,117 +138,5 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         _ => {
             Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_NOTADB), None))
         }
-    }
-}
-
-pub struct Derived<'a> {
-    connection: &'a Connection,
-    timeline: &'a Timeline,
-}
-
-impl Derived<'_> {
-    /// All of `work` or none, while other writers wait.
-    pub fn writing<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-        trim_log(self.connection)?;
-        self.transaction(rusqlite::TransactionBehavior::Immediate, work)
-    }
-
-    /// Everything that `work` reads is from one moment.
-    pub fn reading<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-        self.transaction(rusqlite::TransactionBehavior::Deferred, work)
-    }
-
-    fn transaction<T>(
-        &self,
-        behavior: rusqlite::TransactionBehavior,
-        work: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        let transaction = rusqlite::Transaction::new_unchecked(self.connection, behavior)?;
-        let done = work()?;
-        transaction.commit()?;
-        Ok(done)
-    }
-
-    pub fn note(&self, key: &str) -> Result<Option<String>, Fault> {
-        let mut statement = self.connection.prepare_cached("SELECT value FROM meta WHERE key = ?")?;
-        Ok(statement.query_row([key], |row| row.get(0)).optional()?)
-    }
-
-    pub fn set_note(&self, key: &str, value: &str) -> Result<(), Fault> {
-        self.execute("REPLACE INTO meta VALUES (?, ?)", [key, value]).map(drop)
-    }
-
-    /// How far `part` has got. `None` if it has not begun, or was made from another timeline, as after a restore.
-    pub fn cursor(&self, part: &str) -> Result<Option<Seq>, Fault> {
-        let Some(mark) = self.note(part)? else { return Ok(None) };
-        let Some(seq) = mark.split(' ').next().and_then(|seq| seq.parse().ok()).map(Seq) else {
-            return Ok(None);
-        };
-        Ok((self.mark(seq)? == mark).then_some(seq))
-    }
-
-    pub fn set_cursor(&self, part: &str, seq: Seq) -> Result<(), Fault> {
-        self.set_note(part, &self.mark(seq)?)
-    }
-
-    /// A `seq`, and the id of the last event up to it.
-    fn mark(&self, seq: Seq) -> Result<String> {
-        let last = self.timeline.read(&Query { until: Some(seq), ..Query::default() }.newest(1))?;
-        Ok(last.iter().fold(seq.0.to_string(), |mark, event| format!("{mark} {} {}", event.seq.0, event.id)))
-    }
-
-    /// Lets a long piece of work use more memory.
-    pub fn widen_cache(&self) -> Result<(), Fault> {
-        Ok(self.connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000")?)
-    }
-
-    pub(crate) fn connection(&self) -> &Connection {
-        self.connection
-    }
-
-    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize, Fault> {
-        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
-    }
-
-    fn rows<T>(
-        &self,
-        sql: &str,
-        values: impl rusqlite::Params,
-        read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Fault> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn writers_that_take_turns_do_not_grow_the_log_without_end() {
-        let folder = tempfile::tempdir().unwrap();
-        let write = |timeline: Timeline| {
-            let size = |round: usize| {
-                timeline
-                    .derived(|derived| {
-                        derived.widen_cache()?;
-                        derived.writing(|| {
-                            derived.set_note(
-                                &format!("{:?}", thread::current().id()),
-                                &(round % 10).to_string().repeat(4 << 20),
-                            )
-                        })
-                    })
-                    .unwrap();
-                fs::metadata(folder.path().join("derived.db-wal")).unwrap().len()
-            };
-            (0..40).map(size).max().unwrap()
-        };
-        let [one, two] = [0, 1].map(|_| Timeline::open(folder.path(), Default::default()).unwrap());
-        let most = thread::scope(|scope| {
-            let other = scope.spawn(|| write(two));
-            write(one).max(other.join().unwrap())
-        });
-        assert!(most < 3 * MAX_LOG_BYTES, "{most}");
     }
 }

@@ -36,7 +36,7 @@ impl Derived<'_> {
                     params![path.as_os_str().as_bytes(), bookmark],
                 )?;
             }
-            self.set_cursor(CURSOR, self.timeline.head()?)
+            self.set_cursor(CURSOR, self.events.head()?)
         })
     }
 }

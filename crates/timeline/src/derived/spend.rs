@@ -1,14 +1,11 @@
 //! Counted calls, and their sums by quarter of an hour, which is the grain of every time zone's midnight.
 
-use std::{
-    collections::BTreeMap,
-    ops::{AddAssign, Range},
-};
+use std::{collections::BTreeMap, ops::Range};
 
 use rusqlite::{Row, ToSql, params};
-use spine_core::{CycleId, Spend, Status, Time, Tokens, TraceId, Usage, Usd};
+use spine_core::{CycleId, Spend, Status, Time, TraceId};
 
-use super::{Derived, Fault, Scope, quarters::Changes};
+use super::{Derived, Fault, Figures, Scope, quarters::Changes};
 
 /// In microseconds.
 pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
@@ -40,42 +37,6 @@ pub struct Labels<'a> {
     pub project: Option<&'a str>,
     pub host: Option<&'a str>,
     pub requester: Option<&'a str>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Figures {
-    pub spend: Spend,
-    /// What the priced calls would have cost with no cache.
-    pub uncached: Usd,
-}
-
-impl AddAssign for Figures {
-    fn add_assign(&mut self, other: Self) {
-        self.spend += other.spend;
-        self.uncached = self.uncached + other.uncached;
-    }
-}
-
-impl Figures {
-    /// In the order of the tables' columns, and within their range.
-    pub(super) fn numbers(self) -> [i64; 9] {
-        let Spend { usage: Usage { calls, tokens }, unpriced_calls, .. } = self.spend;
-        let Tokens { input, cache_read, cache_write, output, reasoning } = tokens;
-        let (cost, uncached) = (self.spend.priced().nanos(), self.uncached.nanos());
-        [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached]
-            .map(|number| i64::try_from(number).unwrap_or(i64::MAX))
-    }
-
-    pub(super) fn of(numbers: [u64; 9]) -> Self {
-        let [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached] =
-            numbers;
-        let spend = Spend {
-            usage: Usage { calls, tokens: Tokens { input, cache_read, cache_write, output, reasoning } },
-            cost_usd: (unpriced_calls < calls).then_some(Usd::from_nanos(cost)),
-            unpriced_calls,
-        };
-        Self { spend, uncached: Usd::from_nanos(uncached) }
-    }
 }
 
 pub struct CallRow<'a> {

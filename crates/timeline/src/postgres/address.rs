@@ -28,9 +28,9 @@ impl Address {
             return Err(refuse("does not start with postgres://"));
         };
         let (base, options) = rest.split_once('?').unwrap_or((rest, ""));
-        let (login, place) = base.split_once('@').unwrap_or(("", base));
+        let (login, server) = base.split_once('@').unwrap_or(("", base));
         // Read on, a part of such a password would be taken for a host, and then be shown.
-        if login.contains('/') || place.contains('@') || (login.is_empty() && options.contains('@')) {
+        if login.contains('/') || server.contains('@') || (login.is_empty() && options.contains('@')) {
             return Err(refuse("has a stray @, / or ?"));
         }
         let (mut passed, mut verify, mut roots) = (Vec::new(), false, None);
@@ -63,7 +63,7 @@ impl Address {
         // A user's name is also the database's, by default.
         kept.extend(name.filter(|_| config.get_dbname().is_none()).map(|name| format!("dbname={name}")));
         kept.retain(|option| !option.is_empty());
-        let rest = format!("{place}?{}", kept.join("&")).trim_end_matches('?').to_owned();
+        let rest = format!("{server}?{}", kept.join("&")).trim_end_matches('?').to_owned();
         if config.get_application_name().is_none() {
             config.application_name("spine");
         }

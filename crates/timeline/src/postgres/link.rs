@@ -34,7 +34,7 @@ pub const REPLY_TIME: Duration = Duration::from_secs(15);
 /// For a statement that reads a whole table.
 pub const SCAN_TIME: Duration = Duration::from_secs(600);
 /// How long a call waits for a database that has already been silent.
-const GLANCE: Duration = Duration::from_millis(5);
+const SILENT_WAIT: Duration = Duration::from_millis(5);
 
 /// The server gives up on the writers' turn before Spine gives up on the server, and it notices a client that
 /// has gone. Durability is not left to its configuration.
@@ -165,7 +165,7 @@ impl Link {
         let session = block_on(async {
             loop {
                 let (stale, patience) =
-                    (state.connecting.is_some(), if state.silent { GLANCE } else { CONNECT_TIME });
+                    (state.connecting.is_some(), if state.silent { SILENT_WAIT } else { CONNECT_TIME });
                 let begin = || tokio::spawn(connect(self.address.clone(), self.tls.clone()));
                 let ended = timeout(patience, state.connecting.get_or_insert_with(begin)).await;
                 state.silent = ended.is_err();
@@ -210,11 +210,11 @@ async fn connect(address: Address, tls: MakeRustlsConnect) -> Result<Session> {
             return Err(Error::new(format!("{} cannot hold a timeline", address.shown))
                 .hint("Spine needs PostgreSQL 15 or later, and a database created with ENCODING 'UTF8'."));
         }
-        let (ring, news) = watch::channel(());
+        let (notify, news) = watch::channel(());
         let driver = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
                 if matches!(message, AsyncMessage::Notification(_)) {
-                    ring.send_replace(());
+                    notify.send_replace(());
                 }
             }
         });

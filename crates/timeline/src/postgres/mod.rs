@@ -23,7 +23,7 @@ use tokio_postgres::{
 
 use crate::{
     Access, FORMAT_VERSION, Prepared, Query,
-    shelf::{self, Shelf},
+    blob_store::{self, BlobStore},
     store::{Store, already_gone},
 };
 
@@ -95,16 +95,16 @@ impl Postgres {
         &self.link.address.shown
     }
 
-    pub(crate) fn shelf(&self, access: &Access) -> Result<Arc<dyn Shelf>> {
+    pub(crate) fn blob_store(&self, access: &Access) -> Result<Arc<dyn BlobStore>> {
         match &self.blobs {
-            Some(place) => shelf::at(place, "", access),
+            Some(place) => blob_store::open(place, "", access),
             None => Ok(Arc::new(table::Table(Arc::clone(&self.link)))),
         }
     }
 
     /// Only before the first event, or blobs would be left behind.
     pub fn keep_blobs_at(&self, place: &str, access: &Access) -> Result<()> {
-        let shelf = shelf::at(place, "", access)?;
+        let blobs = blob_store::open(place, "", access)?;
         if !place.contains("://") && !place.starts_with('/') {
             return Err(Error::new("a relative path would be another folder on each machine")
                 .hint("Give the whole path."));
@@ -114,18 +114,18 @@ impl Postgres {
         if self.blobs.as_deref() != Some(place) && self.head()? > Seq(0) {
             return Err(begun);
         }
-        let owner = shelf.get(shelf::OWNER)?;
+        let owner = blobs.get(blob_store::OWNER)?;
         if owner.map_or_else(
-            || shelf.list().map(|items| !items.is_empty()),
+            || blobs.list().map(|items| !items.is_empty()),
             |owner| Ok(owner != self.identity.as_bytes()),
         )? {
             return Err(Error::new(format!(
                 "{} is in use, and a prune would remove what else is there",
-                shelf.name("")
+                blobs.name("")
             ))
             .hint("Give each timeline an empty prefix or folder of its own."));
         }
-        shelf.put(shelf::OWNER, self.identity.clone().into_bytes())?;
+        blobs.put(blob_store::OWNER, self.identity.clone().into_bytes())?;
         let sql =
             "UPDATE spine.settings SET blobs = $1 WHERE blobs = $1 OR NOT EXISTS (SELECT FROM spine.events)
                    RETURNING true";

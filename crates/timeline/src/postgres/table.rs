@@ -1,4 +1,4 @@
-//! A shelf in the database, for a fleet that has no bucket.
+//! A blob store in the database, for a fleet that has no bucket.
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -9,11 +9,11 @@ use super::{
     link::{Link, REPLY_TIME, SCAN_TIME, Value},
     time_to_send,
 };
-use crate::shelf::{Item, Shelf};
+use crate::blob_store::{BlobStore, Item};
 
 pub struct Table(pub Arc<Link>);
 
-impl Shelf for Table {
+impl BlobStore for Table {
     fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
         let values: [Value<'_>; 2] = [(&key, Type::TEXT), (&bytes, Type::BYTEA)];
         Ok(self.0.each("SELECT spine.put_blob($1, $2)", &values, time_to_send(bytes.len()), |_| Ok(()))?)

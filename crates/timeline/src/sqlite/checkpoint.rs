@@ -46,7 +46,7 @@ impl Drop for Copier {
 }
 
 fn copy(path: &Path) -> rusqlite::Result<()> {
-    super::reopen(path)?.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
+    super::connection::reopen(path)?.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
 }
 
 pub fn in_background(connection: &mut Connection, path: &Path) -> rusqlite::Result<()> {

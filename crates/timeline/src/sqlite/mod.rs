@@ -1,6 +1,7 @@
 //! The timeline in one SQLite file.
 
 mod checkpoint;
+mod connection;
 
 use std::{
     collections::HashSet,
@@ -11,22 +12,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{
-    Connection, ErrorCode, OpenFlags, Row, TransactionBehavior, params, params_from_iter, types::Value,
-};
+use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter, types::Value};
 use spine_core::{
     CycleId, Error, Event, EventId, Fact, Result, Seq, SpanId, Time, TraceId, error::DISK_FULL,
     receipt::ToolCounts,
 };
 
+use self::connection::{BUSY_TIMEOUT, reopen, tune};
 use crate::{
     FORMAT_VERSION, Prepared, Query,
     store::{Parts, Store, already_gone},
 };
 
 const PAGE_BYTES: u32 = 16384;
-/// How long a writer waits for its turn.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// SQLite cannot notify other processes, so followers look this often.
 const POLL: Duration = Duration::from_millis(15);
 
@@ -93,19 +91,6 @@ impl Sqlite {
         });
         work(&connection).map_err(|cause| explain(&self.path, &cause))
     }
-}
-
-/// Another connection to a timeline that is open. It creates nothing, should the file have gone.
-fn reopen(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
-    tune(&connection).map(|()| connection)
-}
-
-fn tune(connection: &Connection) -> rusqlite::Result<()> {
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
-    )
 }
 
 /// Creates the schema in an empty file. Returns the format version, and writes nothing to any other file.

@@ -1,10 +1,13 @@
 //! Looking after a timeline: copies, backups, verifying and pruning.
 
+mod archive;
 mod backup;
 mod prune;
+mod reindex;
 mod transfer;
 
-pub use backup::{Archive, Backup};
+pub use archive::Archive;
+pub use backup::Backup;
 pub use prune::{Pruning, Removal};
 use serde::Serialize;
 use spine_core::{Event, Result, Seq};

@@ -48,7 +48,7 @@ enum Owner {
 struct Known {
     cycles: HashMap<CycleId, Owner>,
     /// Each host's latest heartbeat.
-    beats: HashMap<Option<TraceId>, Option<Seq>>,
+    heartbeats: HashMap<Option<TraceId>, Option<Seq>>,
 }
 
 impl Timeline {
@@ -114,20 +114,16 @@ impl Timeline {
         Ok(self.read(&Query::default().kinds(&[Pruned::KIND]))?.iter().filter_map(read).collect())
     }
 
-    pub(crate) fn last_prune(&self) -> Result<Option<EventId>> {
-        Ok(self.read(&Query::default().kinds(&[Pruned::KIND]).newest(1))?.first().map(|marker| marker.id))
-    }
-
     fn owner(&self, event: &Event, known: &mut Known) -> Result<Owner> {
         if event.kind == WorkerHeartbeat::KIND {
             // A silent host's last word stays, so that it is still shown.
             let latest =
                 Query { trace: event.trace_id, ..Query::default() }.kinds(&[WorkerHeartbeat::KIND]).newest(1);
             let host = event.trace_id;
-            if let Entry::Vacant(unknown) = known.beats.entry(host) {
-                unknown.insert(self.read(&latest)?.first().map(|beat| beat.seq));
+            if let Entry::Vacant(unknown) = known.heartbeats.entry(host) {
+                unknown.insert(self.read(&latest)?.first().map(|heartbeat| heartbeat.seq));
             }
-            return Ok(if known.beats.get(&host) == Some(&Some(event.seq)) {
+            return Ok(if known.heartbeats.get(&host) == Some(&Some(event.seq)) {
                 Owner::Running
             } else {
                 Owner::Finished

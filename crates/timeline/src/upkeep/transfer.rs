@@ -13,7 +13,7 @@ use super::{Archive, BlobFault, Progress, Source};
 use crate::{Prepared, Query, Timeline, blobs::Blobs, spill};
 
 /// Each blob in a bucket is a round trip.
-const CARRIERS: usize = 8;
+const COPY_THREADS: usize = 8;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Transfer {
@@ -31,20 +31,20 @@ pub struct Verified {
 }
 
 /// Checks the blobs that events name, each once, and writes the good ones to `to`.
-pub(super) struct Carrier<'a> {
+pub(super) struct BlobCopier<'a> {
     pub from: &'a Blobs,
     pub to: Option<&'a Blobs>,
     pub seen: HashSet<Hash>,
-    pub carried: u64,
+    pub copied: u64,
     pub faults: Vec<BlobFault>,
 }
 
-impl<'a> Carrier<'a> {
+impl<'a> BlobCopier<'a> {
     pub fn new(from: &'a Blobs, to: Option<&'a Blobs>) -> Self {
-        Self { from, to, seen: HashSet::new(), carried: 0, faults: Vec::new() }
+        Self { from, to, seen: HashSet::new(), copied: 0, faults: Vec::new() }
     }
 
-    pub fn carry(&mut self, events: &[Event]) -> Result<()> {
+    pub fn copy(&mut self, events: &[Event]) -> Result<()> {
         let named = events.iter().flat_map(|event| spill::hashes(&event.data).map(|hash| (event.seq, hash)));
         let fresh: Vec<(Seq, Hash)> = named.filter(|(_, hash)| self.seen.insert(*hash)).collect();
         let (from, to) = (self.from, self.to);
@@ -53,7 +53,7 @@ impl<'a> Carrier<'a> {
             Err(problem) => Ok(Some(BlobFault { seq, problem })),
         };
         let results = thread::scope(|scope| {
-            let shares = fresh.chunks(fresh.len().div_ceil(CARRIERS).max(1));
+            let shares = fresh.chunks(fresh.len().div_ceil(COPY_THREADS).max(1));
             let threads: Vec<_> = shares
                 .map(|share| scope.spawn(move || share.iter().map(one).collect::<Result<Vec<_>>>()))
                 .collect();
@@ -63,7 +63,7 @@ impl<'a> Carrier<'a> {
             results.collect::<Result<Vec<_>>>()
         })?;
         for fault in results.into_iter().flatten() {
-            self.carried += u64::from(fault.is_none());
+            self.copied += u64::from(fault.is_none());
             self.faults.extend(fault);
         }
         Ok(())
@@ -72,17 +72,18 @@ impl<'a> Carrier<'a> {
 
 impl Source<'_> {
     fn verify(&self, progress: Progress<'_>) -> Result<Verified> {
-        let (mut carrier, mut events) = (Carrier::new(self.blobs(), None), 0);
+        let (mut copier, mut events) = (BlobCopier::new(self.blobs(), None), 0);
         self.pages(progress, |page| {
             events += page.len() as u64;
-            carrier.carry(&page)
+            copier.copy(&page)
         })?;
-        Ok(Verified { events, blobs: carrier.seen.len() as u64, faults: carrier.faults })
+        Ok(Verified { events, blobs: copier.seen.len() as u64, faults: copier.faults })
     }
 
     /// What the target has, or has `pruned`, is passed over, so this goes on from wherever it was stopped.
     fn send(&self, target: &Timeline, pruned: Option<Time>, progress: Progress<'_>) -> Result<Transfer> {
-        let (mut carrier, mut done) = (Carrier::new(self.blobs(), Some(&target.blobs)), Transfer::default());
+        let (mut copier, mut done) =
+            (BlobCopier::new(self.blobs(), Some(&target.blobs)), Transfer::default());
         target.expect_bulk()?;
         self.pages(progress, |mut page| {
             done.events += page.len() as u64;
@@ -94,12 +95,12 @@ impl Source<'_> {
             asked.dedup();
             let held = target.store.holds(&asked)?;
             page.retain(|event| !ids(event).iter().any(|id| held.contains(id)) && !is_pruned(event, pruned));
-            carrier.carry(&page)?;
+            copier.copy(&page)?;
             let copies = page.into_iter().map(Prepared::copy).collect::<Result<Vec<_>>>()?;
             done.new_events += target.commit(&copies)?.iter().flatten().count() as u64;
             Ok(())
         })?;
-        Ok(Transfer { new_blobs: carrier.carried, faults: carrier.faults, ..done })
+        Ok(Transfer { new_blobs: copier.copied, faults: copier.faults, ..done })
     }
 }
 

@@ -15,7 +15,7 @@ use spine_core::{
 use super::{
     Checked, Kind, Problem,
     html::{self, Outline},
-    in_parallel,
+    parallel::in_parallel,
     site::{Entry, Site},
 };
 use crate::{

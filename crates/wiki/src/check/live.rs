@@ -6,7 +6,8 @@ use reqwest::{StatusCode, Url, blocking::Client, redirect::Policy};
 use spine_core::{Error, Result, error::root_cause};
 
 use super::{
-    Kind, Problem, in_parallel,
+    Kind, Problem,
+    parallel::in_parallel,
     site::{Entry, Site},
 };
 use crate::{
@@ -42,13 +43,13 @@ impl FromStr for Deployment {
     }
 }
 
-struct Asker<'a> {
+struct Prober<'a> {
     client: Client,
     wiki: &'a Wiki,
     url: &'a Url,
 }
 
-impl Asker<'_> {
+impl Prober<'_> {
     /// Reads no more than one byte beyond what is expected.
     fn get(&self, register: Register, path: &str, expected: usize) -> Result<(StatusCode, Vec<u8>), String> {
         let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -99,10 +100,10 @@ pub fn check(site: &Site<'_>, Deployment(url): &Deployment) -> Result<(usize, Ve
         client = Register::ALL.into_iter().fold(client.no_proxy(), pin);
     }
     let client = client.build().map_err(|cause| Error::new(format!("cannot set up HTTPS: {cause}")))?;
-    let asker = Asker { client, wiki, url };
+    let prober = Prober { client, wiki, url };
     let (mut requests, mut problems) = (0, Vec::new());
     let firsts = in_parallel(&Register::ALL, Some(Register::ALL.len()), |register| {
-        asker.get(*register, ABSENT, 0).err()
+        prober.get(*register, ABSENT, 0).err()
     });
     for (register, unreachable) in Register::ALL.into_iter().zip(firsts) {
         let host = wiki.host(register);
@@ -132,12 +133,12 @@ pub fn check(site: &Site<'_>, Deployment(url): &Deployment) -> Result<(usize, Ve
             });
         let refused =
             [Some(ABSENT.to_owned()), Some("/.git/HEAD".to_owned()), miscased.map(|name| link_to(&name))];
-        let asks: Vec<(String, StatusCode, Option<&Entry>)> = (refused.into_iter().flatten())
+        let probes: Vec<(String, StatusCode, Option<&Entry>)> = (refused.into_iter().flatten())
             .map(|path| (path, StatusCode::NOT_FOUND, fallback))
             .chain(served.map(|entry| (link_to(&entry.path), StatusCode::OK, Some(entry))))
             .collect();
-        requests += asks.len();
-        let ask = |(path, status, entry): &(String, StatusCode, Option<&Entry>)| {
+        requests += probes.len();
+        let probe = |(path, status, entry): &(String, StatusCode, Option<&Entry>)| {
             let file = entry.map(Entry::read).transpose()?;
             let problem = |why| {
                 Problem::of(
@@ -146,10 +147,10 @@ pub fn check(site: &Site<'_>, Deployment(url): &Deployment) -> Result<(usize, Ve
                     format!("{host}{path} {why}"),
                 )
             };
-            Ok(asker.fault(register, path, *status, file.as_deref()).map(problem))
+            Ok(prober.fault(register, path, *status, file.as_deref()).map(problem))
         };
         problems.extend(
-            in_parallel(&asks, Some(CONNECTIONS), ask)
+            in_parallel(&probes, Some(CONNECTIONS), probe)
                 .into_iter()
                 .collect::<Result<Vec<_>>>()?
                 .into_iter()

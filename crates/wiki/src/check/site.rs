@@ -1,12 +1,15 @@
 //! Every file of the ten registers, listed once, so that following a link touches no disk.
 
-use std::{collections::HashMap, fs, path::PathBuf};
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use spine_core::{Context, Result};
 
-use super::Options;
 use crate::{
-    Register, Wiki,
+    Entity, Register, Wiki,
     files::{self, Kind},
     name::folded,
 };
@@ -38,21 +41,20 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn read(wiki: &'a Wiki, options: &Options<'_>) -> Result<Self> {
-        let pages: Vec<String> =
-            options.entities.iter().map(|entity| entity.page().path().to_owned()).collect();
+    pub fn read(wiki: &'a Wiki, entities: &[Entity], draft: Option<&Path>) -> Result<Self> {
+        let pages: Vec<String> = entities.iter().map(|entity| entity.page().path().to_owned()).collect();
         let mut site =
             Self { wiki, entries: Vec::new(), exact: Default::default(), folded: Default::default() };
         for register in Register::ALL {
             let host = wiki.host(register);
             let mut folders = vec![(wiki.folder(register), false)];
-            folders.extend(options.draft.map(|draft| (draft.join(&host), true)));
+            folders.extend(draft.map(|draft| (draft.join(&host), true)));
             // A draft is an agent's work, so not even its register's folder may be a link.
             for (folder, drafted) in
                 folders.into_iter().filter(|(folder, drafted)| !(*drafted && folder.is_symlink()))
             {
                 let mut found = files::list(&folder, if drafted { 1 } else { usize::MAX })?;
-                found.retain(|(path, _)| drafted == (options.draft.is_some() && pages.contains(path)));
+                found.retain(|(path, _)| drafted == (draft.is_some() && pages.contains(path)));
                 found.sort_by(|a, b| a.0.cmp(&b.0));
                 for (path, kind) in found {
                     if kind == Kind::File {

@@ -163,8 +163,9 @@ impl Site {
                     return Ok(response);
                 }
                 Answer::Part(range) => {
-                    let place = format!("bytes {}-{}/{}", range.start, range.end - 1, about.len());
-                    (response, part) = (response.status(206).header(header::CONTENT_RANGE, place), range);
+                    let content_range = format!("bytes {}-{}/{}", range.start, range.end - 1, about.len());
+                    (response, part) =
+                        (response.status(206).header(header::CONTENT_RANGE, content_range), range);
                 }
             }
         }

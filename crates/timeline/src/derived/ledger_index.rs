@@ -88,7 +88,7 @@ impl CycleRow<'_> {
 }
 
 impl Derived<'_> {
-    pub fn clear_books(&self) -> Result<(), Fault> {
+    pub fn clear_ledger_index(&self) -> Result<(), Fault> {
         let tables = ["reports", "keys", "links", "claims", "heads", "calls", "spend", "quarters"];
         Ok(self.connection.execute_batch(&tables.map(|table| format!("DELETE FROM {table};")).concat())?)
     }

@@ -1,4 +1,4 @@
-//! A shelf in S3, or in anything that speaks its protocol.
+//! A blob store in S3, or in anything that speaks its protocol.
 
 use std::{sync::OnceLock, time::Duration};
 
@@ -11,7 +11,7 @@ use object_store::{
 use spine_core::{Error, Result, Time, error::root_cause, text::one_line};
 use url::Url;
 
-use super::{Item, Shelf};
+use super::{BlobStore, Item};
 use crate::{
     Access, Redactor,
     access::{KEY_ID, SECRET_KEY},
@@ -35,9 +35,9 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn at(place: &str, part: &str, access: &Access) -> Result<Self> {
+    pub fn at(location: &str, part: &str, access: &Access) -> Result<Self> {
         let refuse = |why: &str| Error::new(format!("the bucket's URL {why}")).hint(SHAPE);
-        let url = Url::parse(place).map_err(|cause| refuse(&format!("is not valid: {cause}")))?;
+        let url = Url::parse(location).map_err(|cause| refuse(&format!("is not valid: {cause}")))?;
         let name = url.host_str().filter(|name| !name.is_empty()).ok_or_else(|| refuse("names no bucket"))?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(refuse("must hold no keys").hint(keys_hint()));
@@ -116,7 +116,7 @@ fn keys_hint() -> String {
     format!("Set {KEY_ID} and {SECRET_KEY}.")
 }
 
-impl Shelf for Bucket {
+impl BlobStore for Bucket {
     fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
         self.ask(async |bucket| bucket.put(&self.path(key), bytes.into()).await.map(drop))
     }

@@ -40,23 +40,28 @@ const KINDS: &[&str] = &[
 ];
 
 impl Ledger {
+    /// Counts whatever is new on the timeline. Every question does this first, so it only saves later time.
+    pub fn catch_up(&self, timeline: &Timeline) -> Result<()> {
+        self.read_index(timeline, |_| Ok(()))
+    }
+
     /// Catches up with what is on the timeline now, then reads.
-    pub(crate) fn ask<T>(
+    pub(crate) fn read_index<T>(
         &self,
         timeline: &Timeline,
         mut read: impl FnMut(&Derived<'_>) -> Result<T, Fault>,
     ) -> Result<T> {
         let (head, mut long) = (timeline.head()?, false);
-        let answer = timeline.derived(|books| {
+        let answer = timeline.derived(|index| {
             loop {
-                let answer = books.reading(|| match self.cursor(books)? {
-                    Some(cursor) if is_current(timeline, cursor, head)? => read(books).map(Some),
+                let answer = index.reading(|| match self.cursor(index)? {
+                    Some(cursor) if is_current(timeline, cursor, head)? => read(index).map(Some),
                     _ => Ok(None),
                 })?;
                 if let Some(answer) = answer {
                     return Ok(answer);
                 }
-                let reached = books.writing(|| self.fold_page(timeline, books, head))?;
+                let reached = index.writing(|| self.fold_page(timeline, index, head))?;
                 let left = u64::try_from(head.0 - reached.0).unwrap_or(0);
                 long |= left > LONG_COUNT;
                 if long && left > 0 {
@@ -75,41 +80,41 @@ impl Ledger {
     }
 
     /// How far the books have got. `None` if they must be begun again.
-    fn cursor(&self, books: &Derived<'_>) -> Result<Option<Seq>, Fault> {
-        let ((read_at, ours), stored) = (self.prices(), books.note(PRICES)?.unwrap_or_default());
+    fn cursor(&self, index: &Derived<'_>) -> Result<Option<Seq>, Fault> {
+        let ((read_at, ours), stored) = (self.prices(), index.note(PRICES)?.unwrap_or_default());
         if stored != ours.edition() {
             // The newer prices win, or a runner and a later command would keep undoing each other's work.
-            let theirs = books.note(PRICES_READ)?.and_then(|time| time.parse::<Time>().ok());
+            let theirs = index.note(PRICES_READ)?.and_then(|time| time.parse::<Time>().ok());
             let newer = theirs.filter(|theirs| (read_at..=now()).contains(theirs));
             let Some((theirs, prices)) = newer.zip(Prices::of_edition(&self.list_file, &stored)) else {
                 return Ok(None);
             };
             *self.prices.lock().unwrap_or_else(PoisonError::into_inner) = (theirs, Arc::new(prices));
         }
-        books.cursor(CURSOR)
+        index.cursor(CURSOR)
     }
 
-    fn fold_page(&self, timeline: &Timeline, books: &Derived<'_>, head: Seq) -> Result<Seq, Fault> {
-        let cursor = self.cursor(books)?;
+    fn fold_page(&self, timeline: &Timeline, index: &Derived<'_>, head: Seq) -> Result<Seq, Fault> {
+        let cursor = self.cursor(index)?;
         let (read_at, prices) = self.prices();
         if cursor.is_none() {
-            books.clear_books()?;
-            books.set_note(PRICES, prices.edition())?;
-            books.set_note(PRICES_READ, &read_at.to_string())?;
+            index.clear_ledger_index()?;
+            index.set_note(PRICES, prices.edition())?;
+            index.set_note(PRICES_READ, &read_at.to_string())?;
         }
         let after = cursor.unwrap_or_default();
         let until = head.min(Seq(after.0 + PAGE)).max(after);
         if until < head {
-            books.widen_cache()?;
+            index.widen_cache()?;
         }
-        let mut page = Page { books, touched: BTreeSet::new(), fresh: HashMap::new() };
+        let mut page = Page { index, touched: BTreeSet::new(), fresh: HashMap::new() };
         for event in timeline.read(&Query { after, until: Some(until), ..Query::default() }.kinds(KINDS))? {
             page.enter(&event)?;
         }
         while let Some(scope) = page.touched.pop_first() {
             page.recount(scope, timeline, &prices)?;
         }
-        books.set_cursor(CURSOR, until).map(|()| until)
+        index.set_cursor(CURSOR, until).map(|()| until)
     }
 }
 
@@ -120,7 +125,7 @@ fn is_current(timeline: &Timeline, cursor: Seq, head: Seq) -> Result<bool> {
 }
 
 struct Page<'a> {
-    books: &'a Derived<'a>,
+    index: &'a Derived<'a>,
     /// The scopes to count again.
     touched: BTreeSet<Scope>,
     /// This page's reports, which need not be read twice.
@@ -130,30 +135,30 @@ struct Page<'a> {
 impl Page<'_> {
     /// Fields are read one by one, so that a cycle from another version of Spine still owns its calls.
     fn enter(&mut self, event: &Event) -> Result<(), Fault> {
-        let books = self.books;
+        let index = self.index;
         let text = |key: &str| event.data.get(key)?.as_str();
         match (event.kind.as_str(), event.cycle()) {
             (LlmReported::KIND, _) => {
                 let Some(report) = Report::of(event) else { return Ok(()) };
                 let scope = report.scope();
-                books.add_report(scope, event.seq)?;
-                report.keys().iter().try_for_each(|key| books.add_key(key, scope))?;
-                report.neighbours().try_for_each(|other| books.link(scope, other))?;
+                index.add_report(scope, event.seq)?;
+                report.keys().iter().try_for_each(|key| index.add_key(key, scope))?;
+                report.neighbours().try_for_each(|other| index.link(scope, other))?;
                 self.touched.insert(scope);
                 self.fresh.insert(event.seq, report);
             }
             (AgentConfigured::KIND | TurnStarted::KIND, Some(cycle)) => {
                 let Some(session) = text("session_id") else { return Ok(()) };
-                books.add_claim(cycle, session, text("turn_id"))?;
+                index.add_claim(cycle, session, text("turn_id"))?;
                 self.touched.insert(Scope::of(session));
             }
             (CycleFinished::KIND, Some(cycle)) => {
-                books.finish_cycle(cycle, event.at, text("status"), text("reason"))?;
-                self.touched.extend(books.claimed_by(cycle)?);
+                index.finish_cycle(cycle, event.at, text("status"), text("reason"))?;
+                self.touched.extend(index.claimed_by(cycle)?);
             }
             (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
                 let imported = event.kind == SessionImported::KIND;
-                books.describe_cycle(&CycleRow {
+                index.describe_cycle(&CycleRow {
                     id,
                     at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
                     // A worker's own account of a cycle outranks its sender's forecast.
@@ -168,7 +173,7 @@ impl Page<'_> {
                     requester: text("requested_by"),
                     follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),
                 })?;
-                self.touched.extend(books.claimed_by(id)?);
+                self.touched.extend(index.claimed_by(id)?);
             }
             _ => {}
         }
@@ -181,9 +186,9 @@ impl Page<'_> {
         let (mut reports, mut older, mut claims) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(scope) = unvisited.pop() {
             self.touched.remove(&scope);
-            unvisited.extend(self.books.linked(scope)?.into_iter().filter(|other| scopes.insert(*other)));
-            claims.extend(self.books.claims(scope)?);
-            for seq in self.books.reports(scope)? {
+            unvisited.extend(self.index.linked(scope)?.into_iter().filter(|other| scopes.insert(*other)));
+            claims.extend(self.index.claims(scope)?);
+            for seq in self.index.reports(scope)? {
                 match self.fresh.remove(&seq) {
                     Some(report) => reports.push(report),
                     None => older.push(seq),
@@ -215,7 +220,7 @@ impl Page<'_> {
                 sources: &call.sources,
             })
         });
-        self.books.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Result<Vec<_>>>()?)
+        self.index.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Result<Vec<_>>>()?)
     }
 }
 

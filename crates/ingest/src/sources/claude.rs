@@ -12,7 +12,17 @@ use spine_core::{
     },
 };
 
-use super::{Entry, Unread, short_hash, text_of};
+use super::{
+    Entry, Unread,
+    folders::LogFolders,
+    values::{self, short_hash, text_of},
+};
+
+pub const FOLDERS: LogFolders = LogFolders {
+    variable: "CLAUDE_CONFIG_DIR",
+    defaults: &[".claude", ".config/claude"],
+    logs: &["projects"],
+};
 
 /// What Claude Code names as the model of messages that it writes itself.
 const NO_MODEL: &str = "<synthetic>";
@@ -71,7 +81,7 @@ struct CacheWrites {
 
 fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let read =
-        |value| super::count(&value).ok_or_else(|| de::Error::custom("invalid value for a count of tokens"));
+        |value| values::count(&value).ok_or_else(|| de::Error::custom("invalid value for a count of tokens"));
     Option::<Value>::deserialize(deserializer)?.map(read).transpose()
 }
 
@@ -241,7 +251,7 @@ fn decode(mut block: Value, from_model: bool, subagent: &Option<String>) -> Opti
 }
 
 fn tool_call(tool_use_id: String, name: &str, input: Value) -> ToolStarted {
-    let (name, summary) = crate::claude::describe(name, &input);
+    let (name, summary) = spine_agents::claude::describe(name, &input);
     ToolStarted { tool_use_id, name, summary, input, ..ToolStarted::default() }
 }
 

@@ -2,15 +2,13 @@
 
 mod bucket;
 mod folder;
-
-use std::sync::Arc;
+mod location;
 
 pub use folder::Folder;
-use spine_core::{Context, Error, Result, Time};
+pub use location::open;
+use spine_core::{Result, Time};
 
-use crate::Access;
-
-/// The key that names the shared timeline whose blobs a shelf holds. Its prune removes every other blob there.
+/// The key that names the shared timeline whose blobs a blob store holds. Its prune removes every other blob there.
 pub const OWNER: &str = "timeline";
 
 pub struct Item {
@@ -20,7 +18,7 @@ pub struct Item {
 }
 
 /// Bytes under keys such as `ab/cd.zst`.
-pub trait Shelf: Send + Sync {
+pub trait BlobStore: Send + Sync {
     /// Whole and durable, or not at all. An item that was there counts as newly written.
     fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()>;
 
@@ -38,17 +36,4 @@ pub trait Shelf: Send + Sync {
 
     /// The item's place, for a message.
     fn name(&self, key: &str) -> String;
-}
-
-/// The shelf at `part` of a folder or of `s3://BUCKET/PREFIX`. Nothing is created or contacted yet.
-pub fn at(place: &str, part: &str, access: &Access) -> Result<Arc<dyn Shelf>> {
-    match place.split_once("://") {
-        Some(("s3", _)) => Ok(Arc::new(bucket::Bucket::at(place, part, access)?)),
-        None if !place.is_empty() => {
-            let folder = std::path::absolute(place).context(format_args!("cannot find {place}"))?;
-            Ok(Arc::new(Folder(if part.is_empty() { folder } else { folder.join(part) })))
-        }
-        // It is not quoted, since it may hold a password.
-        _ => Err(Error::new("that is neither a folder nor a bucket").hint(bucket::SHAPE)),
-    }
 }

@@ -1,4 +1,4 @@
-//! A shelf of files.
+//! A blob store of files.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -11,14 +11,14 @@ use std::{
 use spine_core::{Context, Result, Time};
 use walkdir::WalkDir;
 
-use super::{Item, Shelf};
+use super::{BlobStore, Item};
 
 /// Added to the name of a file on its way out.
 const LEAVING: &str = ".leaving";
 
 pub struct Folder(pub PathBuf);
 
-impl Shelf for Folder {
+impl BlobStore for Folder {
     fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
         let path = self.0.join(key);
         let write = || {

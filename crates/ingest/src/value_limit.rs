@@ -11,7 +11,7 @@ pub fn complaint() -> String {
     format!("it has over {} values; split it into smaller ones", grouped(MAX_VALUES as u64))
 }
 
-pub fn in_json(bytes: &[u8]) -> bool {
+pub fn exceeded_by_json(bytes: &[u8]) -> bool {
     let (mut quoted, mut escaped) = (false, false);
     let mut starts = bytes.iter().filter(|byte| {
         quoted ^= !escaped && **byte == b'"';
@@ -21,7 +21,7 @@ pub fn in_json(bytes: &[u8]) -> bool {
     bytes.len() > MAX_VALUES && starts.nth(MAX_VALUES).is_some()
 }
 
-pub fn in_protobuf(bytes: &[u8]) -> bool {
+pub fn exceeded_by_protobuf(bytes: &[u8]) -> bool {
     let mut count = 0;
     if bytes.len() > 2 * MAX_VALUES {
         count_fields(bytes, MAX_DEPTH, &mut count);
@@ -59,8 +59,8 @@ mod tests {
     fn values_count_and_text_does_not() {
         let (list, text) = ("0,".repeat(MAX_VALUES), r#"\",[{"#.repeat(MAX_VALUES));
         assert!(
-            in_json(format!(r#"["\\", {list}0]"#).as_bytes())
-                && !in_json(format!(r#"["{text}"]"#).as_bytes())
+            exceeded_by_json(format!(r#"["\\", {list}0]"#).as_bytes())
+                && !exceeded_by_json(format!(r#"["{text}"]"#).as_bytes())
         );
         let nested = |inner: &[u8]| {
             let mut field = vec![0x0a];
@@ -68,7 +68,8 @@ mod tests {
             [&field, inner].concat()
         };
         assert!(
-            in_protobuf(&nested(&[0x0a, 0].repeat(MAX_VALUES))) && !in_protobuf(&nested(text.as_bytes()))
+            exceeded_by_protobuf(&nested(&[0x0a, 0].repeat(MAX_VALUES)))
+                && !exceeded_by_protobuf(&nested(text.as_bytes()))
         );
     }
 }

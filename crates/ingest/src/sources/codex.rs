@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use spine_agents::{Step, Steps, codex::Tools};
 use spine_core::{
     DriverKind, Payload, Time, Tokens,
     kinds::{
@@ -12,8 +13,14 @@ use spine_core::{
     },
 };
 
-use super::{Entry, Unread, short_hash, text_of};
-use crate::{Step, Steps, codex::Tools};
+use super::{
+    Entry, Unread,
+    folders::LogFolders,
+    values::{self, short_hash, text_of},
+};
+
+pub const FOLDERS: LogFolders =
+    LogFolders { variable: "CODEX_HOME", defaults: &[".codex"], logs: &["sessions", "archived_sessions"] };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rollout {
@@ -315,7 +322,7 @@ fn time(record: &Value) -> Option<Time> {
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {
-    let count = |key: &str| super::count(&usage[key]).unwrap_or(0);
+    let count = |key: &str| values::count(&usage[key]).unwrap_or(0);
     let tokens = Tokens {
         input: count("input_tokens"),
         cache_read: count("cached_input_tokens"),
