@@ -26,7 +26,11 @@ fn task(generator: &mut SchemaGenerator) -> Schema {
 }
 
 fn follow_up(generator: &mut SchemaGenerator) -> Schema {
-    request_with_prompt_as(Some("text"), generator)
+    let mut schema = request_with_prompt_as(Some("text"), generator);
+    if let Some(text) = schema.pointer_mut("/properties/text") {
+        text["description"] = json!("What to say next.");
+    }
+    schema
 }
 
 fn options(generator: &mut SchemaGenerator) -> Schema {
