@@ -11,7 +11,6 @@ use jiff::tz::TimeZone;
 use spine_core::{
     Receipt, Status, Time,
     reading::{Reading, Tone},
-    remarks::Remark,
     text::one_line,
 };
 
@@ -51,7 +50,7 @@ pub fn tone_mark(tone: Tone) -> (char, Style) {
     (tone.mark().unwrap_or(' '), style)
 }
 
-pub fn toned((tone, text): Remark) -> String {
+pub fn toned((tone, text): (Tone, String)) -> String {
     let (_, style) = tone_mark(tone);
     if tone == Tone::Plain { text } else { format!("{style}{text}{style:#}") }
 }

@@ -177,7 +177,7 @@ fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
         }
 
         await page.goto(`/cycles/${given.again}`);
-        await expect(page.locator("#receipt")).toContainText("It has failed this way 2 times");
+        await expect(page.locator("#receipt")).toContainText("it has failed this way 2 times");
         await expect(page.locator("#receipt")).toContainText("effort: unset → low");
 
         await page.goto(`/cycles/${given.passed}`);

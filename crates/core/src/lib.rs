@@ -14,7 +14,7 @@ pub mod offer;
 pub mod permission;
 pub mod reading;
 pub mod receipt;
-pub mod remarks;
+pub mod receipt_rows;
 pub mod repeats;
 pub mod request;
 pub mod spec;

@@ -10,6 +10,8 @@ use crate::{
     kinds::{ApprovalRequested, CheckResult},
     repeats::Repeated,
     spec::{Effective, Worktree},
+    text::{compact, counted, grouped},
+    time::brief,
     waiting::WaitingFor,
     words,
 };
@@ -29,6 +31,26 @@ words! {
 }
 
 impl Status {
+    /// The one word that says most about how a cycle stands.
+    pub fn word(self, reason: Option<Reason>, verified: bool) -> &'static str {
+        match reason {
+            Some(reason) => reason.as_str(),
+            None if verified && self == Self::Completed => "verified",
+            None => self.as_str(),
+        }
+    }
+
+    pub fn mark(self) -> char {
+        match self {
+            Self::Queued => '○',
+            Self::Running | Self::Waiting => '●',
+            Self::Completed => '✓',
+            Self::Failed => '✗',
+            Self::Cancelled => '–',
+            Self::Imported => '↓',
+        }
+    }
+
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Queued | Self::Running | Self::Waiting)
     }
@@ -135,7 +157,6 @@ impl Changes {
 
     /// `14 files, +1,770 −212, commit 0abf1bb`.
     pub fn summary(&self) -> String {
-        use crate::text::{counted, grouped};
         if self.is_empty() {
             return if self.ignored.is_empty() { "nothing" } else { "only what git ignores" }.to_owned();
         }
@@ -310,6 +331,17 @@ impl Receipt {
             fields.retain(|key, value| !value.is_null() && !dull.contains(&key.as_str()));
         }
         receipt.to_string()
+    }
+
+    /// The prompt, without what it quotes for context.
+    pub fn task(&self) -> &str {
+        crate::text::task(&self.prompt)
+    }
+
+    /// Time, tokens and dollars: `4m12s · 312k tokens · $1.94`.
+    pub fn figures(&self, now: Time) -> String {
+        let tokens = compact(self.spend.usage.tokens.total());
+        format!("{} · {tokens} tokens · {}", brief(self.elapsed(now)), self.spend.cost_text())
     }
 
     /// How long it ran, or has run by `now`.

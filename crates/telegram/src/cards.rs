@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use spine_core::{
-    CycleId, Receipt, SpanId, Status,
+    CycleId, Receipt, SpanId,
     kinds::{ApprovalAnswered, ApprovalRequested},
-    reading::Reading,
+    reading::{Reading, Tone},
+    receipt_rows::{Content, Detail, Span},
     text::{counted, exposed, one_line, printable},
 };
 use spine_timeline::now;
@@ -13,7 +14,9 @@ use crate::rich::{MAX_MESSAGE, Rich, Style};
 
 /// An answer that needs more messages than this is sent as a file.
 const MAX_PARTS: usize = 3;
-/// Of the 1,024 units that a caption may have, the rest are for the stamp.
+/// In UTF-16 units.
+const MAX_CAPTION: usize = 1024;
+/// How much of a caption is for the answer. The rest is for the stamp.
 const CAPTION: usize = 700;
 const HEARD_CHARS: usize = 1500;
 
@@ -157,29 +160,100 @@ pub fn answer(receipt: &Receipt, task: bool, words: Option<&str>) -> Vec<Card> {
     } else {
         Rich::default()
     };
-    let failed = receipt.status != Status::Completed;
-    let why = [&receipt.error, &receipt.hint]
-        .into_iter()
-        .flatten()
-        .filter(|_| failed)
-        .map(|line| one_line(line, 600));
-    let (why, source) = (why.collect::<Vec<_>>().join("\n"), receipt.answer.as_deref().unwrap_or_default());
-    // Beside a failure, the agent's words are only a claim.
-    let claim = if failed && !source.is_empty() { text("It said:") } else { Rich::default() };
-    let body = title.then(heard(words)).then(text(&why)).then(claim).then(Rich::of_markdown(source));
-
-    let facts = [
-        (!receipt.changes.is_empty()).then(|| format!("changed {}", receipt.changes.summary())),
-        receipt.merge.as_ref().map(|merge| one_line(merge, 150)),
-        (!receipt.repeats.is_empty())
-            .then(|| format!("it has failed this way {} times", receipt.repeats.len() + 1)),
-        Some(format!("{} {} · {}", receipt.status.mark(), receipt.verdict(), receipt.figures(now()))),
-    ];
-    let stamp = text(&facts.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+    let (mut trouble, mut said, mut stamp) = (Rich::default(), Rich::default(), Rich::default());
+    let mut source = String::new();
+    for row in receipt.rows(Detail::Brief) {
+        let labelled = match row.tone.mark() {
+            Some(mark) => text(&format!("{mark} {}: ", row.label)),
+            None => text(&format!("{}: ", row.label)),
+        };
+        match row.content {
+            Content::Spans(spans) if row.urgent => {
+                trouble =
+                    trouble.line(text(&one_line(&String::from_iter(spans.iter().map(Span::text)), 600)));
+            }
+            Content::Spans(spans) => stamp = stamp.line(spans.iter().fold(labelled, with_span)),
+            Content::Children(children) => stamp = stamp.line(labelled.plain(&children.len().to_string())),
+            Content::Markdown(markdown) => {
+                // A plain answer needs no label, since it is the message.
+                if row.tone != Tone::Plain && !markdown.is_empty() {
+                    said = said.then(text(&format!("{}:", capitalised(row.label))));
+                }
+                said = said.then(Rich::of_markdown(&markdown));
+                source += &markdown;
+            }
+        }
+    }
+    let body = title.then(heard(words)).then(trouble).then(said);
+    let stamp = stamp.line(text(&format!(
+        "{} {} · {}",
+        receipt.status.mark(),
+        receipt.verdict(),
+        receipt.figures(now())
+    )));
     let whole = body.clone().then(stamp.clone());
-    if whole.split(MAX_MESSAGE).nth(MAX_PARTS).is_none() {
+    if source.is_empty() || whole.split(MAX_MESSAGE).nth(MAX_PARTS).is_none() {
         return Card::series(&whole, Vec::new());
     }
     let opening = body.split(CAPTION).next().unwrap_or_default().plain(" …");
-    vec![Card { rich: opening.then(stamp), buttons: Vec::new(), file: Some(printable(source)) }]
+    let file = |rich| Card { rich, buttons: Vec::new(), file: Some(printable(&source)) };
+    let caption = opening.clone().then(stamp.clone());
+    if caption.split(MAX_CAPTION).nth(1).is_none() {
+        return vec![file(caption)];
+    }
+    [vec![file(opening)], Card::series(&stamp, Vec::new())].concat()
+}
+
+fn with_span(rich: Rich, span: &Span) -> Rich {
+    match span {
+        Span::Code(_) | Span::Cycle(_) => rich.styled(&span.text(), Style::Code),
+        _ => rich.plain(&span.text()),
+    }
+}
+
+fn capitalised(label: &str) -> String {
+    let (first, rest) = label.split_at(label.ceil_char_boundary(1));
+    first.to_uppercase() + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use spine_core::Status;
+
+    use super::*;
+
+    fn receipt(answer: &str, warning: &str) -> Receipt {
+        let requested = json!({"sandbox": "read-only", "network": false, "add_dirs": [], "cwd": "/x", "approvals": "deny"});
+        let queued = json!({
+            "agent": "a", "driver": "codex", "prompt": "p", "settings": requested, "timeout": "1m", "idle_timeout": "1m",
+            "host": "h", "requested_by": "me",
+        });
+        let queued = serde_json::from_value(queued).unwrap();
+        let record = spine_core::fold::Record::new(CycleId::of_session("s"), now(), queued);
+        Receipt {
+            status: Status::Failed,
+            error: Some("A check failed.".to_owned()),
+            hint: Some("Look at it.".to_owned()),
+            answer: Some(answer.to_owned()),
+            warnings: vec![warning.to_owned()],
+            ..record.receipt(spine_core::Spend::default())
+        }
+    }
+
+    #[test]
+    fn an_answer_shows_its_warnings_as_text() {
+        let [card] = &answer(&receipt("**Done**", "<b>*late*</b>"), false, None)[..] else { panic!() };
+        let expected =
+            "A check failed.\nLook at it.\n\nIt said:\n\nDone\n\n! warning: <b>*late*</b>\n✗ failed · ";
+        assert!(card.rich.text.starts_with(expected), "{}", card.rich.text);
+    }
+
+    #[test]
+    fn warnings_that_do_not_fit_a_caption_follow_the_file() {
+        let (long, warning) = ("word ".repeat(5000), "w".repeat(400));
+        assert_eq!(answer(&receipt(&long, "short"), false, None).len(), 1);
+        let [file, stamp] = &answer(&receipt(&long, &warning), false, None)[..] else { panic!() };
+        assert_eq!((file.file.as_ref(), stamp.file.as_ref()), (Some(&long), None));
+        assert!(stamp.rich.text.contains(&warning), "{}", stamp.rich.text);
+    }
 }

@@ -44,9 +44,19 @@ impl Rich {
 
     /// `more` as a paragraph of its own.
     #[must_use]
-    pub fn then(mut self, more: Self) -> Self {
+    pub fn then(self, more: Self) -> Self {
+        self.joined(more, 2)
+    }
+
+    /// `more` on a line of its own.
+    #[must_use]
+    pub fn line(self, more: Self) -> Self {
+        self.joined(more, 1)
+    }
+
+    fn joined(mut self, more: Self, breaks: usize) -> Self {
         if !more.text.is_empty() {
-            self.end_line(2);
+            self.end_line(breaks);
         }
         let shift = self.text.len();
         self.styles.extend(

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use spine_core::{CycleId, Status, Time, remarks::Remark, text::printable, time::rough};
+use spine_core::{CycleId, Status, Time, text::printable, time::rough};
 use spine_timeline::now;
 
 use crate::call::Params;
@@ -35,10 +35,6 @@ pub fn clock(at: Time, zone: &TimeZone) -> Markup {
 
 pub fn ago(at: Time, zone: &TimeZone) -> Markup {
     html! { time datetime=(at) title=(at.local(zone, "%F %T %Z")) { (rough(now().since(at))) " ago" } }
-}
-
-pub fn remark((tone, text): &Remark) -> Markup {
-    html! { span.(tone) { (text) } }
 }
 
 /// One of Spine's own messages, with its `quoted` words as code.

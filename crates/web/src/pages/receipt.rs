@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use spine_core::{
     Receipt, Status,
     receipt::Branch,
-    text::{counted, one_line, printable},
+    receipt_rows::{Content, Detail, Row, Span},
+    text::{one_line, printable},
     time::brief,
 };
 use spine_timeline::{
@@ -15,7 +16,7 @@ use spine_timeline::{
 
 use super::{
     forms, markdown,
-    parts::{clock, cycle_link, cycle_url, dot, remark, sentence},
+    parts::{clock, cycle_link, cycle_url, dot, sentence},
 };
 use crate::call::{Call, link};
 
@@ -25,8 +26,8 @@ const ANSWER_BYTES: usize = 50_000;
 
 pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: bool) -> Markup {
     let title = one_line(receipt.task(), TITLE_CHARS);
-    let (tools, usage) = (receipt.tool_remarks(), receipt.usage_remarks());
-    let links = [("parent", receipt.parent), ("continues", receipt.continues), ("retries", receipt.retries)];
+    let mut rows = receipt.rows(Detail::Normal);
+    rows.sort_by_key(|row| !row.urgent);
     html! {
         h1 { @if title.is_empty() { (receipt.id.short()) } @else { (title) } }
         @if title != receipt.prompt.trim() { details #task { summary { "The whole task" } p.prose { (printable(&receipt.prompt)) } } }
@@ -42,47 +43,9 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: boo
             @if may_act { (forms::stop_or_retry(receipt)) }
         }
         dl.facts {
-            @if let Some(error) = &receipt.error { dt { "why" } dd.prose { (printable(error)) } }
-            @if let Some(hint) = &receipt.hint { dt { "next" } dd.prose { (sentence(hint)) } }
-            @if let Some(answer) = receipt.answer.as_ref().filter(|_| receipt.status.is_final()) {
-                // Beside a failure, the agent's words are only a claim.
-                dt { @if receipt.status == Status::Failed { "it said" } @else { "answer" } }
-                dd {
-                    (markdown::render(&answer[..answer.floor_char_boundary(ANSWER_BYTES)]))
-                    @if answer.len() > ANSWER_BYTES { p.dim { "It goes on in the transcript." } }
-                }
+            @for group in rows.chunk_by(|row, next| row.label == next.label) {
+                dt { (group[0].label) } dd { @for row in group { (content(row)) } }
             }
-            @if receipt.status != Status::Imported && (receipt.status.is_final() || !receipt.changes.is_empty()) {
-                dt { "changed" } dd { a href="#changes" { (receipt.changes.summary()) } }
-            }
-            @if !receipt.checks.is_empty() {
-                dt { "checks" }
-                dd {
-                    @for check in &receipt.checks {
-                        div {
-                            @if check.passed { span.good { "✓ " } } @else { span.bad { "✗ " } }
-                            code { (one_line(&check.command, 200)) } span.dim { " " (receipt.check_remark(check)) }
-                        }
-                    }
-                    @if receipt.fixes > 0 { .dim { "after " (counted(receipt.fixes.into(), "trip")) " back to the agent" } }
-                }
-            }
-            @if !tools.is_empty() {
-                dt { "tools" } dd { @for (place, part) in tools.iter().enumerate() { @if place > 0 { ", " } (remark(part)) } }
-            }
-            @if let Some(sandbox) = receipt.sandbox_remark() { dt { "sandbox" } dd { (remark(&sandbox)) } }
-            @if !usage.is_empty() { dt { "usage" } dd { @for line in &usage { div { (remark(line)) } } } }
-            @for warning in &receipt.warnings { dt { "warning" } dd.warn { (one_line(warning, 400)) } }
-            @if let Some(repeated) = &receipt.repeated {
-                dt { "repeats" }
-                dd {
-                    span.warn { "It has failed this way " (repeated.times) " times, for " (repeated.cost_usd) "." } " Earlier:"
-                    @for id in receipt.repeats.iter().rev().take(10) { " " (cycle_link(*id)) }
-                    div { @if repeated.changed.is_empty() { "Nothing was changed in between." } @else { "Changed to no effect:" } }
-                    @for difference in &repeated.changed { div { code { (difference.text()) } } }
-                }
-            }
-            @for (name, id) in links { @if let Some(id) = id { dt { (name) } dd { (cycle_link(id)) } } }
             @if !sequels.is_empty() {
                 dt { "followed by" }
                 dd {
@@ -91,12 +54,29 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: boo
                     }
                 }
             }
-            @if let Some(tree) = &receipt.tree {
-                dt { "children" } dd { (tree.spend.cost_text()) " with this cycle's own " (receipt.spend.cost_text()) (children(&tree.children)) }
-            }
-            @if let Some(merge) = &receipt.merge { dt { "merge" } dd { code { (printable(merge)) } } }
-            dt { "cycle" } dd.mono { (receipt.id) }
         }
+    }
+}
+
+fn content(row: &Row) -> Markup {
+    match &row.content {
+        Content::Spans(spans) => html! { .prose.(row.tone) { @for part in spans { (span(part)) } } },
+        Content::Markdown(source) => html! {
+            (markdown::render(&source[..source.floor_char_boundary(ANSWER_BYTES)]))
+            @if source.len() > ANSWER_BYTES { p.dim { "It goes on in the transcript." } }
+        },
+        Content::Children(branches) => children(branches),
+    }
+}
+
+fn span(span: &Span) -> Markup {
+    match span {
+        Span::Text(text) => html! { (text) },
+        Span::Toned(tone, text) => html! { span.(tone) { (text) } },
+        Span::Code(text) => html! { code { (text) } },
+        Span::Message(text) => sentence(text),
+        Span::Cycle(id) => cycle_link(*id),
+        Span::Link { text, section } => html! { a href={ "#" (section) } { (text) } },
     }
 }
 
