@@ -4,11 +4,11 @@ use std::{fs, path::Path, thread, time::Duration};
 
 use spine_core::{Approvals, Sandbox, Settings};
 use spine_mock_model::Step;
-use spine_runner::workspace::Workspace;
 use spine_test_support::{
     FULL, Ran, Rig, changed_paths, spine_program,
     timing::{median, seconds},
 };
+use spine_workspace::Workspace;
 
 use crate::{Table, server::megabytes};
 

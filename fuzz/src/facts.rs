@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use spine_core::{CycleId, Event, Fact, Payload, Seq, Time, reading::Reading};
+use spine_core::{CycleId, Event, Fact, Payload, Seq, Time, event_summary::EventSummary};
 use spine_ledger::{Ledger, PricingConfig};
 
 pub const NOW: Time = Time::from_micros(1_769_256_000_000_000);
@@ -24,7 +24,7 @@ pub fn check(facts: Vec<Fact>) {
             serde_json::from_value::<Fact>(serde_json::to_value(&exported).unwrap()).unwrap(),
             exported
         );
-        assert!(!Reading::of(fact).text.contains(char::is_control));
+        assert!(!EventSummary::of(fact).text.contains(char::is_control));
     }
     let mut events =
         Vec::from_iter(facts.into_iter().zip(1..).map(|(fact, seq)| Event { seq: Seq(seq), fact }));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use spine_agents::{Agent, AgentConfig, Driver, Job, Shield, Step, Steps};
+use spine_agents::{Agent, AgentConfig, Driver, Invocation, Step, Steps};
 use spine_core::{Approvals, CycleId, DriverKind, Failure, Payload, Sandbox, Settings};
 
 use crate::facts::{self, NOW};
@@ -77,18 +77,18 @@ fn driver(kind: DriverKind) -> Box<dyn Driver> {
         effort: None,
         approvals: Approvals::Deny,
     };
-    let job = Job {
+    let invocation = Invocation {
         cycle: CycleId::of_session("fuzz"),
         settings,
         params: Vec::new(),
         resume: None,
-        shield: Shield::default(),
+        protected: Default::default(),
         round: 0,
         instructions: None,
         mcp: None,
         scratch: cache.clone(),
     };
-    Agent::locate("fuzz", config, &cache).unwrap().drive(job).unwrap()
+    Agent::locate("fuzz", config, &cache).unwrap().drive(invocation).unwrap()
 }
 
 #[cfg(test)]

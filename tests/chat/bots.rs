@@ -209,3 +209,24 @@ fn a_third_partys_bot_api_works_too() {
         Ran::from(group.rig.program("node").arg(script).arg(spine_program()).output().unwrap()).exits(0);
     has(&ran.stdout, &["hello from Codex", "✓ completed"]);
 }
+
+#[test]
+fn a_bot_follows_edits_to_its_config() {
+    let group = Group::new("");
+    let _served = group.serve();
+    let config = group.rig.read("spine/config.toml");
+    let save = |text: &str| {
+        group.rig.write("spine/draft.toml", text);
+        group.rig.sh("mv ../spine/draft.toml ../spine/config.toml");
+    };
+    group.flush();
+    save(&format!("{config}modle = 'x'\n"));
+    group.ask("refused");
+    group.hear("modle");
+
+    save(&config.replace("7002]", &format!("{MEMBER}]")));
+    group.rig.model.script([Step::say("Obeyed.")]);
+    group.say(MEMBER, &format!("@spine{BOT}_bot the task"), json!({}));
+    group.hear("Obeyed.");
+    like(&json!(group.cycles()), json!([{"requested_by": format!("telegram:{MEMBER}")}]));
+}

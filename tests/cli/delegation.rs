@@ -1,10 +1,10 @@
-//! Agents that hire agents, through `spine mcp`.
+//! Agents that dispatch agents, through `spine mcp`.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use spine_mock_model::Step;
-use spine_test_support::{Client, FULL, Ran, Rig, eventually, has, like};
+use spine_test_support::{ABSENT, Client, FULL, Ran, Rig, Running, eventually, has, like, spine_program};
 
 const CONFIG: &str =
     "[agents.claude]\ndelegate = ['codex']\n[agents.codex]\ndelegate = ['claude', 'codex']\n";
@@ -25,7 +25,7 @@ fn child_cue(prompt: &str) -> String {
 }
 
 #[test]
-fn each_agent_hires_the_other_and_gets_its_receipt() {
+fn each_agent_dispatches_the_other_and_gets_its_receipt() {
     for (parent, child) in [("claude", "codex"), ("codex", "claude")] {
         let rig = rig();
         let task = json!({"prompt": "build it", "agent": child, "checks": ["test -f a.txt"], "wait": true});
@@ -286,7 +286,7 @@ fn a_persons_own_agent_can_use_every_tool() {
     json("steer", json!({"id": id, "text": "hurry"}));
     json("cancel", json!({"id": id}));
     like(&json("wait", json!({"id": id})), json!({"status": "cancelled"}));
-    like(&json("receipt", json!({"id": "last"})), json!({"id": id, "parent": null}));
+    like(&json("receipt", json!({"id": "last"})), json!({"id": id, "parent": ABSENT}));
     has(json("diff", json!({"id": id})).as_str().unwrap(), &["+hi"]);
     like(&json("cost", json!({"id": id})), json!({"cost_usd": 0.0047}));
     like(&json("cost", json!({})), json!({"total": {"cost_usd": 0.0047}}));
@@ -313,4 +313,19 @@ fn a_capability_reaches_only_its_own_children_while_its_cycle_runs() {
     assert!(call("cost", json!({})).0);
     rig.spine(&["cancel", &id]).exits(0);
     has(&call("dispatch", json!({"prompt": "late", "agent": "codex"})).1, &["capability"]);
+}
+
+#[test]
+fn a_cycle_that_waited_while_the_program_was_replaced_still_has_its_tools() {
+    let rig = rig();
+    let install = format!("cp {} ../bin/new && mv ../bin/new ../bin/spine", spine_program());
+    rig.sh(&install);
+    let first = rig.hold("first", &["--check", &rig.holding("first"), "--trust-checks"]);
+    rig.model.script([dispatch("codex", json!({"prompt": "build it", "agent": "codex", "wait": true}))]);
+    let attached = Running::spawn(rig.program(rig.path("bin/spine")).args(["run", "the task", "--json"]));
+    eventually("its place in the queue", || rig.events("cycle.queued").len() == 2);
+    rig.sh(&install);
+    rig.release("first");
+    rig.wait(&first);
+    like(&attached.finish().receipt(), json!({"warnings": [], "tree": {"children": [{"status": "completed"}]}}));
 }

@@ -1,6 +1,6 @@
 //! Taking turns, and worktrees.
 
-use rustix::process::{Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use spine_mock_model::Step;
 use spine_test_support::{FULL, Rig, Running, changed_paths, eventually, has, like};
@@ -74,21 +74,26 @@ fn limits_hold_for_the_host_and_for_an_agent() {
 }
 
 #[test]
-fn a_queued_cycle_whose_runner_died_is_picked_up() {
+fn a_read_only_cycles_checks_wait_for_the_folder() {
+    let rig = Rig::new();
+    let writer = hold(&rig, &["--commit"]);
+    let reader = rig.detach("read", &["--sandbox", "read-only", "--check", "touch by-check"]);
+    like(&rig.json(&["show", &reader]), json!({"status": "queued", "waiting_for": {"kind": "folder"}}));
+    rig.write("go", "");
+    like(&rig.wait(&reader), json!({"verified": true}));
+    like(&rig.wait(&writer), json!({"changes": {"files": [], "commits": []}}));
+}
+
+#[test]
+fn a_queued_cycle_outlasts_its_dispatcher() {
     let rig = Rig::new();
     let first = hold(&rig, &[]);
     let second = queue(&rig, &[], "another cycle is writing");
     rig.spine(&["steer", &second, "and this"]).exits(0);
     // As at a shutdown, and as at a crash.
     for signal in [Signal::TERM, Signal::KILL] {
-        let runner = || {
-            rig.processes().into_iter().find(|(_, line)| line.contains("__runner") && line.contains(&second))
-        };
-        kill_process(runner().unwrap().0, signal).unwrap();
-        eventually("the runner's end", || runner().is_none());
-        eventually("another runner", || {
-            rig.json(&["show", &second])["status"] == "queued" && runner().is_some()
-        });
+        rig.kill("__dispatcher", signal);
+        like(&rig.json(&["show", &second]), json!({"status": "queued"}));
     }
     rig.write("go", "");
     rig.wait(&first);

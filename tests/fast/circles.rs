@@ -8,20 +8,8 @@ use std::{
 
 use crate::imports::imports;
 
-/// Folders whose circles are yet to be broken.
-const EXCUSED: &[&str] = &[
-    "src",
-    "crates/agents",
-    "crates/core",
-    "crates/digest",
-    "crates/runner",
-    "crates/telegram",
-    "crates/timeline/src/postgres",
-    "crates/web",
-];
-
 /// For each group of files that all lead to each other, the imports within it, one a line.
-fn circles(root: &Path, excused: &[PathBuf]) -> Vec<String> {
+fn circles(root: &Path) -> Vec<String> {
     let imports = imports(root);
     let reached_from = |start: &PathBuf| {
         let (mut reached, mut unvisited) = (BTreeSet::new(), vec![start.clone()]);
@@ -34,7 +22,7 @@ fn circles(root: &Path, excused: &[PathBuf]) -> Vec<String> {
     for file in imports.keys() {
         let group: Vec<_> =
             reached_from(file).into_iter().filter(|other| reached_from(other).contains(file)).collect();
-        if group.iter().any(|file| !excused.iter().any(|folder| file.starts_with(folder))) {
+        if !group.is_empty() {
             groups.insert(group);
         }
     }
@@ -57,9 +45,8 @@ fn no_crate_has_one() {
         fs::read_dir(workspace.join("crates")).unwrap().map(|entry| entry.unwrap().path().join("src/lib.rs")),
     );
     let mut report = String::new();
-    let excused: Vec<PathBuf> = EXCUSED.iter().map(|folder| workspace.join(folder)).collect();
     for root in &roots {
-        for circle in circles(root, &excused) {
+        for circle in circles(root) {
             report += &format!("\nIn {}:\n{circle}", root.parent().unwrap().display());
         }
     }
@@ -99,6 +86,6 @@ fn one_is_found_however_it_is_written() {
         for (file, source) in [("lib.rs", lib), ("a.rs", a), ("b/mod.rs", b)] {
             fs::write(folder.path().join(file), source).unwrap();
         }
-        assert_eq!(circles(&folder.path().join("lib.rs"), &[]), expected, "{lib}\n{a}\n{b}");
+        assert_eq!(circles(&folder.path().join("lib.rs")), expected, "{lib}\n{a}\n{b}");
     }
 }

@@ -2,5 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod circles;
+mod config;
 mod cycles;
+mod dependencies;
 mod imports;
+mod queue;
+mod recovery;

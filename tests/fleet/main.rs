@@ -8,5 +8,6 @@ mod outages;
 mod relay;
 mod roles;
 mod two_servers;
+mod upgrading;
 mod upkeep;
 mod workers;

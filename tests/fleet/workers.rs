@@ -1,12 +1,12 @@
 //! Sending cycles to workers, and controlling them from elsewhere.
 
-use std::{collections::BTreeMap, os::unix::fs::symlink, sync::atomic::AtomicBool};
+use std::{os::unix::fs::symlink, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::json;
+use spine_app::{App, Home, Order, Submission, wait::Wait};
 use spine_core::{Request, Sandbox};
 use spine_mock_model::Step;
-use spine_runner::{Home, Host};
 use spine_test_support::{
     FULL, Rig, Running, eventually,
     fleet::{FULL_OFFER, Fleet, HOLD, OFFER, id},
@@ -17,9 +17,9 @@ use spine_test_support::{
 use spine_timeline::Access;
 
 /// The owner's machine in this process, which is quicker than a command for each cycle.
-fn in_process(fleet: &Fleet) -> Host {
+fn in_process(fleet: &Fleet) -> App {
     let access = Access::default().to_database(Some(&fleet.cluster.url()));
-    Host::open_with(Home::at(&fleet.hq.path("spine")), BTreeMap::new(), Default::default(), &access).unwrap()
+    App::open(Home::at(&fleet.hq.path("spine")), &access).unwrap()
 }
 
 #[test]
@@ -35,13 +35,17 @@ fn three_workers_run_each_of_300_cycles_exactly_once() {
     let send = |n| {
         let (prompt, on) = (format!("task-{n};"), Some("pool".to_owned()));
         let request = Request { prompt, on, sandbox: Some(Sandbox::FullAccess), ..Request::default() };
-        hq.dispatch(hq.resolve(request, "tester").unwrap()).unwrap()
+        hq.submit(Submission::new(Order::Run(request), "tester")).unwrap().id
     };
     let cycles: Vec<_> = (0..300).map(send).collect();
-    cycles.into_iter().for_each(|cycle| cycle.run(&AtomicBool::new(false)).unwrap());
+    assert!(Wait::new(&hq, &cycles).until_finished(Some(Duration::from_secs(600)), drop).unwrap());
 
-    let (receipts, asked) =
-        (hq.list(None).unwrap(), machines.each_ref().map(|machine| machine.model.requests()));
+    let (receipts, asked) = (
+        Vec::from_iter(
+            hq.ledger.listed(&hq.timeline, None).unwrap().into_iter().map(|id| hq.receipt(id).unwrap()),
+        ),
+        machines.each_ref().map(|machine| machine.model.requests()),
+    );
     assert_eq!((receipts.len(), asked.iter().map(Vec::len).sum::<usize>()), (300, 300));
     for receipt in &receipts {
         like(&json!(receipt), json!({"status": "completed", "usage": {"calls": 1}}));
@@ -197,7 +201,7 @@ fn a_silent_host_is_shown_as_silent_and_its_cycle_is_not_run_elsewhere() {
     like(&hq.run(&["--on", "pool"]), json!({"status": "completed", "host": "b"}));
     like(&hq.json(&["show", &cycle]), json!({"status": "running", "host": "a"}));
     like(
-        &json!(in_process(&fleet).workers().unwrap()),
+        &json!(spine_cycles::workers::workers(&in_process(&fleet).timeline).unwrap()),
         json!([{"host": "a", "silent": true}, {"host": "b"}]),
     );
 

@@ -9,8 +9,9 @@ use std::{
 
 use serde::Deserialize;
 use spine_core::{Approvals, DriverKind, Error, Result, Sandbox, Usd, text::last_line, time::Limit};
+use spine_process::Launch;
 
-use crate::{Driver, Job, Launch, Login, acp, claude, codex, install::Package, wire::Protocol};
+use crate::install::Package;
 
 /// One `[agents.NAME]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -113,15 +114,6 @@ impl Agent {
         launch
     }
 
-    /// A driver for one run of the agent's process. It refuses a job that the agent would not honour.
-    pub fn drive(&self, job: Job) -> Result<Box<dyn Driver>> {
-        Ok(match self.driver {
-            DriverKind::Codex => Box::new(codex::Codex::new(self.clone(), job)?),
-            DriverKind::Claude => Box::new(claude::Claude::new(self.clone(), job)?),
-            DriverKind::Acp => Box::new(acp::Acp::new(self.clone(), job)?),
-        })
-    }
-
     /// The package that supplies the command line, when the config gives none.
     pub(crate) fn package(&self) -> Option<&'static Package> {
         Package::named(&self.name).filter(|_| self.config.command.is_none())
@@ -160,29 +152,8 @@ impl Agent {
         Ok(number.unwrap_or(last_line(&printed)).to_owned())
     }
 
-    /// The messages that the installed program accepts.
-    pub fn protocol(&self) -> Result<Protocol> {
-        match self.driver {
-            DriverKind::Codex => codex::protocol(self, Some(&self.version()?)),
-            DriverKind::Claude => {
-                Err(claude::no_schema().hint("Spine compares the settings that it reports instead."))
-            }
-            DriverKind::Acp => acp::protocol(),
-        }
-    }
-
     /// Whether the agent's own log-in is what opens `provider`.
     pub fn logs_in_to(&self, provider: &str) -> bool {
         matches!(provider, "openai" | "anthropic")
-    }
-
-    pub fn login(&self) -> Result<Login> {
-        match self.driver {
-            DriverKind::Codex => codex::login(self),
-            DriverKind::Claude => claude::login(self),
-            DriverKind::Acp => Ok(Login::Present(
-                "ACP reports none; an agent that needs one refuses to open a session".to_owned(),
-            )),
-        }
     }
 }

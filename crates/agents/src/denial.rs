@@ -4,8 +4,7 @@
 //! a command. The phrases are those of an English or C locale.
 
 use spine_core::{Settings, kinds::ToolStatus};
-
-use crate::Shield;
+use spine_process::ProtectedPaths;
 
 const NO_WRITE: &str = "read-only file system";
 /// As Python, Node and Rust word it.
@@ -31,8 +30,8 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    pub fn new(settings: &Settings, shield: &Shield) -> Self {
-        let hidden = shield.hidden.iter().map(|path| path.to_string_lossy().to_lowercase()).collect();
+    pub fn new(settings: &Settings, protected: &ProtectedPaths) -> Self {
+        let hidden = protected.hidden.iter().map(|path| path.to_string_lossy().to_lowercase()).collect();
         Self { confined: settings.sandbox.confines(), offline: !settings.network, hidden }
     }
 

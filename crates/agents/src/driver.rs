@@ -7,8 +7,7 @@ use std::{
 
 use serde_json::Value;
 use spine_core::{CycleId, Failure, Payload, Reason, Result, Settings, spec::Param};
-
-use crate::{Launch, Shield};
+use spine_process::{Launch, ProtectedPaths};
 
 /// The name under which an agent knows Spine's MCP server.
 pub const MCP_NAME: &str = "spine";
@@ -18,13 +17,13 @@ pub const STRAGGLERS: Duration = Duration::from_secs(5);
 
 /// One run of an agent's process.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct Invocation {
     pub cycle: CycleId,
     pub settings: Settings,
     pub params: Vec<Param>,
     /// The conversation to go on with.
     pub resume: Option<String>,
-    pub shield: Shield,
+    pub protected: ProtectedPaths,
     /// 0, then one more for each fix.
     pub round: u32,
     pub instructions: Option<String>,

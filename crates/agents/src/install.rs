@@ -7,8 +7,7 @@ use std::{
 };
 
 use spine_core::{Context, DriverKind, Error, Result};
-
-use crate::Launch;
+use spine_process::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
 

@@ -3,20 +3,17 @@
 
 mod acp;
 mod agent;
-mod bubblewrap;
 pub mod claude;
 pub mod codex;
 pub mod denial;
 mod driver;
+mod drivers;
 pub mod install;
-mod launch;
-mod shield;
+mod sandbox;
 pub mod wire;
 
 pub use agent::{Agent, AgentConfig};
-pub use driver::{Confined, Driver, Job, Login, MCP_NAME, Step, Steps};
-pub use launch::{Launch, withheld_values, withhold};
-pub use shield::Shield;
+pub use driver::{Confined, Driver, Invocation, Login, MCP_NAME, Step, Steps};
 
 fn field(value: &serde_json::Value) -> Option<String> {
     value.as_str().map(str::to_owned)

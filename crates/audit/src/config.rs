@@ -115,7 +115,7 @@ impl TryFrom<GceTable> for Gce {
         };
         let others = [
             table.key_file.map(Credentials::Key),
-            table.use_metadata_server.then(metadata).transpose()?.map(Credentials::Metadata),
+            if table.use_metadata_server { Some(Credentials::Metadata(metadata()?)) } else { None },
         ];
         let sources = tokens(table.token_env, table.token_file, table.token_command)?.chain(others);
         let keys = "`token_command`, `token_env`, `token_file`, `key_file` and `use_metadata_server`";

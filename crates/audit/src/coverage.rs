@@ -1,4 +1,4 @@
-//! What the inventory is known to hold in full. Only there does an absence mean anything.
+//! What the inventory is known to hold in full. Only there does a missing resource count as gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ words! {
     Listing { Instances = "machines", Disks = "disks", Schedules = "schedules", Snapshots = "snapshots" }
 }
 
-/// Something that could not be listed. A field that is absent could be anything.
+/// Something that could not be listed. A field that is `None` matches any value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
     pub cloud: Option<Cloud>,

@@ -1,13 +1,16 @@
 //! Where a cloud's token comes from. Only the one source that the config names is ever asked.
 
-use std::{env, fs, path::Path, path::PathBuf};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use reqwest::Url;
-use spine_agents::Launch;
 use spine_core::{
     Context, Error, Result,
     text::{decode, last_line, one_line},
 };
+use spine_process::Launch;
 
 use crate::gce;
 

@@ -128,7 +128,7 @@ pub fn compare(
     report
 }
 
-/// Of an earlier finding that this audit does not have.
+/// What became of an earlier finding that this audit does not have.
 fn fate(finding: &Finding, present: &HashSet<&ResourceKey>, inventory: &Inventory) -> Fate {
     let Some((cloud, name)) = finding.cloud.zip(finding.project.clone()) else { return Fate::Fixed };
     let (project, location) = (Project { cloud, name }, finding.location.as_deref().unwrap_or_default());
@@ -156,10 +156,9 @@ fn fate(finding: &Finding, present: &HashSet<&ResourceKey>, inventory: &Inventor
 
 fn vanished(Unseen { earlier: disk, last_seen }: Unseen<Disk>, inventory: &Inventory) -> AuditVanished {
     let project = Project { cloud: disk.cloud, name: disk.project.clone() };
-    let series = inventory
-        .series
-        .get(&(disk.cloud, disk.id.clone()))
-        .filter(|_| disk.local || disk.cloud != Cloud::Hetzner);
+    // A Hetzner volume has no snapshots, and its id may also be some server's.
+    let is_volume = disk.cloud == Cloud::Hetzner && !disk.local;
+    let series = if is_volume { None } else { inventory.series.get(&(disk.cloud, disk.id.clone())) };
     let ready = || series.into_iter().flat_map(|series| series.ready());
     let left = match ready().next_back() {
         Some(newest) => format!(

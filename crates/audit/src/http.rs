@@ -77,12 +77,12 @@ fn attempt(request: RequestBuilder) -> Result<String, Refusal> {
         };
     }
     // Google also reports its rate limit as 403.
-    let passing = matches!(status.as_u16(), 408 | 429 | 500..) || text.contains("ateLimitExceeded");
+    let is_temporary = matches!(status.as_u16(), 408 | 429 | 500..) || text.contains("ateLimitExceeded");
     let said = body.ok().and_then(|body| complaint(&body)).map(|said| format!(": {said}"));
     Err(Refusal {
         status: Some(status),
         reason: format!("HTTP {status}{}", said.unwrap_or_default()),
-        again: passing.then(|| asked.map(Duration::from_secs)),
+        again: if is_temporary { Some(asked.map(Duration::from_secs)) } else { None },
     })
 }
 

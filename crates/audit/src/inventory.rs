@@ -1,4 +1,4 @@
-//! What the clouds hold, in words that fit any of them.
+//! What the clouds hold, in types that fit any cloud.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -95,7 +95,7 @@ pub struct Schedule {
     pub name: String,
     /// The longest time between two runs, or why there are none.
     pub interval: Result<Duration, String>,
-    /// It is meant to, even if it does not work.
+    /// It is a snapshot schedule, even if a broken one.
     pub takes_snapshots: bool,
     pub retention_days: Option<u64>,
     /// Once the disk is gone, its snapshots still expire.
@@ -162,8 +162,10 @@ pub struct Inventory {
 impl Inventory {
     pub fn series_of(&self, drive: &Drive) -> Option<&Series> {
         // A volume's id may also be some server's.
-        let copied = !matches!(drive.kind, Kind::Volume { .. });
-        self.series.get(&(drive.resource.project().cloud, drive.resource.id.clone())).filter(|_| copied)
+        if matches!(drive.kind, Kind::Volume { .. }) {
+            return None;
+        }
+        self.series.get(&(drive.resource.project().cloud, drive.resource.id.clone()))
     }
 
     pub fn add_snapshot(
@@ -194,11 +196,11 @@ impl Inventory {
         for machine in self.machines.values() {
             for attachment in &machine.attachments {
                 let address = &machine.resource.address;
-                let users = self.drives.get_mut(&attachment.disk).map(|drive| &mut drive.users);
-                users
-                    .filter(|users| !users.contains(address))
-                    .into_iter()
-                    .for_each(|users| users.push(address.clone()));
+                if let Some(drive) = self.drives.get_mut(&attachment.disk)
+                    && !drive.users.contains(address)
+                {
+                    drive.users.push(address.clone());
+                }
             }
         }
         self.note_dangling_references();
@@ -231,11 +233,13 @@ impl Inventory {
             }
         }
         for (gap, names) in missing {
-            let others =
-                (names.len() > 1).then(|| format!(", like {}", counted(names.len() as u64 - 1, "other")));
+            let others = if names.len() > 1 {
+                format!(", like {}", counted(names.len() as u64 - 1, "other"))
+            } else {
+                String::new()
+            };
             let first = names.first().unwrap_or(&"");
-            self.coverage
-                .add_gap(gap, format!("{first} is in use but is not listed{}", others.unwrap_or_default()));
+            self.coverage.add_gap(gap, format!("{first} is in use but is not listed{others}"));
         }
     }
 }

@@ -51,8 +51,12 @@ pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<R
     if !request.from.is_empty() {
         saved::read(&request.from, request.now.is_none(), &mut inventory)?;
     } else if config.has_clouds() {
-        config.gce.iter().for_each(|account| gce::fetch(account, &mut inventory));
-        config.hetzner.iter().for_each(|(name, account)| hetzner::fetch(name, account, &mut inventory));
+        if let Some(account) = &config.gce {
+            gce::fetch(account, &mut inventory);
+        }
+        for (name, account) in &config.hetzner {
+            hetzner::fetch(name, account, &mut inventory);
+        }
     } else {
         return Err(Error::new("there is no cloud to audit")
             .hint("Add [audit.gce] with `projects`, or [audit.hetzner.NAME] with `token_env`, to the config.")
@@ -74,10 +78,12 @@ pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<R
 fn later_than(now: Time, inventory: &Inventory) -> Option<String> {
     let snapshots = inventory.series.values().flat_map(|series| &series.snapshots);
     let later = snapshots.filter(|snapshot| snapshot.at > now.plus(LISTING_TIME)).count();
-    (later > 0).then(|| {
-        let (count, now) = (counted(later as u64, "snapshot"), wording::moment(now));
-        format!(
-            "Counted as just made, though dated after {now}: {count}. Check --now, or this machine's clock."
-        )
-    })
+    if later == 0 {
+        return None;
+    }
+
+    let (count, now) = (counted(later as u64, "snapshot"), wording::moment(now));
+    Some(format!(
+        "Counted as just made, though dated after {now}: {count}. Check --now, or this machine's clock."
+    ))
 }

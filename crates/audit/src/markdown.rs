@@ -29,7 +29,9 @@ pub fn markdown(report: &Report) -> String {
         let fence = "`".repeat(longest.max(2) + 1);
         blocks.push(format!("{fence}sh\n{}\n{fence}", exposed(&finding.fix)));
     }
-    report.asides().into_iter().for_each(|(title, lines)| section(&mut blocks, title, lines));
+    for (title, lines) in report.asides() {
+        section(&mut blocks, title, lines);
+    }
     blocks.join("\n\n") + "\n"
 }
 
@@ -39,5 +41,5 @@ fn section(blocks: &mut Vec<String>, title: &str, lines: impl IntoIterator<Item 
 
 fn bullets(lines: impl IntoIterator<Item = String>) -> Option<String> {
     let lines: Vec<String> = lines.into_iter().map(|line| format!("- {}", markdown_text(&line))).collect();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{
     Time,
+    event_summary::Tone,
     kinds::{AuditVanished, Cloud, Finding, FindingId, ResourceKey, Rule, Severity},
-    reading::Tone,
     text::{counted, grouped},
     words,
 };
@@ -204,7 +204,7 @@ impl Report {
     }
 
     pub fn new_findings(&self) -> impl Iterator<Item = &Finding> {
-        self.marked_findings().filter_map(|(finding, new)| new.then_some(finding))
+        self.marked_findings().filter(|(_, new)| *new).map(|(finding, _)| finding)
     }
 
     /// The machine with this host name, or with its first label. Of several, the least protected.
@@ -321,22 +321,24 @@ impl Report {
             (self.findings.iter().filter(|finding| finding.severity == severity).count(), severity.as_str())
         };
         let severities = tally([Severity::Critical, Severity::High, Severity::Medium, Severity::Low].map(of));
-        let parts = [
-            (!self.complete)
-                .then(|| format!("the inventory has {}", counted(open(Rule::Incomplete) as u64, "gap"))),
-            Some(format!(
-                "{} of {} {}backed up on schedule",
-                grouped(covered as u64),
-                counted(total as u64, "disk"),
-                if self.complete { "" } else { "seen to be " }
-            )),
-            (lost > 0).then(|| format!("{} vanished", counted(lost as u64, "disk"))),
-            Some(match severities {
-                Some(parts) => format!("{} ({parts})", counted(self.findings.len() as u64, "finding")),
-                None => "no findings".to_owned(),
-            }),
-        ];
-        format!("{head}: {}.", parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+        let mut parts = Vec::new();
+        if !self.complete {
+            parts.push(format!("the inventory has {}", counted(open(Rule::Incomplete) as u64, "gap")));
+        }
+        parts.push(format!(
+            "{} of {} {}backed up on schedule",
+            grouped(covered as u64),
+            counted(total as u64, "disk"),
+            if self.complete { "" } else { "seen to be " }
+        ));
+        if lost > 0 {
+            parts.push(format!("{} vanished", counted(lost as u64, "disk")));
+        }
+        parts.push(match severities {
+            Some(parts) => format!("{} ({parts})", counted(self.findings.len() as u64, "finding")),
+            None => "no findings".to_owned(),
+        });
+        format!("{head}: {}.", parts.join("; "))
     }
 }
 

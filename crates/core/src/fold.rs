@@ -43,11 +43,9 @@ impl Record {
         }
     }
 
-    /// Folds events that have their blobs in place. `None` if none of them queues a cycle or heads a session.
+    /// Folds events that have their blobs in place. `None` if none of them queues a cycle.
     pub fn of(events: &[Event]) -> Option<Self> {
-        let Some(first) = events.iter().find(|event| event.kind == CycleQueued::KIND) else {
-            return crate::imported::fold(events);
-        };
+        let first = events.iter().find(|event| event.kind == CycleQueued::KIND)?;
         let Some(Payload::CycleQueued(queued)) = first.payload() else { return None };
         let mut record = Self::new(first.cycle()?, first.at, queued);
         let mut ordered: Vec<&Event> = events.iter().collect();

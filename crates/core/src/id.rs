@@ -100,7 +100,7 @@ impl EventId {
 
     /// The id of the one fact that follows from this one in the way that `what` names.
     #[must_use]
-    pub fn sequel(self, what: &str) -> Self {
+    pub fn derived(self, what: &str) -> Self {
         let mut bytes = self.0;
         bytes[6..].copy_from_slice(&digest::<10>(&[&self.0, what.as_bytes()]));
         Self(bytes)

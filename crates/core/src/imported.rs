@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Folds a session's events in the order of their times, since its files may be imported in any order.
-pub(crate) fn fold(events: &[Event]) -> Option<Record> {
+pub fn fold(events: &[Event]) -> Option<Record> {
     let mut ordered: Vec<_> = events.iter().filter_map(|event| Some((event, event.payload()?))).collect();
     ordered.sort_by_key(|(event, _)| (event.at, event.seq));
     let heads = ordered.iter().filter_map(|(event, payload)| match payload {

@@ -1,23 +1,25 @@
 //! Spine's vocabulary: events, ids, usage, money and receipts. No I/O, and no clocks.
 
+pub mod changes;
 pub mod cursor;
 pub mod error;
 pub mod event;
+pub mod event_summary;
 pub mod fold;
 pub mod id;
-mod imported;
+pub mod imported;
 mod json_schema;
 pub mod kinds;
 pub mod links;
 pub mod money;
 pub mod offer;
 pub mod permission;
-pub mod reading;
 pub mod receipt;
 pub mod receipt_rows;
 pub mod repeats;
 pub mod request;
 pub mod spec;
+mod status;
 pub mod target;
 pub mod text;
 pub mod time;
@@ -31,11 +33,12 @@ pub use id::{CycleId, EventId, Seq, SpanId, TraceId};
 pub use kinds::Payload;
 pub use links::Links;
 pub use money::Usd;
-pub use receipt::{Failure, Reason, Receipt, Status};
+pub use receipt::Receipt;
 pub use request::Request;
 /// For this crate's macros.
 #[doc(hidden)]
 pub use schemars;
 pub use spec::{Approvals, CycleSpec, DriverKind, Sandbox, Settings};
+pub use status::{Failure, Reason, Status};
 pub use time::Time;
 pub use usage::{Spend, Tokens, Usage};

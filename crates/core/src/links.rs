@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, Request};
+use crate::{CycleId, Request, target::Target};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,13 +22,18 @@ pub struct Links {
     /// Another client runs it, and `spine wire tap` only listens.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tapped: bool,
-    /// The [`crate::target::Target`] that it was sent to.
+    /// The [`Target`] that it was sent to.
     pub on: Option<String>,
     /// What was asked of the worker, less the prompt. Until one takes it, the cycle's spec is only a forecast.
     pub request: Option<Box<Request>>,
 }
 
 impl Links {
+    /// The host or label that it was sent to.
+    pub fn sent_to(&self) -> Option<&str> {
+        self.on.as_deref().map(|on| Target::parse(on).name)
+    }
+
     /// The cycle on whose behalf this one runs, and whose budget and cancellation cover it.
     pub fn owner(&self) -> Option<CycleId> {
         if self.woken { self.continues } else { self.parent }

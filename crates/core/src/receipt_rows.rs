@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use crate::{
     CycleId, DriverKind, Receipt, Spend, Status,
+    changes::{Changes, FileChange, FileStatus},
+    event_summary::Tone,
     kinds::CheckResult,
-    reading::Tone,
-    receipt::{Branch, Changes, FileChange, FileStatus, ToolCounts},
+    receipt::{Branch, ToolCounts},
     repeats::Repeated,
     text::{counted, exposed, grouped, one_line, printable},
     time::brief,

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use spine_core::{CycleId, EventId, Reason, Spend, Status, Time, Usd, reading::Tone, words};
+use spine_core::{CycleId, EventId, Reason, Spend, Status, Time, Usd, event_summary::Tone, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Digest {

@@ -8,85 +8,30 @@ use std::{
 
 use jiff::tz::TimeZone;
 use spine_core::{
-    CycleId, Event, Payload, Result, Seq, Spend, Status, Time, Usd,
+    CycleId, Payload, Result, Seq, Spend, Status, Time, Usd,
     kinds::{ChatReceived, ChatSent, CycleFinished, Role, UserId},
     text::one_line,
 };
 use spine_ledger::report::{Grouping, Question};
-use spine_runner::Host;
-use spine_timeline::{Filter, Query, derived::CycleFilter, now};
+use spine_runner::Machine;
+use spine_timeline::{derived::CycleFilter, now};
 
 use crate::{
-    AgentSpend, Cycles, Digest, Finished, Reach, Setup, SpeakerCount, issue, narrative::NARRATOR, watch,
+    AgentSpend, Cycles, Digest, Finished, Reach, Setup, SpeakerCount, cover::Cover, narrative::NARRATOR,
+    watch,
 };
 
-const PAGE: usize = 2000;
 const MAX_LISTED: usize = 200;
-
-/// Which events a digest covers.
-#[derive(Clone)]
-pub(crate) enum Cover {
-    /// Those that happened then.
-    During(Range<Time>),
-    /// Those that were recorded after this one, whenever they happened.
-    After(Seq),
-}
-
-impl Cover {
-    /// Visits them, newest first, up to `head`.
-    pub fn visit(
-        &self,
-        host: &Host,
-        kind: &'static str,
-        head: Seq,
-        mut visit: impl FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        let mut until = head;
-        loop {
-            let page = match self {
-                Self::After(after) => host.timeline.read(
-                    &Query { after: *after, until: Some(until), ..Query::default() }
-                        .kinds(&[kind])
-                        .newest(PAGE),
-                )?,
-                Self::During(times) => {
-                    let filter = Filter {
-                        kind: Some(kind.to_owned()),
-                        since: Some(times.start),
-                        until: Some(times.end),
-                        ..Filter::default()
-                    };
-                    host.timeline.sift(&filter, Seq(until.0 + 1), PAGE)?
-                }
-            };
-            let Some(last) = page.last() else { return Ok(()) };
-            until = Seq(last.seq.0 - 1);
-            page.into_iter().try_for_each(&mut visit)?;
-        }
-    }
-}
-
-/// The digest of what happened in `window`. Its watch list is as things stand now.
-pub fn of_window(host: &Host, setup: &Setup, window: Range<Time>) -> Result<Digest> {
-    let last = issue::last(host)?;
-    gather(
-        host,
-        setup,
-        window.clone(),
-        &Cover::During(window),
-        last.as_ref().map(|last| (&last.digest, last.through)),
-    )
-}
 
 /// All but `late_cost_usd` and `reach.spent_usd`, which only the series needs.
 pub(crate) fn gather(
-    host: &Host,
+    machine: &Machine,
     setup: &Setup,
     window: Range<Time>,
     cover: &Cover,
     last: Option<(&Digest, Seq)>,
 ) -> Result<Digest> {
-    let head = host.timeline.cursor_at(host.timeline.head()?)?;
+    let head = machine.timeline.cursor_at(machine.timeline.head()?)?;
     let question = Question {
         by: vec![Grouping::Agent, Grouping::Requester],
         since: Some(window.start),
@@ -94,22 +39,24 @@ pub(crate) fn gather(
         zone: TimeZone::UTC,
         now: now(),
     };
-    let (report, usual) = host.ledger.report_with_usual_rate(&host.timeline, &question)?;
+    let (report, usual) = machine.ledger.report_with_usual_rate(&machine.timeline, &question)?;
     let mut agents: BTreeMap<Option<String>, Spend> = BTreeMap::new();
-    report.rows.iter().for_each(|row| *agents.entry(row.key[0].1.clone()).or_default() += row.spend);
+    for row in &report.rows {
+        *agents.entry(row.key[0].1.clone()).or_default() += row.spend;
+    }
     let mut agents: Vec<AgentSpend> =
         agents.into_iter().map(|(name, spend)| AgentSpend { name, spend }).collect();
     agents.sort_by_key(|agent| Reverse(agent.spend.priced()));
 
-    let narrated = narrations(host)?;
-    let cycles = cycles(host, cover, head.seq, window.start, &narrated)?;
-    let speakers = speakers(host, cover, head.seq)?;
+    let narrated = narrations(machine)?;
+    let cycles = cycles(machine, cover, head.seq, window.start, &narrated)?;
+    let speakers = speakers(machine, cover, head.seq)?;
     let since_last = last.map_or(Cover::During(window.start..Time::from_micros(i64::MAX)), |(_, through)| {
         Cover::After(through)
     });
     let open_before = last.map_or(&[][..], |(last, _)| &last.watch);
-    let failures = watch::failures(host, open_before, &since_last, head.seq, &narrated)?;
-    let (watch, resolved) = watch::threads(host, setup, open_before, failures, &report.budgets)?;
+    let failures = watch::failures(machine, open_before, &since_last, head.seq, &narrated)?;
+    let (watch, resolved) = watch::threads(machine, setup, open_before, failures, &report.budgets)?;
     // Or one digest's narrative would be the next one's news, for ever.
     let spent = report.rows.iter().any(|row| row.key[1].1.as_deref() != Some(NARRATOR));
     let stirred = !resolved.is_empty() || watch.iter().any(|thread| thread.new);
@@ -133,14 +80,20 @@ pub(crate) fn gather(
 }
 
 /// The cycles that wrote digests' narratives, which are no news.
-fn narrations(host: &Host) -> Result<HashSet<CycleId>> {
+fn narrations(machine: &Machine) -> Result<HashSet<CycleId>> {
     let filter = CycleFilter { requester: Some(NARRATOR.to_owned()), ..CycleFilter::default() };
-    Ok(host.ledger.cycles(&host.timeline, &filter, None)?.into_iter().map(|head| head.id).collect())
+    Ok(machine.ledger.cycles(&machine.timeline, &filter, None)?.into_iter().map(|head| head.id).collect())
 }
 
-fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time, narrated: &HashSet<CycleId>) -> Result<Cycles> {
+fn cycles(
+    machine: &Machine,
+    cover: &Cover,
+    head: Seq,
+    start: Time,
+    narrated: &HashSet<CycleId>,
+) -> Result<Cycles> {
     let (mut cycles, mut failed, mut others) = (Cycles::default(), Vec::new(), Vec::new());
-    cover.visit(host, CycleFinished::KIND, head, |event| {
+    cover.visit(machine, CycleFinished::KIND, head, |event| {
         let (Some(id), Some(Payload::CycleFinished(end))) = (event.cycle(), event.payload()) else {
             return Ok(());
         };
@@ -157,11 +110,9 @@ fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time, narrated: &HashSet
         Ok(())
     })?;
     // One that this version cannot read is counted, and not listed.
-    let receipts = failed
-        .into_iter()
-        .chain(others)
-        .take(MAX_LISTED)
-        .filter_map(|(id, at)| Some((host.receipt(id).ok()?, at)));
+    let receipts = failed.into_iter().chain(others).take(MAX_LISTED).filter_map(|(id, at)| {
+        Some((spine_cycles::receipt(&machine.timeline, &machine.ledger, id).ok()?, at))
+    });
     let listed = receipts.map(|(receipt, at)| Finished {
         id: receipt.id,
         at,
@@ -180,12 +131,12 @@ fn cycles(host: &Host, cover: &Cover, head: Seq, start: Time, narrated: &HashSet
     Ok(Cycles { listed: listed.collect(), ..cycles })
 }
 
-fn speakers(host: &Host, cover: &Cover, head: Seq) -> Result<Vec<SpeakerCount>> {
+fn speakers(machine: &Machine, cover: &Cover, head: Seq) -> Result<Vec<SpeakerCount>> {
     let (mut speakers, mut counted) = (BTreeMap::<UserId, SpeakerCount>::new(), HashSet::new());
     for kind in [ChatReceived::KIND, ChatSent::KIND] {
-        cover.visit(host, kind, head, |mut event| {
+        cover.visit(machine, kind, head, |mut event| {
             // Where a blob is lost, its preview stands in.
-            host.timeline.restore(&mut event).ok();
+            machine.timeline.restore(&mut event).ok();
             let (chat, id, from, text) = match event.payload() {
                 Some(Payload::ChatReceived(said)) => (said.place.chat, said.message_id, said.from, said.text),
                 Some(Payload::ChatSent(said)) if said.role == Role::Answer => {

@@ -9,7 +9,10 @@ use spine_core::{
     text::{BACKGROUND, one_line, printable, quoted},
     time::Limit,
 };
-use spine_runner::{Host, Order};
+use spine_dispatch::{
+    Order, Submission, control::cancel_all, start_dispatcher::if_cycles_are_unowned, submit,
+};
+use spine_runner::Machine;
 use spine_timeline::Filter;
 
 use crate::{Digest, Narrative, Setup};
@@ -26,11 +29,11 @@ const TASK: &str = "Write the narrative of a digest of a fleet of coding agents:
                     on what mattered and what needs a person. Use only the facts and the chat below, invent no figure, and use no tool.";
 
 /// `None` if no narrator is configured.
-pub fn narrate(host: &Host, setup: &Setup, digest: &Digest) -> Option<Narrative> {
+pub fn narrate(machine: &Machine, setup: &Setup, digest: &Digest) -> Option<Narrative> {
     let agent = setup.digest.narrator.clone()?;
     let blank =
         Narrative { agent, model: None, cycle: None, text: None, error: None, spend: Default::default() };
-    Some(match run(host, setup, digest, &blank.agent) {
+    Some(match run(machine, setup, digest, &blank.agent) {
         Err(error) => Narrative { error: Some(one_line(&error.message, 200)), ..blank },
         Ok(receipt) => {
             let text = receipt
@@ -53,7 +56,7 @@ pub fn narrate(host: &Host, setup: &Setup, digest: &Digest) -> Option<Narrative>
     })
 }
 
-fn run(host: &Host, setup: &Setup, digest: &Digest, agent: &str) -> Result<Receipt> {
+fn run(machine: &Machine, setup: &Setup, digest: &Digest, agent: &str) -> Result<Receipt> {
     let filter = Filter {
         kind: Some(ChatReceived::KIND.to_owned()),
         since: Some(digest.since),
@@ -61,7 +64,7 @@ fn run(host: &Host, setup: &Setup, digest: &Digest, agent: &str) -> Result<Recei
         ..Filter::default()
     };
     let chat =
-        host.timeline.sift(&filter, Seq(i64::MAX), MAX_MESSAGES)?.into_iter().rev().filter_map(|event| {
+        machine.timeline.sift(&filter, Seq(i64::MAX), MAX_MESSAGES)?.into_iter().rev().filter_map(|event| {
             match event.payload()? {
                 Payload::ChatReceived(said) => {
                     Some(format!("{}: {}", one_line(&said.from.name, 60), one_line(&said.text, 500)))
@@ -85,9 +88,15 @@ fn run(host: &Host, setup: &Setup, digest: &Digest, agent: &str) -> Result<Recei
         budget_usd: setup.digest.budget,
         ..Request::default()
     };
-    let id = host.place(Order::Run(request), None, NARRATOR)?.id();
-    if !host.await_until(Host::has_finished, id, Instant::now() + time + SLACK)? {
-        host.cancel(id, NARRATOR).ok();
+    let id = submit(machine, Submission::new(Order::Run(request), NARRATOR))?.id;
+    let started = Instant::now();
+    while !spine_cycles::has_finished(&machine.timeline, id)? {
+        if started.elapsed() > time + SLACK {
+            cancel_all(machine, &[id], NARRATOR).ok();
+            break;
+        }
+        if_cycles_are_unowned(machine, &[id])?;
+        std::thread::sleep(Duration::from_millis(50));
     }
-    host.receipt(id)
+    spine_cycles::receipt(&machine.timeline, &machine.ledger, id)
 }

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use spine_core::{
     Status, Time, Usd,
-    reading::Tone,
+    event_summary::Tone,
     text::{counted, grouped, one_line},
     time::rough,
 };

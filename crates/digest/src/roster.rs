@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use spine_audit::Protection;
 use spine_core::{
-    CycleId, Reason, Result, Spend, Status, Time, kinds::MemberKind, reading::Tone, time::rough, words,
+    CycleId, Reason, Result, Spend, Status, Time, event_summary::Tone, kinds::MemberKind, time::rough, words,
 };
 use spine_ledger::report::{Grouping, Question};
-use spine_runner::Host;
+use spine_runner::Machine;
 use spine_timeline::derived::{CycleFilter, Stage};
 
 use crate::{Setup, silence};
@@ -27,7 +27,7 @@ words! {
     State as "MemberState" {
         /// Expected to report, and has not.
         Silent = "silent",
-        /// Its last cycle failed.
+        /// Its last cycle failed, or its worker cannot take any.
         Failing = "failing",
         Running = "running",
         /// Expected to report, and has.
@@ -73,6 +73,8 @@ pub struct Member {
     pub last_7_days: Spend,
     /// For a host, as the last audit found it.
     pub protection: Option<Protection>,
+    /// For a host, why its worker takes no cycle.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -119,21 +121,21 @@ impl Roster {
     }
 }
 
-pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
+pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
     let by = vec![Grouping::Agent, Grouping::Host];
-    let week = host.ledger.report(
-        &host.timeline,
+    let week = machine.ledger.report(
+        &machine.timeline,
         &Question { by, since: Some(now.minus(WEEK)), until: None, zone: TimeZone::UTC, now },
     )?;
-    let (audit, watched) = (spine_audit::latest(&host.timeline)?, silence::watched(host, setup, now)?);
+    let (audit, watched) = (spine_audit::latest(&machine.timeline)?, silence::watched(machine, setup, now)?);
     let members = |kind: MemberKind, column: usize| -> Result<Vec<Member>> {
-        let (seen, mut spent) = (host.timeline.last_active(kind)?, BTreeMap::<&str, Spend>::new());
+        let (seen, mut spent) = (machine.timeline.last_active(kind)?, BTreeMap::<&str, Spend>::new());
         for (name, spend) in
             week.rows.iter().filter_map(|row| Some((row.key[column].1.as_deref()?, row.spend)))
         {
             *spent.entry(name).or_default() += spend;
         }
-        let configured = host
+        let configured = machine
             .agents
             .iter()
             .filter(|(_, agent)| kind == MemberKind::Agent && agent.driver.is_some())
@@ -148,10 +150,16 @@ pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
             .collect();
         let member = |name: &str| {
             let (watch, last_activity) = (watched.get(&(kind, name.to_owned())), seen.get(name).copied());
-            let (last_outcome, failure_streak, unfinished) = outcomes(host, kind, name)?;
+            let (last_outcome, failure_streak, unfinished) = outcomes(machine, kind, name)?;
+            let worker = if kind == MemberKind::Host {
+                spine_cycles::workers::worker(&machine.timeline, name)?
+            } else {
+                None
+            };
+            let trouble = worker.and_then(|worker| worker.trouble());
             let state = match watch {
                 Some(watch) if watch.silent => State::Silent,
-                _ if failure_streak > 0 => State::Failing,
+                _ if failure_streak > 0 || trouble.is_some() => State::Failing,
                 // A queued cycle, or one on a host that has gone, is no sign of life.
                 _ if unfinished > 0 && last_activity.is_some_and(|at| now.since(at) < silence::GRACE) => {
                     State::Running
@@ -160,7 +168,7 @@ pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
                 Some(_) => State::Awaited,
                 None => State::Unwatched,
             };
-            let machine =
+            let audited =
                 audit.as_ref().filter(|_| kind == MemberKind::Host).and_then(|audit| audit.machine(name));
             Ok(Member {
                 name: name.to_owned(),
@@ -171,7 +179,8 @@ pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
                 failure_streak,
                 unfinished,
                 last_7_days: spent.get(name).copied().unwrap_or_default(),
-                protection: machine.map(|machine| machine.protection),
+                protection: audited.map(|audited| audited.protection),
+                trouble,
             })
         };
         let mut members = names.into_iter().map(member).collect::<Result<Vec<_>>>()?;
@@ -186,7 +195,7 @@ pub fn roster(host: &Host, setup: &Setup, now: Time) -> Result<Roster> {
 }
 
 /// The last outcome, the failures since the last success, and how many cycles are unfinished.
-fn outcomes(host: &Host, kind: MemberKind, name: &str) -> Result<(Option<Outcome>, usize, usize)> {
+fn outcomes(machine: &Machine, kind: MemberKind, name: &str) -> Result<(Option<Outcome>, usize, usize)> {
     let named = |wanted: MemberKind| (kind == wanted).then(|| name.to_owned());
     let filter = CycleFilter {
         agent: named(MemberKind::Agent),
@@ -194,7 +203,7 @@ fn outcomes(host: &Host, kind: MemberKind, name: &str) -> Result<(Option<Outcome
         dispatched: true,
         ..CycleFilter::default()
     };
-    let mut heads = host.ledger.cycles(&host.timeline, &filter, Some(MAX_STREAK))?;
+    let mut heads = machine.ledger.cycles(&machine.timeline, &filter, Some(MAX_STREAK))?;
     heads.sort_by_key(|head| std::cmp::Reverse(head.finished_at));
     let ended = heads
         .iter()

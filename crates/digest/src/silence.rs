@@ -8,7 +8,7 @@ use spine_core::{
     text::{markdown_text, one_line},
     time::{Limit, rough},
 };
-use spine_runner::Host;
+use spine_runner::Machine;
 use spine_timeline::Query;
 
 use crate::Setup;
@@ -34,11 +34,13 @@ impl Watched {
     }
 }
 
-pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<Name, Watched>> {
+pub(crate) fn watched(machine: &Machine, setup: &Setup, now: Time) -> Result<BTreeMap<Name, Watched>> {
     // Each is a name, what is expected of it, and the time since which it must have reported.
     let mut demands: Vec<(Name, String, Option<Time>)> = Vec::new();
-    let configured =
-        host.agents.iter().filter_map(|(name, agent)| Some((MemberKind::Agent, name, agent.expect_every?)));
+    let configured = machine
+        .agents
+        .iter()
+        .filter_map(|(name, agent)| Some((MemberKind::Agent, name, agent.expect_every?)));
     let listed = [(MemberKind::Agent, &setup.fleet.agents), (MemberKind::Host, &setup.fleet.hosts)];
     let listed = listed.into_iter().flat_map(|(kind, members)| {
         members.iter().map(move |(name, member)| (kind, name, member.expect_every))
@@ -50,12 +52,14 @@ pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<
     }
     for (name, schedule) in &setup.schedules {
         let Some(agent) = schedule.agent() else { continue };
-        let from = host.history(name, schedule)?.added.unwrap_or(setup.saved);
+        let from = spine_dispatch::schedule::history(&machine.timeline, name, schedule)?
+            .added
+            .unwrap_or(setup.saved);
         let slot = schedule.latest(now.minus(GRACE)).filter(|slot| *slot > from);
         demands.push(((MemberKind::Agent, agent.to_owned()), format!("by the schedule {name}"), slot));
     }
     let mut watched = BTreeMap::new();
-    for worker in host.workers()? {
+    for worker in spine_cycles::workers::workers(&machine.timeline)? {
         let labels = worker.beat.offer.labels.iter().map(|label| format!(", {label}")).collect::<String>();
         let expected =
             format!("every {} (worker{labels})", Limit(Some(Duration::from_secs(worker.beat.interval_s))));
@@ -66,7 +70,7 @@ pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<
     }
     for kind in [MemberKind::Agent, MemberKind::Host] {
         let ours: Vec<_> = demands.extract_if(.., |((each, _), ..)| *each == kind).collect();
-        let seen = if ours.is_empty() { BTreeMap::new() } else { host.timeline.last_active(kind)? };
+        let seen = if ours.is_empty() { BTreeMap::new() } else { machine.timeline.last_active(kind)? };
         for (name, expected, since) in ours {
             let last = seen.get(&name.1).copied();
             let silent = since.is_some() && last < since;
@@ -78,29 +82,31 @@ pub(crate) fn watched(host: &Host, setup: &Setup, now: Time) -> Result<BTreeMap<
     }
     // That is how a worker which is gone for good is let go.
     let excused = setup.fleet.hosts.iter().filter(|(_, member)| member.expect_every.0.is_none());
-    excused.for_each(|(name, _)| drop(watched.remove(&(MemberKind::Host, name.clone()))));
+    for (name, _) in excused {
+        watched.remove(&(MemberKind::Host, name.clone()));
+    }
     Ok(watched)
 }
 
 /// Records each silence that has begun or ended, and makes its message due.
-pub fn announce_silences(host: &Host, setup: &Setup, now: Time) -> Result<()> {
+pub fn announce_silences(machine: &Machine, setup: &Setup, now: Time) -> Result<()> {
     let trace = TraceId::of_key(&["fleet"]);
     // Each one's last announcement, and whether that was of silence.
     let mut told: BTreeMap<Name, (EventId, bool)> = BTreeMap::new();
-    for event in host.timeline.read(&Query::cycle(trace.into()))? {
+    for event in machine.timeline.read(&Query::cycle(trace.into()))? {
         match event.payload() {
             Some(Payload::FleetSilent(news)) => told.insert((news.member, news.name), (event.id, true)),
             Some(Payload::FleetRecovered(news)) => told.insert((news.member, news.name), (event.id, false)),
             _ => None,
         };
     }
-    let (watched, mut facts) = (watched(host, setup, now)?, Vec::new());
+    let (watched, mut facts) = (watched(machine, setup, now)?, Vec::new());
     let mut tell = |(kind, name): &Name, payload: Payload, message: String| {
         // Derived from the one before, so that two servers make one announcement.
         let before = told
             .get(&(*kind, name.clone()))
             .map_or_else(|| EventId::of_key(&["fleet", kind.as_str(), name]), |(id, _)| *id);
-        let id = before.sequel(payload.kind());
+        let id = before.derived(payload.kind());
         facts.push(Fact::apart(id, now, &payload).on(trace));
         facts.extend(
             setup.notify.clone().map(|to| ChatDue::because(id, now, to, None, markdown_text(&message))),
@@ -131,5 +137,5 @@ pub fn announce_silences(host: &Host, setup: &Setup, now: Time) -> Result<()> {
             format!("✓ {message}"),
         );
     }
-    host.timeline.append(facts).map(drop)
+    machine.timeline.append(facts).map(drop)
 }

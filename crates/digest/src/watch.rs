@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spine_core::{
     CycleId, Error, EventId, Fact, Result, Seq, Status, Time,
+    event_summary::Tone,
     fold::Record,
     kinds::{CycleFinished, DigestResolved},
-    reading::Tone,
     text::one_line,
 };
 use spine_ledger::Standing;
-use spine_runner::Host;
+use spine_runner::Machine;
 use spine_timeline::{
     derived::{CycleFilter, Stage},
     now,
 };
 
-use crate::{Concern, Setup, Thread, gather::Cover, silence};
+use crate::{Concern, Setup, Thread, cover::Cover, silence};
 
 /// An audit of a large fleet can have thousands of findings. Its own page has the rest.
 const MAX_FINDINGS: usize = 100;
@@ -36,14 +36,14 @@ fn thread(concern: Concern, key: &str, tone: Tone, text: String, path: &str) -> 
 
 /// The threads that are open, and those of `before` that are no longer.
 pub(crate) fn threads(
-    host: &Host,
+    machine: &Machine,
     setup: &Setup,
     before: &[Thread],
     failures: Vec<Thread>,
     budgets: &[Standing],
 ) -> Result<(Vec<Thread>, Vec<Thread>)> {
     let mut open = failures;
-    for (who, watch) in silence::watched(host, setup, now())?.iter().filter(|(_, watch)| watch.silent) {
+    for (who, watch) in silence::watched(machine, setup, now())?.iter().filter(|(_, watch)| watch.silent) {
         open.push(thread(
             Concern::Silent,
             &format!("{} {}", who.0, who.1),
@@ -53,11 +53,11 @@ pub(crate) fn threads(
         ));
     }
     let unfinished = CycleFilter { stage: Some(Stage::Unfinished), ..CycleFilter::default() };
-    for record in host
+    for record in machine
         .ledger
-        .cycles(&host.timeline, &unfinished, None)?
+        .cycles(&machine.timeline, &unfinished, None)?
         .into_iter()
-        .filter_map(|head| host.record(head.id).ok())
+        .filter_map(|head| spine_cycles::record(&machine.timeline, head.id).ok())
     {
         if let Some(request) = record.work.approvals.pending.first() {
             let text =
@@ -72,7 +72,10 @@ pub(crate) fn threads(
         }
     }
     for (name, schedule) in &setup.schedules {
-        if let Some(error) = host.history(name, schedule)?.last.and_then(|last| last.error) {
+        if let Some(error) = spine_dispatch::schedule::history(&machine.timeline, name, schedule)?
+            .last
+            .and_then(|last| last.error)
+        {
             open.push(thread(
                 Concern::Schedule,
                 name,
@@ -92,7 +95,7 @@ pub(crate) fn threads(
             "/spend",
         ));
     }
-    if let Some(audit) = spine_audit::latest(&host.timeline)? {
+    if let Some(audit) = spine_audit::latest(&machine.timeline)? {
         // One that the last audit could not see is not thereby fixed.
         let findings =
             audit.findings.iter().chain(audit.unseen_findings.iter().map(|unseen| &unseen.earlier));
@@ -142,21 +145,21 @@ fn task_of(record: &Record) -> (String, Option<std::path::PathBuf>, String) {
 
 /// The failures of `before` and of `since` that are still open.
 pub(crate) fn failures(
-    host: &Host,
+    machine: &Machine,
     before: &[Thread],
     since: &Cover,
     head: Seq,
     narrated: &HashSet<CycleId>,
 ) -> Result<Vec<Thread>> {
     let mut ids = Vec::new();
-    since.visit(host, CycleFinished::KIND, head, |event| {
+    since.visit(machine, CycleFinished::KIND, head, |event| {
         ids.extend(event.cycle().filter(|id| !narrated.contains(id)));
         Ok(())
     })?;
     ids.extend(before.iter().filter_map(|thread| thread.cycle));
     // Each thread's first time and latest cycle, and each task's latest success.
     let (mut failed, mut succeeded) = (BTreeMap::<String, (Time, Time, Record)>::new(), HashMap::new());
-    for record in ids.into_iter().filter_map(|id| host.record(id).ok()) {
+    for record in ids.into_iter().filter_map(|id| spine_cycles::record(&machine.timeline, id).ok()) {
         let Some((at, status)) = record.finished.as_ref().map(|(at, end)| (*at, end.status)) else {
             continue;
         };
@@ -175,20 +178,22 @@ pub(crate) fn failures(
     }
     let mut open = Vec::new();
     for (key, (first, last, record)) in failed {
-        let sequels = host.ledger.cycles(
-            &host.timeline,
+        let follow_ups = machine.ledger.cycles(
+            &machine.timeline,
             &CycleFilter { follows: Some(record.id), ..CycleFilter::default() },
             None,
         )?;
         // A sequel that failed in another way has a thread of its own.
-        let moved_on = sequels
+        let moved_on = follow_ups
             .iter()
             .any(|sequel| matches!(sequel.stage, Stage::Ended(Status::Completed | Status::Failed)));
         // Any of a thread's cycles may be named, once the latest has failed.
         let (receipt, mut dismissed) = (record.receipt(Default::default()), false);
         for id in receipt.repeats.iter().chain([&record.id]) {
-            dismissed |=
-                host.timeline.event(dismissal(*id))?.is_some_and(|event| *id == record.id || event.at > last);
+            dismissed |= machine
+                .timeline
+                .event(dismissal(*id))?
+                .is_some_and(|event| *id == record.id || event.at > last);
         }
         if moved_on || dismissed || succeeded.get(&task_of(&record)).is_some_and(|success| *success > last) {
             continue;
@@ -214,12 +219,12 @@ fn dismissal(cycle: CycleId) -> EventId {
 }
 
 /// Takes a failure off the watch list, until it happens again.
-pub fn resolve(host: &Host, cycle: CycleId, by: &str) -> Result<()> {
-    let record = host.record(cycle)?;
+pub fn resolve(machine: &Machine, cycle: CycleId, by: &str) -> Result<()> {
+    let record = spine_cycles::record(&machine.timeline, cycle)?;
     if record.status() != Status::Failed {
         return Err(Error::new(format!("cycle {} has not failed, so it is on no watch list", cycle.short()))
             .hint("`spine digest` shows the list. Other threads close when their cause is gone."));
     }
     let resolved = DigestResolved { thread: key_of(&record), by: by.to_owned() };
-    host.timeline.claim(Fact::once(cycle, "", now(), &resolved.into())).map(drop)
+    machine.timeline.claim(Fact::once(cycle, "", now(), &resolved.into())).map(drop)
 }

@@ -9,7 +9,7 @@ use spine_core::{
     kinds::{ChatId, ChatReceived, MessageId, Place, Speaker, TopicId, UserId},
 };
 
-/// Messages stay unparsed until their turn, so one that is broken costs no other, and memory stays near the file's size.
+/// Messages are parsed one at a time, so a broken one spoils no other, and memory stays near the file's size.
 #[derive(Deserialize)]
 struct Chat<'a> {
     name: Option<String>,
@@ -51,7 +51,7 @@ fn chats(record: &[u8]) -> serde_json::Result<Vec<Chat<'_>>> {
         .collect())
 }
 
-/// One that was cut short is known by a key that only these exports have.
+/// A truncated export does not parse, so it is recognised by a key that only these exports have.
 pub fn recognises(record: &[u8]) -> bool {
     let key = b"\"date_unixtime\":";
     chats(record).map_or_else(
@@ -106,11 +106,17 @@ fn sender(message: &Value) -> Option<UserId> {
 fn gather(value: &Value, text: &mut String) {
     match value {
         Value::String(piece) => *text += piece,
-        Value::Array(pieces) => pieces.iter().for_each(|piece| gather(piece, text)),
+        Value::Array(pieces) => {
+            for piece in pieces {
+                gather(piece, text);
+            }
+        }
         Value::Object(fields) => {
-            let holds_text =
-                |(key, value): &(&String, &Value)| *key == "text" || value.is_array() || value.is_object();
-            fields.iter().filter(holds_text).for_each(|(_, value)| gather(value, text));
+            for (key, value) in fields {
+                if key == "text" || value.is_array() || value.is_object() {
+                    gather(value, text);
+                }
+            }
         }
         _ => {}
     }
@@ -172,7 +178,9 @@ impl Reader {
         let mut text = String::new();
         gather(&message["text"], &mut text);
         for block in message["rich_message"]["blocks"].as_array().into_iter().flatten() {
-            text.extend((!text.is_empty()).then_some('\n'));
+            if !text.is_empty() {
+                text.push('\n');
+            }
             gather(block, &mut text);
         }
         let media = match message["media_type"].as_str() {

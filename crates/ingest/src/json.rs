@@ -1,4 +1,4 @@
-//! JSON as programs really write it.
+//! Parsing JSON that may have a byte-order mark, invalid UTF-8 or half of a surrogate pair.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
     parse_counted(bytes)
 }
 
-/// For bytes that are known not to be crowded.
+/// For bytes that have already passed the limit on values.
 pub(crate) fn parse_counted(bytes: &[u8]) -> serde_json::Result<Value> {
     let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
     serde_json::from_slice(bytes)
@@ -47,7 +47,7 @@ pub fn mend(bytes: &[u8]) -> Option<Vec<u8>> {
             _ => 1 + usize::from(mended[at] == b'\\'),
         };
     }
-    (mended != bytes).then_some(mended)
+    if mended == bytes { None } else { Some(mended) }
 }
 
 /// The parser's complaint without its line, which is always the first for a file that is read line by line.

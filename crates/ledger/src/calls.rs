@@ -28,14 +28,18 @@ pub fn count_once(mut reports: Vec<Report>, mut claims: Vec<Claim>) -> Vec<Call>
     let last_seen: HashMap<_, _> =
         reports.iter().map(|report| (&report.body.session_id, report.at)).collect();
     let mut groups = by_keys(&reports);
-    let fullest_first = |group: &mut Vec<&Report>| {
+    let sort_fullest_first = |group: &mut Vec<&Report>| {
         group.sort_by_key(|report| {
             (Reverse(report.body.usage.total()), report.at, last_seen.get(&report.body.session_id))
         });
     };
-    groups.iter_mut().for_each(fullest_first);
+    for group in &mut groups {
+        sort_fullest_first(group);
+    }
     let mut groups = by_counts(groups);
-    groups.iter_mut().for_each(fullest_first);
+    for group in &mut groups {
+        sort_fullest_first(group);
+    }
     groups.iter().filter_map(|group| merged(group, &claims)).collect()
 }
 
@@ -151,7 +155,11 @@ fn merged(group: &[&Report], claims: &[Claim]) -> Option<Call> {
             (&mut report.host, &other.host),
             (&mut report.requested_by, &other.requested_by),
         ];
-        gaps.into_iter().filter(|(gap, _)| gap.is_none()).for_each(|(gap, known)| gap.clone_from(known));
+        for (gap, known) in gaps {
+            if gap.is_none() {
+                gap.clone_from(known);
+            }
+        }
         report.cache_write_1h = report.cache_write_1h.max(other.cache_write_1h);
         report.usage.reasoning = report.usage.reasoning.max(other.usage.reasoning);
     }

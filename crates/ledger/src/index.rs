@@ -1,4 +1,4 @@
-//! Keeps the counted calls in derived storage in step with the timeline.
+//! The ledger index: the counted calls in derived storage, kept in step with the timeline.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -79,7 +79,7 @@ impl Ledger {
         self.prices.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// How far the books have got. `None` if they must be begun again.
+    /// How far the index has got. `None` if it must be rebuilt.
     fn cursor(&self, index: &Derived<'_>) -> Result<Option<Seq>, Fault> {
         let ((read_at, ours), stored) = (self.prices(), index.note(PRICES)?.unwrap_or_default());
         if stored != ours.edition() {
@@ -142,8 +142,12 @@ impl Page<'_> {
                 let Some(report) = Report::of(event) else { return Ok(()) };
                 let scope = report.scope();
                 index.add_report(scope, event.seq)?;
-                report.keys().iter().try_for_each(|key| index.add_key(key, scope))?;
-                report.neighbours().try_for_each(|other| index.link(scope, other))?;
+                for key in report.keys() {
+                    index.add_key(&key, scope)?;
+                }
+                for other in report.neighbours() {
+                    index.link(scope, other)?;
+                }
                 self.touched.insert(scope);
                 self.fresh.insert(event.seq, report);
             }
@@ -153,7 +157,13 @@ impl Page<'_> {
                 self.touched.insert(Scope::of(session));
             }
             (CycleFinished::KIND, Some(cycle)) => {
-                index.finish_cycle(cycle, event.at, text("status"), text("reason"))?;
+                let (status, reason) = CycleFinished::outcome_in(&event.data);
+                index.finish_cycle(
+                    cycle,
+                    event.at,
+                    Some(status.as_str()),
+                    reason.map(spine_core::Reason::as_str),
+                )?;
                 self.touched.extend(index.claimed_by(cycle)?);
             }
             (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
@@ -161,12 +171,12 @@ impl Page<'_> {
                 index.describe_cycle(&CycleRow {
                     id,
                     at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
-                    // A worker's own account of a cycle outranks its sender's forecast.
+                    // What the worker recorded wins over what the sender expected.
                     rank: match event.kind == CycleAssigned::KIND {
                         true => String::new(),
                         false => format!("{} {}", text("subagent").is_some(), event.id),
                     },
-                    session: text("session_id").filter(|_| imported).map(Scope::of),
+                    session: if imported { text("session_id").map(Scope::of) } else { None },
                     agent: text("agent").or(text("driver")),
                     project: text("cwd").or_else(|| event.data.get("settings")?["cwd"].as_str()),
                     host: text("host"),

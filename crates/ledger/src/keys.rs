@@ -49,7 +49,7 @@ impl Report {
 
     /// Other scopes that may hold the same calls, whatever their keys.
     pub fn neighbours(&self) -> impl Iterator<Item = Scope> {
-        let trace = self.trace.filter(|_| self.body.source == LlmReported::OTLP_SPAN);
+        let trace = if self.body.source == LlmReported::OTLP_SPAN { self.trace } else { None };
         let parent = self.body.forked_from.as_ref().map(|fork| Scope::of(&fork.session_id));
         parent.into_iter().chain(trace.map(|trace| Scope::of(trace.0)))
     }

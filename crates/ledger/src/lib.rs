@@ -30,7 +30,7 @@ use spine_timeline::now;
 
 use crate::prices::Prices;
 
-/// What the configuration says about money.
+/// The `[prices]` and `[budgets]` tables of the config.
 #[derive(Clone, Debug, Default)]
 pub struct PricingConfig {
     pub prices: Overrides,
@@ -40,7 +40,7 @@ pub struct PricingConfig {
 pub struct Ledger {
     /// Where a refreshed price list is kept.
     list_file: PathBuf,
-    /// With the time at which they were read. A process that runs for long adopts newer ones.
+    /// The prices, and when they were read. A long-running process adopts newer ones.
     prices: Mutex<(Time, Arc<Prices>)>,
     budgets: Budgets,
     watcher: Box<dyn Fn(u64) + Send + Sync>,

@@ -19,7 +19,7 @@ pub fn edition() -> String {
 }
 
 pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<PriceCalculation> {
-    // The excerpt names every provider, so it can tell when a call is not its to price.
+    // The excerpt names every provider, so it can tell when the whole list is needed.
     let excerpt = EXCERPT.as_ref().filter(|excerpt| {
         let known = excerpt.find_provider(provider, None).ok().flatten();
         known.is_none_or(|known| MAKERS.contains(&known.id()))

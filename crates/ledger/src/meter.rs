@@ -23,7 +23,7 @@ pub struct Meter {
 
 #[derive(Default)]
 pub struct Metered {
-    /// Each is given once.
+    /// Each warning is given only once in a cycle.
     pub warnings: Vec<String>,
     pub failure: Option<Failure>,
 }
@@ -53,7 +53,7 @@ impl Meter {
                 metered.warnings.push(standing.to_string());
             }
         }
-        if let Some(budget) = queued.spec.budget_usd.filter(|_| called) {
+        if called && let Some(budget) = queued.spec.budget_usd {
             let spend = ledger.cycle_spend(timeline, record.id)?;
             unseen += spend.unpriced_calls;
             if spend.priced() > budget {

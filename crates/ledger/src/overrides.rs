@@ -74,7 +74,10 @@ impl Price {
         let holds = self.since.is_none_or(|since| since <= at)
             && (self.tier.is_none() || self.tier == call.tier)
             && self.above_tokens.is_none_or(|above| call.usage.prompt() > above);
-        self.when.iter().rev().find_map(|other| other.in_force(at, call)).or(holds.then_some(self))
+        match self.when.iter().rev().find_map(|other| other.in_force(at, call)) {
+            None if holds => Some(self),
+            other => other,
+        }
     }
 
     fn of(&self, call: &LlmReported) -> Usd {

@@ -96,7 +96,7 @@ impl Prices {
         }
         let Some(model) = &call.model else { return Ok(None) };
         let tokens = call.usage;
-        // A sum of many prompts is not one long prompt.
+        // A sum of many prompts is priced in shares, or it would be charged as one long prompt.
         let shares = if call.extent == Some(Extent::Sum) {
             tokens.prompt().div_ceil(SHORT_PROMPT).next_power_of_two() as f64
         } else {
@@ -126,7 +126,7 @@ impl Prices {
         Ok(found.and_then(|(price, source)| Some((Usd::from_dollars(price.total_price * shares)?, source))))
     }
 
-    /// A list gives its usual price for any tier that it does not know.
+    /// Refuses an unknown tier, for which a list would silently give its usual price.
     pub fn check_tier(&self, tier: &str) -> Result<()> {
         let refreshed = fs::read(&self.list_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let refreshed: Value = refreshed.unwrap_or_default();

@@ -171,15 +171,20 @@ impl Answer {
     }
 
     pub fn failures(&self) -> Option<String> {
+        if self.failed.cycles == 0 {
+            return None;
+        }
         let cycles = counted(self.failed.cycles as u64, "failed cycle");
-        (self.failed.cycles > 0).then(|| format!("{} went on {cycles}", self.failed.spend.cost_text()))
+        Some(format!("{} went on {cycles}", self.failed.spend.cost_text()))
     }
 
     /// `3 calls to` the models that have no price.
     pub fn unpriced(&self) -> Option<String> {
+        if self.total.unpriced_calls == 0 {
+            return None;
+        }
         let models = one_line(&listed(self.unpriced_models.iter().map(String::as_str)), 200);
-        (self.total.unpriced_calls > 0)
-            .then(|| format!("{} to {models}", counted(self.total.unpriced_calls, "call")))
+        Some(format!("{} to {models}", counted(self.total.unpriced_calls, "call")))
     }
 }
 
@@ -193,8 +198,9 @@ impl Question {
         now: Time,
     ) -> Result<Self> {
         let (since, until) = period::range(since, until, &zone, now)?;
+        let by = if by.is_empty() { &[Grouping::Day] } else { by };
         let mut distinct = Vec::new();
-        for grouping in by.iter().chain(by.is_empty().then_some(&Grouping::Day)) {
+        for grouping in by {
             if !distinct.contains(grouping) {
                 distinct.push(*grouping);
             }
@@ -305,7 +311,7 @@ fn rate(index: &Derived<'_>, question: &Question) -> Result<Rate, Fault> {
         .since
         .map_or(until.saturating_sub(recorded_days.min(RATE_DAYS) * DAY), Time::micros)
         .min(until);
-    // An hour's burst is not a daily habit.
+    // At least a day, or an hour's burst would be multiplied into the daily rate.
     let length = until.saturating_sub(since).max(DAY);
     let per_day = |from: i64, to: i64| -> Result<Usd, Fault> {
         let nanos = u128::from(sum(index, Time::from_micros(from)..Time::from_micros(to))?.priced().nanos());

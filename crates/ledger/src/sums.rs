@@ -14,11 +14,9 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
     let is_span = |report: &Report| report.body.source == LlmReported::OTLP_SPAN;
     let mut children: HashMap<_, Vec<&Report>> = HashMap::new();
     for report in reports.iter().filter(|report| is_span(report)) {
-        report
-            .trace
-            .zip(report.parent)
-            .into_iter()
-            .for_each(|parent| children.entry(parent).or_default().push(report));
+        if let Some(parent) = report.trace.zip(report.parent) {
+            children.entry(parent).or_default().push(report);
+        }
     }
     // The spans whose usage repeats their own children's.
     let parents: HashSet<_> = (reports.iter().filter(|report| is_span(report)))
@@ -47,7 +45,9 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
     let all_sums: Vec<_> = sums.iter().map(|sum| (sum.trace, sum.span, sum.parent)).collect();
     for sum in sums {
         let mut total = Tokens::default();
-        parts.iter().filter(|part| holds(&sum, part)).for_each(|part| total += part.body.usage);
+        for part in parts.iter().filter(|part| holds(&sum, part)) {
+            total += part.body.usage;
+        }
         if total == sum.body.usage {
             calls.extend(parts.extract_if(.., |part| holds(&sum, part)).map(|part| adopted(part, &sum)));
             continue;
@@ -56,7 +56,7 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
             .filter(|(trace, span, parent)| (*trace, *parent) == (sum.trace, sum.parent) && *span != sum.span)
             .filter_map(|(_, span, _)| *span)
             .collect();
-        // What ran beside it in the tree is not its own, whatever the times.
+        // Calls that are its siblings, or under a sibling, are not part of it, even if their times overlap.
         let beside = |call: &Report| {
             is_span(call)
                 && call.trace == sum.trace
@@ -95,13 +95,14 @@ fn repeats(outer: &Report, inner: &[&Report]) -> bool {
     same_model || (total.total() > 0 && total.total() >= ours.usage.total())
 }
 
-/// A child's span can end a moment after its parent's.
+/// Looks at when the call began too, since a child's span can end a moment after its parent's.
 fn began_in(sum: &Report, call: &Report) -> bool {
-    let began = call
-        .body
-        .began
-        .filter(|_| call.body.extent.is_none() && sum.trace.is_some() && call.trace == sum.trace);
-    holds(sum, call) || began.is_some_and(|began| (sum.body.began.unwrap_or(sum.at)..sum.at).contains(&began))
+    if holds(sum, call) {
+        return true;
+    }
+    let is_call_in_trace = call.body.extent.is_none() && sum.trace.is_some() && call.trace == sum.trace;
+    is_call_in_trace
+        && call.body.began.is_some_and(|began| (sum.body.began.unwrap_or(sum.at)..sum.at).contains(&began))
 }
 
 fn during(sum: &Report, call: &Report) -> bool {

@@ -1,36 +1,24 @@
 //! The tools' arguments. Their comments are what the model reads.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde::Deserialize;
-use spine_core::{Error, Request, Result, Usd};
+use serde_json::{Value, json};
+use spine_core::{Data, Request, text::not_one_of};
+
+/// The options of a request that a model is not offered. Every other is, with no edit here.
+const NOT_OFFERED: &[&str] =
+    &["approvals", "attended", "add_dirs", "trust_checks", "idle_timeout", "params", "commit", "on_finish"];
+
+#[derive(Deserialize)]
+#[serde(try_from = "Data")]
+pub struct Dispatch(pub Task);
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Dispatch {
-    /// The whole task. The other agent sees nothing of your conversation.
-    prompt: String,
-    /// The agent's name.
-    agent: Option<String>,
-    /// The folder to work in. Default: yours.
-    cwd: Option<String>,
-    /// The host or label of the worker to run it on. Default: this machine.
-    on: Option<String>,
-    model: Option<String>,
-    effort: Option<String>,
-    /// read-only, workspace-write or danger-full-access.
-    sandbox: Option<String>,
-    network: Option<bool>,
-    /// Shell commands that must pass. Without any, nothing shows that the work is right.
-    #[serde(default)]
-    checks: Vec<String>,
-    /// How many times failing checks go back to the agent.
-    fix: Option<u32>,
-    /// Such as 10m.
-    timeout: Option<String>,
-    budget_usd: Option<f64>,
-    /// Work on a branch of its own, from the last commit, so that several tasks can run at once.
-    #[serde(default)]
-    worktree: bool,
+pub struct Task {
+    #[serde(flatten)]
+    pub request: Request,
     /// Wait for the receipt, as the `wait` tool does.
     #[serde(default)]
     pub wait: bool,
@@ -39,27 +27,45 @@ pub struct Dispatch {
     pub continue_me: bool,
 }
 
-impl Dispatch {
-    pub fn request(self) -> Result<Request> {
-        let budget = |dollars: f64| {
-            Usd::from_dollars(dollars).ok_or_else(|| Error::new("budget_usd cannot be negative"))
-        };
-        Ok(Request {
-            prompt: self.prompt,
-            agent: self.agent,
-            on: self.on,
-            cwd: self.cwd.map(Into::into),
-            model: self.model,
-            effort: self.effort,
-            sandbox: self.sandbox.map(|level| level.parse()).transpose()?,
-            network: self.network,
-            checks: self.checks,
-            fix: self.fix,
-            timeout: self.timeout.map(|limit| limit.parse()).transpose()?,
-            budget_usd: self.budget_usd.map(budget).transpose()?,
-            worktree: self.worktree,
-            ..Request::default()
+/// The schema of each argument. It has no references, since not every model's API takes them.
+fn properties() -> Data {
+    let generator =
+        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut schema = generator.into_root_schema_for::<Task>().to_value();
+    let Value::Object(mut properties) = schema["properties"].take() else { return Data::new() };
+    properties.retain(|key, _| !NOT_OFFERED.contains(&key.as_str()));
+    for property in properties.values_mut().filter_map(Value::as_object_mut) {
+        // Nor a null among an enum's words.
+        if let Some(Value::Array(words)) = property.get_mut("enum") {
+            words.retain(Value::is_string);
+        }
+        property.retain(|key, value| key != "default" || !(value.is_null() || *value == ""));
+    }
+    properties
+}
+
+impl JsonSchema for Dispatch {
+    fn schema_name() -> Cow<'static, str> {
+        "Dispatch".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({
+            "type": "object", "properties": properties(), "required": ["prompt"], "additionalProperties": false,
         })
+    }
+}
+
+impl TryFrom<Data> for Dispatch {
+    type Error = String;
+
+    fn try_from(fields: Data) -> Result<Self, String> {
+        let offered = properties();
+        if let Some(key) = fields.keys().find(|key| !offered.contains_key(*key)) {
+            let keys: Vec<&str> = offered.keys().map(String::as_str).collect();
+            return Err(format!("unknown field: {}", not_one_of(key, &keys).message));
+        }
+        serde_json::from_value(json!(fields)).map(Self).map_err(|cause| cause.to_string())
     }
 }
 

@@ -7,8 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use spine_agents::Shield;
-use spine_core::{Context, Error, Result, Settings};
+use spine_core::{Context, CycleId, Error, Result, Settings};
+use spine_process::ProtectedPaths;
 
 /// What is hidden one by one when the whole folder cannot be. The runner holds each database open, so its
 /// companion files stay in place for as long as a sandbox mounts over them.
@@ -22,6 +22,7 @@ const PRIVATE: &[&str] = &[
     "derived.db-shm",
     "prices.json",
     "blobs",
+    "logs",
     "outbox",
     "run",
     "shared",
@@ -57,58 +58,78 @@ impl Home {
         let config_folder = create(self.config_file.parent().unwrap_or(&self.data))?;
         let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
         create(&self.outbox())?;
+        // A sandbox can hide only what exists when it starts. On read-only storage nothing is logged.
+        create(&self.logs()).ok();
         Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })
     }
 
-    pub(crate) fn runs(&self) -> PathBuf {
+    pub fn runs(&self) -> PathBuf {
         self.data.join("run")
     }
 
-    pub(crate) fn outbox(&self) -> PathBuf {
+    pub fn run_folder(&self, id: CycleId) -> PathBuf {
+        self.runs().join(id.to_string())
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.runs().join("locks")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.data.join("logs")
+    }
+
+    /// How another Spine process is told of this home.
+    pub fn arguments(&self) -> [&Path; 3] {
+        [&self.config_file, &self.data, &self.cache]
+    }
+
+    pub fn outbox(&self) -> PathBuf {
         self.data.join("outbox")
     }
 
-    pub(crate) fn worktrees(&self) -> PathBuf {
+    pub fn worktrees(&self) -> PathBuf {
         self.data.join("worktrees")
     }
 
-    pub(crate) fn folders(&self) -> Vec<&Path> {
+    pub fn folders(&self) -> Vec<&Path> {
         let mut folders: Vec<&Path> =
             [Some(self.data.as_path()), self.config_file.parent()].into_iter().flatten().collect();
         folders.dedup();
         folders
     }
 
-    pub(crate) fn shield(&self, settings: &Settings, program: &Path) -> Result<Shield> {
+    pub(crate) fn protected_paths(&self, settings: &Settings, program: &Path) -> Result<ProtectedPaths> {
         let program = program.canonicalize().unwrap_or_else(|_| program.to_owned());
         let open: Vec<&PathBuf> = [&settings.cwd].into_iter().chain(&settings.add_dirs).collect();
-        let mut shield = Shield { canary: self.data.join("timeline.db"), ..Shield::default() };
-        if !shield.canary.exists() {
-            shield.canary = self.runs().join("canary");
+        let mut protected =
+            ProtectedPaths { canary: self.data.join("timeline.db"), ..ProtectedPaths::default() };
+        if !protected.canary.exists() {
+            protected.canary = self.runs().join("canary");
             // Not written again, since it would be empty for a moment under another cycle's probe.
-            if !shield.canary.metadata().is_ok_and(|file| file.len() > 0) {
+            if !protected.canary.metadata().is_ok_and(|file| file.len() > 0) {
                 let written =
-                    fs::create_dir_all(self.runs()).and_then(|()| fs::write(&shield.canary, "private"));
-                written.context(format_args!("cannot write {}", shield.canary.display()))?;
+                    fs::create_dir_all(self.runs()).and_then(|()| fs::write(&protected.canary, "private"));
+                written.context(format_args!("cannot write {}", protected.canary.display()))?;
             }
         }
         for folder in self.folders() {
             if open.iter().chain([&&program]).any(|needed| needed.starts_with(folder)) {
-                shield.read_only.push(folder.to_owned());
-                shield
+                protected.read_only.push(folder.to_owned());
+                protected
                     .hidden
                     .extend(PRIVATE.iter().map(|name| folder.join(name)).filter(|path| path.exists()));
             } else {
-                shield.hidden.push(folder.to_owned());
+                protected.hidden.push(folder.to_owned());
             }
         }
         if !self.cache.starts_with(&self.data) {
-            shield.read_only.push(self.cache.clone());
+            protected.read_only.push(self.cache.clone());
         }
         let private = |dir: &Path| {
             self.folders().contains(&dir)
                 || dir.starts_with(&self.cache)
-                || shield.hidden.iter().any(|path| dir.starts_with(path))
+                || protected.hidden.iter().any(|path| dir.starts_with(path))
         };
         if let Some(dir) = open.iter().find(|dir| settings.sandbox.confines() && private(dir)) {
             return Err(Error::new(format!(
@@ -125,11 +146,11 @@ impl Home {
             let movable = writable.iter().any(|root| folder.starts_with(root))
                 && !writable.iter().any(|root| root == folder);
             let taken = covered.iter().any(|covered| folder.starts_with(covered))
-                || shield.pinned.iter().any(|pin| pin == folder);
+                || protected.pinned.iter().any(|pin| pin == folder);
             if movable && !taken {
-                shield.pinned.push(folder.to_owned());
+                protected.pinned.push(folder.to_owned());
             }
         }
-        Ok(shield)
+        Ok(protected)
     }
 }

@@ -3,101 +3,103 @@
 use std::sync::atomic::AtomicBool;
 
 use spine_core::{
-    DriverKind, Reason, Result, Sandbox,
+    Reason, Result, Sandbox,
     fold::Record,
     kinds::WorkspaceChanged,
     text::{counted, one_line},
 };
+use spine_timeline::{
+    Timeline,
+    offline::{NO_RETRY, none_if_offline, retry_while_offline},
+};
+use spine_workspace::Workspace;
 
 use crate::{
-    Host,
-    outage::{if_reached, patiently},
+    control::cancel_descendants,
+    fingerprint::{fingerprint, note_failure},
     recorder::Recorder,
-    run_folder::RunFolder,
     stop::Stop,
-    workspace::Workspace,
 };
 
-impl Host {
-    /// Records the outcome. Unless it is success, the cycle's children are cancelled. If the database is away, the
-    /// outcome is spooled, and this waits to deliver it until `interrupted` is set.
-    pub(crate) fn conclude(
-        &self,
-        mut recorder: Recorder<'_>,
-        outcome: Result<(), Stop>,
-        interrupted: &AtomicBool,
-    ) -> Result<()> {
-        let (id, fell_short) = (recorder.record.id, outcome.is_err());
-        let fingerprint = match &outcome {
-            Err(Stop::Failed(failure)) => {
-                Some(self.fingerprint(&recorder.record, failure, recorder.evidence.as_deref()))
-            }
-            _ => None,
-        };
-        let tell_others = || {
-            let repeats =
-                fingerprint.as_ref().map(|fingerprint| self.note_failure(id, fingerprint)).transpose()?;
-            if fell_short {
-                self.cancel_children(id, &format!("its parent {}", id.short()))?;
-            }
-            Ok(repeats.unwrap_or_default())
-        };
-        let repeats = if_reached(tell_others())?;
-        recorder.record.work.fingerprint.clone_from(&fingerprint);
-        recorder.record.work.repeats = repeats.clone().unwrap_or_default();
-        recorder.finish(outcome)?;
-        patiently(interrupted, || recorder.deliver())?;
-        repeats.map_or_else(|| patiently(interrupted, tell_others), Ok).map(drop)
-    }
-
-    /// Commits what the cycle changed, and records it. The list is recorded even if the commit fails.
-    pub(crate) fn commit_changes(
-        &self,
-        recorder: &mut Recorder<'_>,
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        if !recorder.record.work.checks.is_empty() {
-            // A check may have rewritten the agent's files, as a formatter does, and that is what passed.
-            workspace.overlook_recent()?;
+/// Records the outcome. Unless it is success, the cycle's children are cancelled. If the database is away, the
+/// outcome is spooled, and this waits to deliver it until `interrupted` is set.
+pub(crate) fn conclude(
+    timeline: &Timeline,
+    mut recorder: Recorder<'_>,
+    outcome: Result<(), Stop>,
+    interrupted: &AtomicBool,
+) -> Result<()> {
+    let (id, fell_short) = (recorder.record.id, outcome.is_err());
+    let fingerprint = match &outcome {
+        Err(Stop::Failed(failure)) => {
+            Some(fingerprint(timeline, &recorder.record, failure, recorder.failure_text.as_deref()))
         }
-        let mut changed = changes(&recorder.record, workspace)?;
-        if changed.changes.files.is_empty() {
-            if changed.changes != recorder.record.work.changes {
-                recorder.record(changed);
-            }
-            return Ok(());
+        _ => None,
+    };
+    let tell_others = || {
+        let repeats =
+            fingerprint.as_ref().map(|fingerprint| note_failure(timeline, id, fingerprint)).transpose()?;
+        if fell_short {
+            cancel_descendants(timeline, id, &format!("its parent {}", id.short()))?;
         }
-        let commit = workspace.commit(&self.commit_message(&recorder.record));
-        changed.changes.commits.extend(commit.clone().ok().flatten());
-        recorder.record(changed);
-        commit.map(drop)
+        Ok(repeats.unwrap_or_default())
+    };
+    let repeats = none_if_offline(tell_others())?;
+    recorder.record.work.fingerprint.clone_from(&fingerprint);
+    recorder.record.work.repeats = repeats.clone().unwrap_or_default();
+    recorder.finish(outcome)?;
+    retry_while_offline(interrupted, || recorder.deliver())?;
+    if repeats.is_none() {
+        retry_while_offline(interrupted, tell_others)?;
     }
-
-    fn commit_message(&self, record: &Record) -> String {
-        let prompt = self.timeline.redactor().text(&record.queued.spec.prompt);
-        let subject =
-            one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
-        format!("{subject}\n\nSpine-Cycle: {}\n", record.id)
-    }
-
-    /// Clears up after a cycle whose outcome is recorded, and sends its receipt on.
-    pub(crate) fn let_go(&self, folder: RunFolder) {
-        folder.remove();
-        // If this fails, the next command sends them.
-        self.send_couriers().ok();
-    }
+    Ok(())
 }
 
-/// What differs in the workspace, less what the cycle cannot have done itself.
-pub fn changes(record: &Record, workspace: &mut Workspace) -> Result<WorkspaceChanged> {
+/// Ends a cycle that has no runner, and never had an agent.
+pub fn end_unstarted(timeline: &Timeline, record: Record, stop: Stop) -> Result<()> {
+    conclude(timeline, Recorder::taking_over(timeline, record), Err(stop), &NO_RETRY)
+}
+
+pub fn undelivered_steer(text: &str) -> String {
+    format!("this came too late to reach the agent: {}", one_line(text, 100))
+}
+
+/// Commits `changed`, which is what the workspace last saw, and records it. It is recorded even if the commit fails.
+pub(crate) fn commit(
+    timeline: &Timeline,
+    recorder: &mut Recorder<'_>,
+    workspace: &mut Workspace,
+    mut changed: WorkspaceChanged,
+) -> Result<()> {
+    if changed.changes.files.is_empty() {
+        if changed.changes != recorder.record.work.changes {
+            recorder.record(changed);
+        }
+        return Ok(());
+    }
+    let prompt = timeline.redactor().text(&recorder.record.queued.spec.prompt);
+    let subject =
+        one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
+    let commit = workspace.commit(&format!("{subject}\n\nSpine-Cycle: {}\n", recorder.record.id));
+    changed.changes.commits.extend(commit.clone().ok().flatten());
+    recorder.record(changed);
+    commit.map(drop)
+}
+
+/// What `list` finds in the workspace, less what the cycle cannot have done itself.
+pub(crate) fn own_changes(
+    record: &Record,
+    workspace: &mut Workspace,
+    list: fn(&mut Workspace) -> Result<WorkspaceChanged>,
+) -> Result<WorkspaceChanged> {
     let spec = &record.queued.spec;
-    let let_past = record.work.approvals.allowed > 0 && spec.driver != DriverKind::Acp;
+    let let_past = record.work.approvals.allowed > 0 && spec.driver.approvals_lift_sandbox();
     if spec.settings.sandbox == Sandbox::ReadOnly && !let_past {
-        // It could not write, and it did not wait for those who can: what differs is theirs.
+        // It could not write, so what differs is somebody else's.
         workspace.remove_placeholders();
         return Ok(WorkspaceChanged::default());
     }
-    let mut changed = workspace.changes()?;
+    let mut changed = list(workspace)?;
     if spec.settings.sandbox.confines() && !let_past {
         // It could not commit, so these are a relative's or the user's.
         changed.changes.commits.clear();
@@ -106,7 +108,7 @@ pub fn changes(record: &Record, workspace: &mut Workspace) -> Result<WorkspaceCh
 }
 
 /// Fails a cycle with no checks in which some call was denied and nothing changed.
-pub fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
+pub(crate) fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
     let (spec, work) = (&recorder.record.queued.spec, &recorder.record.work);
     if !spec.checks.is_empty() || work.tools.denied == 0 || work.changes.touches_anything() {
         return Ok(());
@@ -122,6 +124,6 @@ pub fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
         "the agent ended its turn with {} denied and nothing changed",
         counted(work.tools.denied, "tool call")
     );
-    recorder.evidence = recorder.last_denial.take();
+    recorder.failure_text = recorder.last_denial.take();
     Err(Reason::Blocked.because(message, next_step).into())
 }

@@ -1,21 +1,12 @@
 //! Tries an agent and its sandbox without calling a model or recording anything.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use spine_agents::{Driver, Job, Step, Steps};
-use spine_core::{Error, Payload, Request, Result, Sandbox, fold::Record, text::last_line};
+use spine_agents::{Driver, Invocation, Step, Steps};
+use spine_core::{Error, Payload, Result, fold::Record, text::last_line};
+use spine_process::{Output, Supervised, TICK};
 
-use crate::{
-    Host,
-    compare::compare,
-    dispatch::Crew,
-    process::{Heard, Kept},
-    run_folder::RunFolder,
-    session::TICK,
-};
+use crate::{compare::compare, machine::Machine, prepare::PreparedAgent, run_folder::RunFolder};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -27,32 +18,17 @@ pub struct Probe {
     pub enforced_by: Option<String>,
 }
 
-impl Host {
-    /// Takes an agent through a cycle's opening steps in `cwd`, up to the point where it would get the prompt.
-    pub fn probe(&self, agent: &str, sandbox: Sandbox, cwd: &Path) -> Result<Probe> {
-        let (name, cwd) = (Some(agent.to_owned()), Some(cwd.to_owned()));
-        // Only a driver that confines the whole process needs the network, and a probe uses none.
-        let network = Some(self.agent(agent)?.driver == spine_core::DriverKind::Acp);
-        let request = Request {
-            prompt: "probe".into(),
-            agent: name,
-            sandbox: Some(sandbox),
-            network,
-            cwd,
-            ..Request::default()
-        };
-        let task = self.resolve(request, "probe")?;
-        let folder = RunFolder::create(self, task.id)?;
-        let probe = self
-            .crew(&Record::new(task.id, spine_timeline::now(), task.queued), &folder)
-            .and_then(|Crew { job, mut driver, .. }| open(driver.as_mut(), &folder, &job));
-        folder.remove();
-        probe
-    }
+/// Takes an agent through a cycle's opening steps, up to the point where it would get the prompt.
+pub fn probe(machine: &Machine, record: &Record) -> Result<Probe> {
+    let folder = RunFolder::create(&machine.home, &machine.timeline, record.id)?;
+    let probe = PreparedAgent::new(machine, record, &folder)
+        .and_then(|mut agent| open(agent.driver.as_mut(), &folder, &agent.invocation));
+    folder.remove();
+    probe
 }
 
-fn open(driver: &mut dyn Driver, folder: &RunFolder, job: &Job) -> Result<Probe> {
-    let mut process = Kept::agent(driver.launch(), &folder.keeper_lock())?;
+fn open(driver: &mut dyn Driver, folder: &RunFolder, invocation: &Invocation) -> Result<Probe> {
+    let mut process = Supervised::agent(driver.launch(), &folder.keeper_lock())?;
     let (mut probe, mut steps, started) = (Probe::default(), Steps::default(), Instant::now());
     driver.open(&mut steps).map_err(|failure| failure.error)?;
     while started.elapsed() < PATIENCE {
@@ -60,7 +36,7 @@ fn open(driver: &mut dyn Driver, folder: &RunFolder, job: &Job) -> Result<Probe>
             match step {
                 Step::Send(message) => process.send(&message),
                 Step::Record(Payload::AgentConfigured(agent)) => {
-                    compare(&job.settings, &agent.effective).map_err(|failure| failure.error)?;
+                    compare(&invocation.settings, &agent.effective).map_err(|failure| failure.error)?;
                     (probe.provider, probe.model) = (agent.provider, agent.effective.model);
                 }
                 Step::Record(Payload::SandboxProbed(sandbox)) => probe.enforced_by = sandbox.enforced_by,
@@ -68,18 +44,18 @@ fn open(driver: &mut dyn Driver, folder: &RunFolder, job: &Job) -> Result<Probe>
                 _ => {}
             }
         }
-        match process.hear(TICK) {
-            Heard::Line(line) => {
+        match process.next_output(TICK) {
+            Output::Line(line) => {
                 if let Ok(message) = serde_json::from_slice(&line) {
                     driver.receive(message, &mut steps).map_err(|failure| failure.error)?;
                 }
             }
-            Heard::Closed => {
+            Output::Closed => {
                 let ended = process.stop();
                 return Err(Error::new(format!("the agent ended before it was ready ({ended})"))
                     .hint(last_line(&ended.output)));
             }
-            Heard::Overlong(_) | Heard::Nothing => {}
+            Output::Overlong(_) | Output::Nothing => {}
         }
     }
     Err(Error::new(format!("the agent did not answer `{}`", driver.awaiting().unwrap_or("at all")))

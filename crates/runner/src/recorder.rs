@@ -13,13 +13,13 @@ use spine_core::{
     fold::Record,
     kinds::{
         CheckCompleted, CheckStarted, CycleFinished, CycleStarted, Level, ToolCompleted, ToolOutput,
-        ToolStatus,
+        ToolStatus, Writer,
     },
     text::tail,
 };
-use spine_timeline::{Spool, Timeline, now};
+use spine_timeline::{Spool, Timeline, now, offline::retry_while_offline};
 
-use crate::{outage::patiently, run_folder::RunFolder, stop::Stop};
+use crate::{run_folder::RunFolder, stop::Stop};
 
 /// The longest that an ordinary event waits for its commit.
 const BATCH_TIME: Duration = Duration::from_millis(40);
@@ -36,8 +36,10 @@ pub struct Recorder<'a> {
     /// The reports themselves, if it has a budget to keep while the ledger cannot see them.
     pub spending: Vec<Event>,
     /// What identifies the cycle's failure better than its message does, such as a check's output.
-    pub evidence: Option<String>,
+    pub failure_text: Option<String>,
     pub last_denial: Option<String>,
+    /// Whether a check has started since the agent was last given a message.
+    pub checked_since_agent: bool,
     /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
     order: Option<u64>,
     batch: Vec<Fact>,
@@ -66,8 +68,9 @@ impl<'a> Recorder<'a> {
             reports: 0,
             spending: Vec::new(),
             spool: None,
-            evidence: None,
+            failure_text: None,
             last_denial: None,
+            checked_since_agent: false,
             order: None,
             batch,
             due: None,
@@ -92,8 +95,9 @@ impl<'a> Recorder<'a> {
         self.flush()?;
         self.push(&started.into());
         let claim = mem::take(&mut self.batch);
-        let claimed =
-            patiently(interrupted, || self.deliver().and_then(|()| self.timeline.append(claim.clone())));
+        let claimed = retry_while_offline(interrupted, || {
+            self.deliver().and_then(|()| self.timeline.append(claim.clone()))
+        });
         claimed.map(drop).inspect_err(|_| self.record.work.started_at = None)
     }
 
@@ -111,6 +115,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn push(&mut self, payload: &Payload) {
+        // On a fleet the database would refuse it. This makes every test of a cycle show that.
+        debug_assert_ne!(payload.writer(), Writer::Owner, "a worker may not append {}", payload.kind());
         let (id, at) = (self.record.id, now());
         let which = match (payload, self.order) {
             (Payload::CycleStarted(_) | Payload::CycleFinished(_), _) => String::new(),
@@ -119,7 +125,7 @@ impl<'a> Recorder<'a> {
             (_, None) => format!("closing {}", self.batch.len()),
         };
         let mut fact = Fact::once(id, &which, at, payload);
-        if let Some((span, parent)) = self.place(payload) {
+        if let Some((span, parent)) = self.span_of(payload) {
             (fact.span_id, fact.parent_id) = (Some(span), Some(parent));
         }
         if let Some(order) = &mut self.order {
@@ -130,9 +136,12 @@ impl<'a> Recorder<'a> {
             // Spend must survive a kill, so it waits for no batch.
             Payload::LlmReported(_) => {
                 (self.reports, self.due) = (self.reports + 1, Some(Instant::now()));
-                let budget = self.record.queued.spec.budget_usd;
-                self.spending.extend(budget.map(|_| Event { seq: Seq::default(), fact: fact.clone() }));
+                if self.record.queued.spec.budget_usd.is_some() {
+                    self.spending.push(Event { seq: Seq::default(), fact: fact.clone() });
+                }
             }
+            Payload::CheckStarted(_) => self.checked_since_agent = true,
+            Payload::MessageSent(_) => self.checked_since_agent = false,
             Payload::ToolCompleted(tool) => {
                 self.output.remove(&tool.tool_use_id);
                 self.tool_parents.remove(&tool.tool_use_id);
@@ -148,7 +157,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// The span that an event belongs to, and that span's parent. `None` for the cycle's own span.
-    fn place(&mut self, payload: &Payload) -> Option<(SpanId, SpanId)> {
+    fn span_of(&mut self, payload: &Payload) -> Option<(SpanId, SpanId)> {
         let id = self.record.id;
         let turn = |turn: Option<&String>| turn.map(|turn| (id.span("turn", turn), id.root_span()));
         let tool = match payload {
@@ -211,24 +220,20 @@ impl<'a> Recorder<'a> {
         self.close_tools();
         let mut work = self.record.work.clone();
         work.approvals.pending.clear();
-        let (status, reason, error, hint) = match outcome {
-            Ok(()) => (Status::Completed, None, None, None),
-            Err(Stop::Cancelled(by)) => (Status::Cancelled, None, Some(format!("cancelled by {by}")), None),
-            Err(Stop::Failed(failure)) => {
-                let hint = Some(failure.error.hints.join("\n")).filter(|hint| !hint.is_empty());
-                (Status::Failed, Some(failure.reason), Some(failure.error.message), hint)
-            }
-        };
         let all_ran = !work.checks.is_empty() && work.checks.len() == self.record.queued.spec.checks.len();
         let verified = all_ran && work.checks.iter().all(|check| check.passed);
-        self.record(CycleFinished {
-            status,
-            reason,
-            error,
-            hint,
-            verified,
-            usage_complete: self.usage_complete,
-            work,
+        let usage_complete = self.usage_complete;
+        self.record(match outcome {
+            Ok(()) => CycleFinished {
+                status: Status::Completed,
+                reason: None,
+                error: None,
+                hint: None,
+                verified,
+                usage_complete,
+                work,
+            },
+            Err(stop) => CycleFinished { verified, usage_complete, ..stop.into_outcome(work) },
         });
         self.flush()
     }

@@ -1,111 +1,113 @@
-//! A cycle's working files, and the locks that show it is alive. The kernel frees a lock however its holder dies.
+//! A cycle's working files, and the lock that shows that its runner is alive.
 
 use std::{
     fs::{self, File, TryLockError},
     io,
-    os::{fd::AsFd, unix::fs::DirBuilderExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{DirBuilderExt, MetadataExt},
+    },
     path::{Path, PathBuf},
-    thread,
-    time::{Duration, Instant},
 };
 
-use spine_core::{Context, CycleId, Result, kinds::CycleQueued};
+use spine_core::{Context, CycleId, Result};
+use spine_timeline::Timeline;
+use ulid::Ulid;
 
-use crate::{Home, Host};
+use crate::home::Home;
 
-/// In a detached cycle's folder. The timeline's copy is redacted, and the agent must get the task as written.
-const TASK_FILE: &str = "task.json";
+const LOCK_FILE: &str = "runner.lock";
+/// A detached cycle's queue entry, from its turn until it has started.
+const TASK_FILE: &str = "task.jsonl";
 /// Names the shared timeline that the cycle is on, if it is on one.
 const TIMELINE_FILE: &str = "timeline";
+/// Begins the name of a folder that is being deleted.
+const REMOVED: &str = ".removed-";
 
 /// Held for as long as the value lives.
 pub struct RunFolder {
+    pub id: CycleId,
     pub path: PathBuf,
     lock: File,
+    /// Keeps other recoverers out.
+    _recovering: Option<File>,
 }
 
-pub enum Taken {
-    Free(RunFolder),
-    Held,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Alive,
+    /// Its folder is there, and its runner is gone.
+    Lost,
     Missing,
 }
 
 impl RunFolder {
-    pub fn create(host: &Host, id: CycleId) -> Result<Self> {
-        let home = &host.home;
-        // An earlier try left it, when the database went away.
-        if let Taken::Free(folder) = Self::take(home, id)? {
-            return Ok(folder);
-        }
-        let (draft, path) = (home.runs().join(format!(".{id}")), home.runs().join(id.to_string()));
-        // Locked before it has its name, so that nobody takes it for abandoned.
+    pub fn create(home: &Home, timeline: &Timeline, id: CycleId) -> Result<Self> {
+        let (draft, path) = (home.runs().join(format!(".{id}")), home.run_folder(id));
         let create = || {
+            // An earlier try left it, when the database went away. Recovery may be removing it just now.
+            if liveness(home, id) == Liveness::Lost
+                && let Ok(lock) = File::open(path.join(LOCK_FILE))
+                && lock.lock().is_ok()
+                && is_lock_of(&lock, &path)
+            {
+                return Ok(lock);
+            }
+            // Locked before it has its name, so that nobody takes it for abandoned.
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft)?;
-            let lock = File::create(draft.join("runner.lock"))?;
+            let lock = File::create(draft.join(LOCK_FILE))?;
             lock.lock()?;
-            if let Some(shared) = host.timeline.shared() {
+            if let Some(shared) = timeline.shared() {
                 fs::write(draft.join(TIMELINE_FILE), &shared.identity)?;
             }
             fs::rename(&draft, &path).map(|()| lock)
         };
         let lock = create().context(format_args!("cannot create {}", path.display()))?;
-        Ok(Self { path, lock })
+        Ok(Self { id, path, lock, _recovering: None })
     }
 
     /// The folder whose lock this process was given as its standard input.
     pub fn inherit(home: &Home, id: CycleId) -> Result<Self> {
         let lock = io::stdin().as_fd().try_clone_to_owned().context("cannot keep the cycle's lock")?.into();
-        Ok(Self { path: home.runs().join(id.to_string()), lock })
+        Ok(Self { id, path: home.run_folder(id), lock, _recovering: None })
     }
 
-    /// False if its home was pointed at another timeline when it was made.
-    pub fn is_of(&self, host: &Host) -> bool {
-        fs::read_to_string(self.path.join(TIMELINE_FILE)).ok().as_ref()
-            == host.timeline.shared().map(|shared| &shared.identity)
-    }
-
-    pub fn save_task(&self, task: &CycleQueued) -> Result<()> {
-        let save = || {
-            let draft = self.path.join("task.draft");
-            fs::write(&draft, serde_json::to_vec(task)?)?;
-            File::open(&draft)?.sync_all()?;
-            fs::rename(draft, self.path.join(TASK_FILE))
+    /// Takes over the folder if its runner is gone, after waiting for anyone else who is recovering it. To those
+    /// who look, it stays [`Liveness::Lost`] until it is removed.
+    pub fn take_over(home: &Home, id: CycleId) -> Result<Option<Self>> {
+        let path = home.run_folder(id);
+        let take = || {
+            let (recovering, lock) =
+                (File::open(&path)?, File::options().append(true).create(true).open(path.join(LOCK_FILE))?);
+            recovering.lock()?;
+            match lock.try_lock_shared() {
+                Ok(()) if is_lock_of(&lock, &path) => Ok(Some((lock, Some(recovering)))),
+                Ok(()) | Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(cause)) => Err(cause),
+            }
         };
-        save().context("cannot save the task")
+        let taken = match take() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+            taken => taken.context(format_args!("cannot lock {}", path.display()))?,
+        };
+        Ok(taken.map(|(lock, _recovering)| Self { id, path, lock, _recovering }))
+    }
+
+    pub fn task_file(&self) -> PathBuf {
+        self.path.join(TASK_FILE)
     }
 
     pub fn has_task(&self) -> bool {
-        self.path.join(TASK_FILE).exists()
+        self.task_file().exists()
     }
 
-    pub fn task(&self) -> Option<CycleQueued> {
-        serde_json::from_slice(&fs::read(self.path.join(TASK_FILE)).ok()?).ok()
+    /// Once a cycle has started, it is never queued again, and its submitter's environment need not lie on disk.
+    pub(crate) fn forget_task(&self) {
+        fs::remove_file(self.task_file()).ok();
     }
 
     pub fn into_lock(self) -> File {
         self.lock
-    }
-
-    /// Takes over the folder if its runner is gone.
-    pub fn take(home: &Home, id: CycleId) -> Result<Taken> {
-        let path = home.runs().join(id.to_string());
-        let lock = match File::options().append(true).create(true).open(path.join("runner.lock")) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Taken::Missing),
-            opened => opened.context(format_args!("cannot open {}", path.display()))?,
-        };
-        match lock.try_lock() {
-            Ok(()) => Ok(Taken::Free(Self { path, lock })),
-            Err(TryLockError::WouldBlock) => Ok(Taken::Held),
-            Err(TryLockError::Error(cause)) => {
-                Err(cause).context(format_args!("cannot lock {}", path.display()))
-            }
-        }
-    }
-
-    /// The cycles that have a folder.
-    pub fn all(home: &Home) -> Vec<CycleId> {
-        let entries = fs::read_dir(home.runs()).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 
     /// The keeper holds this while any of the cycle's processes live, and lists in it those it could not stop.
@@ -114,20 +116,57 @@ impl RunFolder {
     }
 
     pub fn remove(self) {
-        // What is left behind is removed by the next command.
-        fs::remove_dir_all(&self.path).ok();
+        self.remove_and(|| {});
+    }
+
+    /// Gives up the folder's name at once, calls `released`, and only then deletes its files, which may be many.
+    pub fn remove_and(self, released: impl FnOnce()) {
+        let removed = self.path.with_file_name(format!("{REMOVED}{}", Ulid::generate()));
+        // On a full disk even a rename can fail.
+        if fs::rename(&self.path, &removed).is_err() {
+            fs::remove_dir_all(&self.path).ok();
+        }
+        released();
+        fs::remove_dir_all(removed).ok();
     }
 }
 
-/// Waits for the keeper that holds `lock` to end. False if it has not within `patience`.
-pub fn await_keeper(lock: &Path, patience: Duration) -> bool {
-    let Ok(file) = File::open(lock) else { return true };
-    let started = Instant::now();
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-        if started.elapsed() > patience {
-            return false;
-        }
-        thread::sleep(Duration::from_millis(5));
+/// Looks without disturbing anyone: all who look take the lock as shared.
+pub fn liveness(home: &Home, id: CycleId) -> Liveness {
+    let path = home.run_folder(id);
+    match File::open(path.join(LOCK_FILE)) {
+        Ok(lock) if matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)) => Liveness::Alive,
+        _ if path.exists() => Liveness::Lost,
+        _ => Liveness::Missing,
     }
-    true
+}
+
+/// False if the home was pointed at another timeline when the folder was made.
+pub fn is_on(home: &Home, timeline: &Timeline, id: CycleId) -> bool {
+    let named = fs::read_to_string(home.run_folder(id).join(TIMELINE_FILE)).ok();
+    named.as_ref() == timeline.shared().map(|shared| &shared.identity)
+}
+
+/// The cycles that have a folder, oldest first.
+pub fn all(home: &Home) -> Vec<CycleId> {
+    let entries = fs::read_dir(home.runs()).into_iter().flatten().flatten();
+    let mut ids: Vec<CycleId> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    ids.sort();
+    ids
+}
+
+/// Finishes deletions that were cut short.
+pub fn sweep(home: &Home) {
+    for entry in fs::read_dir(home.runs()).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(REMOVED) {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+}
+
+/// False once the folder has been removed, or made again.
+fn is_lock_of(lock: &File, folder: &Path) -> bool {
+    let (held, named) = (lock.metadata(), fs::metadata(folder.join(LOCK_FILE)));
+    held.is_ok_and(|held| named.is_ok_and(|named| held.ino() == named.ino()))
 }

@@ -12,30 +12,25 @@ use spine_core::{
     kinds::{ApprovalAnswered, Level, MessageSent, Notice, Purpose},
     text::one_line,
 };
-
-use crate::{
-    Host,
-    compare::compare,
-    outage::{RETRY_TIME, if_reached},
-    process::{Heard, Kept, MAX_LINE_BYTES},
-    recorder::Recorder,
-    stop::Stop,
-    watch::Watch,
+use spine_process::{MAX_LINE_BYTES, Output, Supervised, TICK};
+use spine_timeline::{
+    Timeline,
+    offline::{RETRY_TIME, none_if_offline},
 };
 
-/// How often deadlines are looked at while the agent is quiet.
-pub const TICK: Duration = Duration::from_millis(20);
+use crate::{compare::compare, control, recorder::Recorder, stop::Stop, watch::Watch};
+
 /// How long an agent has to end its turn when interrupted, and then to exit when its input closes.
 const GRACE: Duration = Duration::from_secs(2);
 /// An agent that prints more lines than this that are not JSON speaks some other protocol.
 const MAX_GARBLED: u32 = 100;
 
 pub struct Session<'a, 'r> {
-    host: &'a Host,
+    timeline: &'a Timeline,
     settings: &'a Settings,
     driver: &'a mut dyn Driver,
     recorder: &'a mut Recorder<'r>,
-    process: Kept,
+    process: Supervised,
     /// What to say once the agent is ready.
     opening: Option<MessageSent>,
     done: Option<Result<(), Failure>>,
@@ -50,7 +45,7 @@ pub struct Session<'a, 'r> {
 impl<'a, 'r> Session<'a, 'r> {
     /// Gives the agent `opening` and follows it until it is done or must stop. None of its processes outlive this.
     pub fn run(
-        host: &'a Host,
+        timeline: &'a Timeline,
         settings: &'a Settings,
         driver: &'a mut dyn Driver,
         recorder: &'a mut Recorder<'r>,
@@ -58,10 +53,10 @@ impl<'a, 'r> Session<'a, 'r> {
         keeper_lock: &Path,
         opening: MessageSent,
     ) -> Result<(), Stop> {
-        let process = Kept::agent(driver.launch(), keeper_lock)?;
+        let process = Supervised::agent(driver.launch(), keeper_lock)?;
         let (opening, last_heard) = (Some(opening), Instant::now());
         let mut session = Self {
-            host,
+            timeline,
             settings,
             driver,
             recorder,
@@ -110,13 +105,10 @@ impl<'a, 'r> Session<'a, 'r> {
     }
 
     fn send_answers(&mut self) -> Result<(), Stop> {
-        while let Some(answer) = self.answers.front().filter(|_| self.answer_after <= Instant::now()) {
-            match if_reached(self.host.answer(
-                self.recorder.record.id,
-                &answer.approval_id,
-                answer.allow,
-                &answer.by,
-            ))? {
+        while self.answer_after <= Instant::now()
+            && let Some(answer) = self.answers.front()
+        {
+            match none_if_offline(control::answer(self.timeline, self.recorder.record.id, answer.clone()))? {
                 Some(_) => drop(self.answers.pop_front()),
                 None => self.answer_after = Instant::now() + RETRY_TIME,
             }
@@ -126,8 +118,8 @@ impl<'a, 'r> Session<'a, 'r> {
 
     /// Gives the agent what people have sent it, once it has its task.
     fn pass_on(&mut self, watch: &mut Watch<'_>) -> Result<(), Stop> {
-        while let Some(control) = watch.inbox.pop_front_if(|_| self.opening.is_none()) {
-            match control {
+        while let Some(event) = watch.inbox.pop_front_if(|_| self.opening.is_none()) {
+            match event {
                 Payload::ApprovalAnswered(answer) => {
                     self.drive(|driver, steps| driver.answer(&answer.approval_id, answer.allow, steps))?;
                 }
@@ -144,27 +136,27 @@ impl<'a, 'r> Session<'a, 'r> {
 
     /// Takes the agent's next line, if one comes soon.
     fn listen(&mut self) -> Result<(), Stop> {
-        match self.process.hear(TICK) {
-            Heard::Line(line) if line.trim_ascii().is_empty() => {}
-            Heard::Line(line) => match serde_json::from_slice::<serde_json::Value>(&line) {
+        match self.process.next_output(TICK) {
+            Output::Line(line) if line.trim_ascii().is_empty() => {}
+            Output::Line(line) => match serde_json::from_slice::<serde_json::Value>(&line) {
                 Ok(message) if message.is_object() => {
                     self.last_heard = Instant::now();
                     self.drive(|driver, steps| driver.receive(message, steps))?;
                 }
                 _ => self.garbled("a line that is not a JSON message", &line)?,
             },
-            Heard::Overlong(start) => {
+            Output::Overlong(start) => {
                 self.garbled(&format!("a line of over {} MiB", MAX_LINE_BYTES >> 20), &start)?
             }
-            Heard::Closed => self.closed = true,
-            Heard::Nothing => {}
+            Output::Closed => self.closed = true,
+            Output::Nothing => {}
         }
         self.drive(|driver, steps| driver.tick(Instant::now(), steps))
     }
 
     fn garbled(&mut self, what: &str, line: &[u8]) -> Result<(), Stop> {
         let line = String::from_utf8_lossy(line);
-        let start = one_line(&self.host.timeline.redactor().text(&line), 80);
+        let start = one_line(&self.timeline.redactor().text(&line), 80);
         let next_step =
             "Check that its `command` starts the agent, and that no wrapper prints to its output.";
         self.garbled += 1;
@@ -241,8 +233,7 @@ impl<'a, 'r> Session<'a, 'r> {
     fn exited(&mut self) -> Failure {
         let ended = self.process.stop();
         let when = if self.opening.is_some() { "before it was ready" } else { "in mid-turn" };
-        let said =
-            one_line(spine_core::text::tail(&self.host.timeline.redactor().text(&ended.output), 600), 600);
+        let said = one_line(spine_core::text::tail(&self.timeline.redactor().text(&ended.output), 600), 600);
         let said = if said.is_empty() { said } else { format!(": {said}") };
         Reason::AgentExited.because(
             format!("the agent ended {when} ({ended}){said}"),
@@ -268,7 +259,9 @@ impl<'a, 'r> Session<'a, 'r> {
         })
         .ok();
         self.recorder.close_tools();
-        ended.survivors.into_iter().for_each(|survivors| self.recorder.warn(survivors));
+        if let Some(survivors) = ended.survivors {
+            self.recorder.warn(survivors);
+        }
     }
 
     fn listen_while(&mut self, wanted: impl Fn(&Self) -> bool) {

@@ -9,21 +9,21 @@ use spine_agents::{
     wire::Finding,
 };
 use spine_core::{
-    CycleSpec, Fact, Links, Reason, Result,
+    CycleSpec, Fact, Links, Reason, Request, Result,
     fold::Record,
     kinds::{CycleQueued, CycleStarted, MessageSent, Purpose},
     time::Limit,
 };
-use spine_timeline::now;
+use spine_timeline::{now, offline::NO_RETRY};
+use spine_workspace::{Workspace, root_of};
 
 use crate::{
-    Host,
-    outage::AT_ONCE,
-    outcome::blocked,
+    machine::Machine,
+    outcome::{blocked, conclude},
+    prepare::excluded_folders,
     recorder::Recorder,
     run_folder::RunFolder,
     stop::Stop,
-    workspace::{self, Workspace},
 };
 
 struct Open<'a> {
@@ -33,7 +33,7 @@ struct Open<'a> {
 }
 
 pub struct Tapped<'a> {
-    host: &'a Host,
+    machine: &'a Machine,
     agent: Agent,
     by: String,
     tap: Tap,
@@ -42,8 +42,8 @@ pub struct Tapped<'a> {
 }
 
 impl<'a> Tapped<'a> {
-    pub fn new(host: &'a Host, agent: Agent, tap: Tap, by: String) -> Self {
-        Self { host, agent, by, tap, open: HashMap::new() }
+    pub fn new(machine: &'a Machine, agent: Agent, tap: Tap, by: String) -> Self {
+        Self { machine, agent, by, tap, open: HashMap::new() }
     }
 
     /// Call this before the message is passed on, so that a turn's snapshot comes before its work.
@@ -67,58 +67,49 @@ impl<'a> Tapped<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.open.values_mut().try_for_each(|open| open.recorder.flush_due())
+        for open in self.open.values_mut() {
+            open.recorder.flush_due()?;
+        }
+        Ok(())
     }
 
     /// Codex has gone, and with it any turn that was under way.
     pub fn close(mut self) -> Result<()> {
-        self.open.values_mut().for_each(|open| open.recorder.usage_complete = false);
+        for open in self.open.values_mut() {
+            open.recorder.usage_complete = false;
+        }
         let exited = Reason::AgentExited
             .because("Codex ended in mid-turn", "Its client may have closed the connection.");
-        self.open
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .try_for_each(|thread| self.end(thread, Err(exited.clone().into())))
+        for thread in self.open.keys().cloned().collect::<Vec<_>>() {
+            self.end(&thread, Err(exited.clone().into()))?;
+        }
+        Ok(())
     }
 
     fn begin(&mut self, turn: Turn) -> Result<()> {
-        let (host, id) = (self.host, self.host.new_id());
-        let folder = RunFolder::create(host, id)?;
-        let workspace = Workspace::snapshot(&folder.path, &turn.settings, &host.not_work(&self.agent), &[]);
-        let links =
-            Links { project: workspace::root_of(&turn.settings.cwd).ok(), tapped: true, ..Links::default() };
-        let spec = CycleSpec {
-            agent: self.agent.name.clone(),
-            driver: self.agent.driver,
-            prompt: turn.prompt.clone(),
-            settings: turn.settings,
-            params: Vec::new(),
-            checks: Vec::new(),
-            trust_checks: false,
-            fix: 0,
-            timeout: Limit(None),
-            idle_timeout: Limit(None),
-            budget_usd: None,
-            commit: false,
-            after: Vec::new(),
-            from: None,
-            worktree: None,
-        };
+        let (machine, id) = (self.machine, self.machine.new_cycle_id());
+        let folder = RunFolder::create(&machine.home, &machine.timeline, id)?;
+        let excluded = excluded_folders(&machine.home, &self.agent);
+        let workspace = Workspace::snapshot(&folder.path, &turn.settings, &excluded, &[])
+            .and_then(|mut workspace| workspace.agent_starts().map(|()| workspace));
+        let links = Links { project: root_of(&turn.settings.cwd).ok(), tapped: true, ..Links::default() };
+        let (prompt, none) = (turn.prompt.clone(), Some(Limit(None)));
+        let request = Request { prompt, timeout: none, idle_timeout: none, ..Request::default() };
+        let spec = request.into_spec(self.agent.name.clone(), self.agent.driver, None)?;
+        let spec = CycleSpec { settings: turn.settings, ..spec };
         let record = Record::new(
             id,
             now(),
-            CycleQueued { spec, links, host: host.name.clone(), requested_by: self.by.clone() },
+            CycleQueued { spec, links, host: machine.name.clone(), requested_by: self.by.clone() },
         );
-        host.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
-        let mut recorder = Recorder::new(&host.timeline, record, &folder);
-        recorder.record(CycleStarted { host: host.name.clone(), pid: std::process::id(), base: None });
+        machine.timeline.claim(Fact::once(id, "", record.queued_at, &record.queued.clone().into()))?;
+        let mut recorder = Recorder::new(&machine.timeline, record, &folder);
+        recorder.record(CycleStarted { host: machine.name.clone(), pid: std::process::id(), base: None });
         recorder.record(turn.configured);
         recorder.record(MessageSent { purpose: Purpose::Prompt, text: turn.prompt });
-        turn.findings
-            .into_iter()
-            .for_each(|finding| recorder.warn(format!("{}. {}", finding.message, finding.hints.join(" "))));
+        for finding in turn.findings {
+            recorder.warn(format!("{}. {}", finding.message, finding.hints.join(" ")));
+        }
         let workspace = workspace
             .inspect_err(|error| recorder.warn(format!("its changes are not listed: {}", error.message)))
             .ok();
@@ -129,10 +120,11 @@ impl<'a> Tapped<'a> {
     fn end(&mut self, thread: &str, outcome: Result<(), Stop>) -> Result<()> {
         let Some(Open { mut recorder, folder, workspace }) = self.open.remove(thread) else { return Ok(()) };
         match workspace.map(|mut workspace| workspace.changes()).transpose() {
-            Ok(changed) => changed.into_iter().for_each(|changed| recorder.record(changed)),
+            Ok(Some(changed)) => recorder.record(changed),
+            Ok(None) => {}
             Err(error) => recorder.warn(format!("its changes are not listed: {}", error.message)),
         }
         let outcome = outcome.and_then(|()| blocked(&mut recorder));
-        self.host.conclude(recorder, outcome, &AT_ONCE).map(|()| self.host.let_go(folder))
+        conclude(&self.machine.timeline, recorder, outcome, &NO_RETRY).map(|()| folder.remove())
     }
 }

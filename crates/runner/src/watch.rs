@@ -12,15 +12,14 @@ use spine_core::{
     kinds::{ApprovalAnswered, CancelRequested, DelegationRequested, SteerRequested},
     time::brief,
 };
+use spine_cycles::{family, has_finished};
 use spine_ledger::Meter;
-use spine_timeline::{Follower, Query};
-
-use crate::{
-    Host,
-    outage::{if_reached, patiently},
-    recorder::Recorder,
-    stop::Stop,
+use spine_timeline::{
+    Follower, Query,
+    offline::{none_if_offline, retry_while_offline},
 };
+
+use crate::{control::link_child, dispatch::Dispatch, machine::Machine, recorder::Recorder, stop::Stop};
 
 const CONTROL_POLL: Duration = Duration::from_millis(50);
 /// Each look is then a round trip, and a fleet's runners share one database.
@@ -28,10 +27,11 @@ const SHARED_CONTROL_POLL: Duration = Duration::from_millis(250);
 const FAMILY_POLL: Duration = Duration::from_millis(250);
 
 pub struct Watch<'a> {
-    host: &'a Host,
+    machine: &'a Machine,
+    dispatch: &'a dyn Dispatch,
     spec: &'a CycleSpec,
     pub interrupted: &'a AtomicBool,
-    /// `None` while the cycle is in the queue.
+    /// `None` until the cycle starts.
     started: Option<Instant>,
     control: Follower<'a>,
     /// Control events that could not be acted on while the database or its bucket was away.
@@ -49,16 +49,18 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(
-        host: &'a Host,
+        machine: &'a Machine,
+        dispatch: &'a dyn Dispatch,
         id: spine_core::CycleId,
         spec: &'a CycleSpec,
         interrupted: &'a AtomicBool,
     ) -> Self {
         let kinds =
             [ApprovalAnswered::KIND, CancelRequested::KIND, SteerRequested::KIND, DelegationRequested::KIND];
-        let (control, inbox) = (host.timeline.follow(Query::cycle(id).kinds(&kinds)), VecDeque::new());
+        let (control, inbox) = (machine.timeline.follow(Query::cycle(id).kinds(&kinds)), VecDeque::new());
         Self {
-            host,
+            machine,
+            dispatch,
             spec,
             interrupted,
             started: None,
@@ -76,7 +78,7 @@ impl<'a> Watch<'a> {
     /// Starts the clock, unless the cycle was cancelled or priced out while it waited.
     pub fn start(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
         // It must know that it was not cancelled, so this look waits for the database.
-        self.unread.extend(patiently(self.interrupted, || self.control.next_page(Duration::ZERO))?);
+        self.unread.extend(retry_while_offline(self.interrupted, || self.control.next_page(Duration::ZERO))?);
         self.read_control(recorder, false)?;
         self.started = Some(Instant::now());
         self.family = recorder.record.queued.links.owner().and(self.started);
@@ -93,34 +95,33 @@ impl<'a> Watch<'a> {
             let message = format!("the cycle reached its time limit of {}", self.spec.timeout);
             return Err(Reason::Timeout.because(message, "Raise --timeout, or split the task.").into());
         }
-        let poll = if self.host.timeline.shared().is_some() { SHARED_CONTROL_POLL } else { CONTROL_POLL };
+        let poll = if self.machine.timeline.shared().is_some() { SHARED_CONTROL_POLL } else { CONTROL_POLL };
         if self.polled.elapsed() >= poll {
             self.read_control(recorder, true)?;
             self.polled = Instant::now();
         }
         if self.family.is_some_and(|looked| looked.elapsed() >= FAMILY_POLL) {
-            let overspent = if_reached(self.check_family(&recorder.record))?;
+            let overspent = none_if_offline(self.check_family(&recorder.record))?;
             self.family = Some(Instant::now());
             overspent.flatten().map_or(Ok(()), Err)?;
         }
-        let metered = (!recorder.is_holding_back()).then(|| {
-            if_reached(self.meter.check(
-                &self.host.ledger,
-                &self.host.timeline,
-                &recorder.record,
-                recorder.reports,
-            ))
-        });
-        let Some(metered) = metered.transpose()?.flatten() else { return self.check_alone(recorder) };
-        metered.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        if recorder.is_holding_back() {
+            return self.check_alone(recorder);
+        }
+        let Machine { timeline, ledger, .. } = self.machine;
+        let metered = self.meter.check(ledger, timeline, &recorder.record, recorder.reports);
+        let Some(metered) = none_if_offline(metered)? else { return self.check_alone(recorder) };
+        for warning in metered.warnings {
+            recorder.warn(warning);
+        }
         metered.failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     /// Holds the cycle to its own budget by its own reports. Budgets that it shares must wait for the database.
     fn check_alone(&mut self, recorder: &Recorder<'_>) -> Result<(), Stop> {
         let is_new = std::mem::replace(&mut self.priced, recorder.spending.len()) < recorder.spending.len();
-        let Some(budget) = self.spec.budget_usd.filter(|_| is_new) else { return Ok(()) };
-        let spent = self.host.ledger.spend_of(&recorder.spending)?.priced();
+        let (Some(budget), true) = (self.spec.budget_usd, is_new) else { return Ok(()) };
+        let spent = self.machine.ledger.spend_of(&recorder.spending)?.priced();
         if spent <= budget {
             return Ok(());
         }
@@ -135,11 +136,14 @@ impl<'a> Watch<'a> {
 
     /// A budget covers a cycle's descendants too, also once the cycle itself has ended.
     fn check_family(&mut self, record: &Record) -> Result<Option<Failure>, Error> {
-        let host = self.host;
-        self.children_running =
-            host.children(record.id)?.into_iter().any(|child| host.has_finished(child) == Ok(false));
-        let overspent = host.budgets(record)?.into_iter().find(|(_, budget, spent)| spent > budget);
-        Ok(overspent.map(|(member, budget, spent)| {
+        let Machine { timeline, ledger, .. } = self.machine;
+        let mut unfinished = family::children(timeline, record.id)?;
+        unfinished.retain(|child| has_finished(timeline, *child) == Ok(false));
+        self.children_running = !unfinished.is_empty();
+        self.dispatch.keep_going(&unfinished);
+        let overspent =
+            family::budgets(timeline, ledger, record)?.into_iter().find(|budget| budget.spent > budget.limit);
+        Ok(overspent.map(|family::Budget { owner: member, limit: budget, spent }| {
             let message = format!(
                 "cycle {} and its children spent {spent}, over its budget of {budget}",
                 member.short()
@@ -166,12 +170,12 @@ impl<'a> Watch<'a> {
         }))
     }
 
-    /// Takes new control events. Children are started only while `hiring`.
-    pub fn read_control(&mut self, recorder: &mut Recorder<'_>, hiring: bool) -> Result<(), Stop> {
+    /// Takes new control events. Children are started only while `may_spawn`.
+    pub fn read_control(&mut self, recorder: &mut Recorder<'_>, may_spawn: bool) -> Result<(), Stop> {
         let mut cancelled = None;
-        self.unread.extend(if_reached(self.control.next_page(Duration::ZERO))?.unwrap_or_default());
+        self.unread.extend(none_if_offline(self.control.next_page(Duration::ZERO))?.unwrap_or_default());
         for mut event in std::mem::take(&mut self.unread) {
-            if if_reached(self.act_on(&mut event, recorder, hiring, &mut cancelled))?.is_none() {
+            if none_if_offline(self.act_on(&mut event, recorder, may_spawn, &mut cancelled))?.is_none() {
                 self.unread.push(event);
             }
         }
@@ -182,19 +186,24 @@ impl<'a> Watch<'a> {
         &mut self,
         event: &mut Event,
         recorder: &mut Recorder<'_>,
-        hiring: bool,
+        may_spawn: bool,
         cancelled: &mut Option<Stop>,
     ) -> Result<(), Error> {
-        self.host.timeline.restore(event)?;
+        self.machine.timeline.restore(event)?;
         match event.payload() {
             Some(Payload::CancelRequested(cancel)) => *cancelled = Some(Stop::Cancelled(cancel.by)),
-            Some(Payload::DelegationRequested(asked)) if hiring && cancelled.is_none() => {
+            Some(Payload::DelegationRequested(asked)) if may_spawn && cancelled.is_none() => {
                 recorder.flush()?;
-                self.host.hire(&recorder.record, asked)?;
+                self.dispatch.spawn_child(&recorder.record, asked)?;
                 self.family.get_or_insert_with(Instant::now);
             }
             Some(Payload::DelegationRequested(asked)) => {
-                self.host.link(recorder.record.id, asked.child, Some("its parent is ending".to_owned()))?;
+                link_child(
+                    &self.machine.timeline,
+                    recorder.record.id,
+                    asked.child,
+                    Some("its parent is ending".to_owned()),
+                )?;
             }
             Some(payload) => {
                 recorder.record.apply(event.at, &payload);

@@ -7,9 +7,10 @@ use reqwest::{
     blocking::{Client, RequestBuilder, multipart},
 };
 use serde_json::{Value, json};
+use spine_app::BotConfig;
 use spine_core::{Error, Result, error::root_cause, kinds::ChatId, text::one_line};
 
-use crate::{BotConfig, updates::User};
+use crate::updates::User;
 
 /// Telegram holds a poll open this long.
 pub const POLL_SECONDS: u64 = 25;
@@ -51,12 +52,15 @@ pub struct Api {
 
 /// A client for `url`. Loading the system's certificates is slow, and plain HTTP needs none.
 pub fn client(url: &str, patience: Duration) -> Result<Client> {
-    let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let parsed =
-        parsed.ok_or_else(|| Error::new(format!("`{}` is not an http or https URL", one_line(url, 80))))?;
+    let parsed = check_url(url)?;
     let builder = Client::builder().timeout(patience).redirect(reqwest::redirect::Policy::none());
     let builder = if parsed.scheme() == "http" { builder.tls_certs_only([]).no_proxy() } else { builder };
     builder.build().map_err(|cause| Error::new(format!("cannot make an HTTP client: {}", root_cause(&cause))))
+}
+
+pub fn check_url(url: &str) -> Result<Url> {
+    let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    parsed.ok_or_else(|| Error::new(format!("`{}` is not an http or https URL", one_line(url, 80))))
 }
 
 impl Api {
@@ -92,7 +96,9 @@ impl Api {
         // The list persists between calls, so whatever another program once set is replaced.
         let mut params =
             json!({"timeout": seconds, "allowed_updates": ["message", "callback_query", "my_chat_member"]});
-        offset.into_iter().for_each(|offset| params["offset"] = offset.into());
+        if let Some(offset) = offset {
+            params["offset"] = offset.into();
+        }
         Ok(if let Value::Array(updates) = self.call("getUpdates", &params)? { updates } else { Vec::new() })
     }
 

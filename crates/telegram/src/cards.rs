@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use spine_core::{
     CycleId, Receipt, SpanId,
+    event_summary::{EventSummary, Tone},
     kinds::{ApprovalAnswered, ApprovalRequested},
-    reading::{Reading, Tone},
     receipt_rows::{Content, Detail, Span},
     text::{counted, exposed, one_line, printable},
 };
@@ -88,7 +88,7 @@ fn heard(words: Option<&str>) -> Rich {
 /// `step` is the last thing that the agent did. `task` is for a chat that did not ask for it.
 pub fn progress(
     receipt: &Receipt,
-    step: Option<&Reading>,
+    step: Option<&EventSummary>,
     task: bool,
     words: Option<&str>,
     url: &str,

@@ -9,11 +9,7 @@ use spine_core::{
 };
 use spine_timeline::{Query, now};
 
-use crate::Bot;
-
-pub fn hold_name(bot: &str) -> String {
-    format!("bot {bot}")
-}
+use crate::bot::Bot;
 
 fn move_id(from: ChatId) -> EventId {
     EventId::of_key(&[ChatMoved::KIND, &from.to_string()])
@@ -21,7 +17,7 @@ fn move_id(from: ChatId) -> EventId {
 
 impl Bot<'_> {
     pub(crate) fn stored(&self, id: EventId) -> Result<Option<Payload>> {
-        Ok(self.host.timeline.event(id)?.and_then(|event| event.payload()))
+        Ok(self.app.timeline.event(id)?.and_then(|event| event.payload()))
     }
 
     /// The id of this bot's fact of `kind` about one message.
@@ -30,7 +26,7 @@ impl Bot<'_> {
     }
 
     pub(crate) fn is_operator(&self, user: UserId) -> bool {
-        self.config.operators.contains(&user)
+        self.config().operators.contains(&user)
     }
 
     /// The chat's id now. A group gets a new one, once, when it becomes a supergroup.
@@ -40,13 +36,13 @@ impl Bot<'_> {
     }
 
     pub(crate) fn is_listed(&self, chat: ChatId) -> Result<bool> {
-        self.config.chats.iter().try_fold(self.config.chats.contains(&chat), |found, listed| {
+        self.config().chats.iter().try_fold(self.config().chats.contains(&chat), |found, listed| {
             Ok(found || self.current(*listed)? == chat)
         })
     }
 
     pub(crate) fn note_move(&self, from: ChatId, to: ChatId) -> Result<()> {
-        if self.host.timeline.claim(Fact::apart(move_id(from), now(), &ChatMoved { from, to }.into()))? {
+        if self.app.timeline.claim(Fact::apart(move_id(from), now(), &ChatMoved { from, to }.into()))? {
             self.warn_once(format!("the group {from} is now the supergroup {to}; Spine follows it, and you may put that id in `chats`"));
         }
         Ok(())
@@ -54,13 +50,13 @@ impl Bot<'_> {
 
     /// Where a message for `to` goes, if it is this bot's to send.
     pub(crate) fn place_of(&self, to: &Destination) -> Option<Place> {
-        let first = self.config.chats.first().map(|chat| Place { chat: *chat, topic: None });
+        let first = self.config().chats.first().map(|chat| Place { chat: *chat, topic: None });
         to.place.or(first).filter(|_| to.bot == self.name)
     }
 
     /// Where any bot shows a cycle.
     fn destinations(&self, cycle: CycleId) -> Result<Vec<Destination>> {
-        let events = self.host.timeline.read(&Query::cycle(cycle).kinds(&[ChatWatches::KIND]))?;
+        let events = self.app.timeline.read(&Query::cycle(cycle).kinds(&[ChatWatches::KIND]))?;
         let to = |event: &Event| match event.payload()? {
             Payload::ChatWatches(watch) => Some(watch.to),
             _ => None,
@@ -89,7 +85,7 @@ impl Bot<'_> {
 
     /// The cycle that one of this bot's messages is about, or that a person's message started or steered.
     pub(crate) fn cycle_of(&self, chat: ChatId, message: MessageId) -> Result<Option<CycleId>> {
-        let handled = self.about(ChatAsked::KIND, chat, message).sequel(ChatHandled::KIND);
+        let handled = self.about(ChatAsked::KIND, chat, message).derived(ChatHandled::KIND);
         Ok(match (self.stored(self.about(ChatSent::KIND, chat, message))?, self.stored(handled)?) {
             (Some(Payload::ChatSent(sent)), _) => sent.cycle,
             (_, Some(Payload::ChatHandled(handled))) => handled.cycle,

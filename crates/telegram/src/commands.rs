@@ -13,7 +13,7 @@ use spine_timeline::{
     now,
 };
 
-use crate::{Bot, updates::Message};
+use crate::{bot::Bot, updates::Message};
 
 const MAX_LISTED: usize = 15;
 
@@ -27,16 +27,13 @@ impl Bot<'_> {
         received: EventId,
         from: &Speaker,
     ) -> Result<()> {
-        if self.stored(received.sequel(ChatDue::KIND))?.is_some() {
+        if self.stored(received.derived(ChatDue::KIND))?.is_some() {
             return Ok(());
         }
         let reply = match name {
             "status" => self.status(),
             "cost" => self.cost(),
-            "fleet" => (self.desk.setup)().and_then(|setup| {
-                Ok(Outline::of_roster(&roster(&(self.desk.open)()?, &setup, now())?, now())
-                    .for_chat(&setup.url))
-            }),
+            "fleet" => self.fleet(),
             "digest" => self.digest(rest),
             "cancel" if self.is_operator(from.id) => match self.cancel(rest, message, from).transpose() {
                 Some(reply) => reply,
@@ -49,7 +46,7 @@ impl Bot<'_> {
             _ => return Ok(()),
         };
         let reply = reply.unwrap_or_else(|error| markdown_text(&error.sentences()));
-        self.host
+        self.app
             .timeline
             .claim(ChatDue::because(
                 received,
@@ -64,17 +61,17 @@ impl Bot<'_> {
     fn help(&self) -> String {
         format!(
             "Mention me, or write to me directly, to give **{}** a task. Reply to one of my messages to steer its cycle, or to continue it.\n\n\
-             /status what is running\n/cost per day and per month\n/fleet every agent and host\n/digest the last 24 hours, or `/digest 2h`\n/cancel stop a cycle",
-            markdown_text(&self.config.agent)
+             /status what is running\n/cost per day and per month\n/fleet every agent and app\n/digest the last 24 hours, or `/digest 2h`\n/cancel stop a cycle",
+            markdown_text(&self.config().agent)
         )
     }
 
     fn unfinished(&self) -> Result<Vec<CycleId>> {
         let filter = CycleFilter { stage: Some(Stage::Unfinished), ..CycleFilter::default() };
         Ok(self
-            .host
+            .app
             .ledger
-            .cycles(&self.host.timeline, &filter, None)?
+            .cycles(&self.app.timeline, &filter, None)?
             .into_iter()
             .map(|head| head.id)
             .collect())
@@ -82,7 +79,7 @@ impl Bot<'_> {
 
     fn status(&self) -> Result<String> {
         let line = |id: &CycleId| {
-            let receipt = self.host.receipt(*id)?;
+            let receipt = self.app.receipt(*id)?;
             let text = format!(
                 "{} · {} · {}: {}",
                 receipt.verdict(),
@@ -94,13 +91,13 @@ impl Bot<'_> {
                 "{} [{}](<{}/cycles/{id}>) {}",
                 receipt.status.mark(),
                 id.short(),
-                self.desk.url,
+                self.bots.url,
                 markdown_text(&text)
             ))
         };
         let unfinished = self.unfinished()?;
         let (head, ids) = match unfinished.len() {
-            0 => ("Nothing is running.".to_owned(), self.host.timeline.cycles(Some(3))?),
+            0 => ("Nothing is running.".to_owned(), self.app.timeline.cycles(Some(3))?),
             count => (format!("{count} under way."), unfinished),
         };
         Ok([Ok(head)]
@@ -111,9 +108,9 @@ impl Bot<'_> {
     }
 
     fn cost(&self) -> Result<String> {
-        let (host, question) =
-            ((self.desk.open)()?, Question::new(&[], None, None, TimeZone::system(), now())?);
-        let report = host.ledger.report(&host.timeline, &question)?;
+        let (app, question) =
+            (self.bots.live.open()?, Question::new(&[], None, None, TimeZone::system(), now())?);
+        let report = app.ledger.report(&app.timeline, &question)?;
         let [today, week, month] =
             [report.today, report.last_7_days, report.last_30_days].map(|spend| spend.cost_text());
         let lines =
@@ -128,8 +125,15 @@ impl Bot<'_> {
         }))
     }
 
+    fn fleet(&self) -> Result<String> {
+        let app = self.bots.live.open()?;
+        let setup = app.config.digest_setup(&self.bots.url);
+        Ok(Outline::of_roster(&roster(&app, &setup, now())?, now()).for_chat(&setup.url))
+    }
+
     fn digest(&self, age: &str) -> Result<String> {
-        let (zone, until, setup) = (TimeZone::system(), now(), (self.desk.setup)()?);
+        let (zone, until, app) = (TimeZone::system(), now(), self.bots.live.open()?);
+        let setup = app.config.digest_setup(&self.bots.url);
         let window = period::window(
             Some(age).filter(|age| !age.is_empty()),
             None,
@@ -137,7 +141,7 @@ impl Bot<'_> {
             &zone,
             until,
         )?;
-        let digest = spine_digest::of_window(&(self.desk.open)()?, &setup, window)?;
+        let digest = spine_digest::of_window(&app, &setup, window)?;
         Ok(Outline::of_digest(&digest, &zone).for_chat(&setup.url))
     }
 
@@ -154,7 +158,7 @@ impl Bot<'_> {
         let replied =
             message.replied().map(|replied| self.cycle_of(chat, replied.message_id)).transpose()?.flatten();
         let candidates = match replied {
-            _ if !named.is_empty() => vec![self.host.find(named)?],
+            _ if !named.is_empty() => vec![self.app.find(named)?],
             Some(cycle) => vec![self.latest_of(cycle)?],
             None => self.unfinished()?,
         };
@@ -167,7 +171,7 @@ impl Bot<'_> {
         match watched[..] {
             [cycle] if !self.is_watched_in(cycle, chat)? => Ok(None),
             [cycle] => self
-                .host
+                .app
                 .cancel(cycle, &from.id.requester())
                 .map(|()| Some(format!("Stopping {}.", cycle.short()))),
             [] if named.is_empty() && replied.is_none() => {

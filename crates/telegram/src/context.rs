@@ -8,7 +8,7 @@ use spine_core::{
 };
 use spine_timeline::Query;
 
-use crate::Bot;
+use crate::bot::Bot;
 
 /// How many of a chat's latest messages are looked through for one topic's.
 const REACH: usize = 500;
@@ -19,7 +19,7 @@ impl Bot<'_> {
     pub(crate) fn context(&self, event: &Event, ask: &ChatAsked, since: Option<Time>) -> Result<String> {
         let query = Query { until: Some(event.seq), ..Query::cycle(ask.place.chat.trace(self.me.id).into()) };
         let mut events =
-            self.host.timeline.read(&query.kinds(&[ChatReceived::KIND, ChatSent::KIND]).newest(REACH))?;
+            self.app.timeline.read(&query.kinds(&[ChatReceived::KIND, ChatSent::KIND]).newest(REACH))?;
         events.retain(|said| said.id != ask.message && Some(said.at) > since);
         // An import may have brought old messages after new ones.
         events.sort_by_key(|said| std::cmp::Reverse((said.at.micros() / 1_000_000, said.seq)));
@@ -48,7 +48,7 @@ impl Bot<'_> {
                 )
             })
         };
-        let mut lines: Vec<String> = events.iter().filter_map(line).take(self.config.context).collect();
+        let mut lines: Vec<String> = events.iter().filter_map(line).take(self.config().context).collect();
         lines.reverse();
         let mut parts = Vec::new();
         parts.extend(

@@ -10,17 +10,18 @@ use std::{
 
 use reqwest::blocking::multipart;
 use serde_json::Value;
-use spine_agents::Launch;
+use spine_app::Transcriber;
 use spine_core::{
     Context, Error, Result,
     error::root_cause,
     kinds::{Attachment, Media},
     text::{one_line, printable},
 };
+use spine_process::Launch;
 
 use crate::{
-    Bot, Transcriber,
     api::{self, MAX_FILE_BYTES, Refusal},
+    bot::Bot,
 };
 
 const TRANSCRIPTION_TIME: Duration = Duration::from_secs(300);
@@ -64,6 +65,7 @@ fn remove_old_folders(new: &Path) -> io::Result<()> {
 impl Bot<'_> {
     /// Files go to a new temporary folder: Spine's own is hidden from agents, and an agent could plant links in its own.
     pub(crate) fn fetch(&self, attachments: &[Attachment], only_voice: bool) -> Result<Fetched> {
+        let config = self.config();
         let mut fetched = Fetched::default();
         let wanted: Vec<&Attachment> =
             attachments.iter().filter(|each| !only_voice || each.media == Media::Voice).collect();
@@ -84,7 +86,7 @@ impl Bot<'_> {
                 ))
             };
             let transcriber = (attachment.media == Media::Voice)
-                .then(|| self.config.transcribe.as_ref().ok_or_else(unheard))
+                .then(|| config.transcribe.as_ref().ok_or_else(unheard))
                 .transpose()?;
             let path = folder.path().join(safe_name(place, attachment.name.as_deref()));
             fs::write(&path, self.download(attachment)?).context("cannot save a file")?;

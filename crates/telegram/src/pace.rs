@@ -7,7 +7,7 @@ use std::{
 
 use spine_core::kinds::ChatId;
 
-use crate::LONGEST_PAUSE;
+use crate::bot::LONGEST_PAUSE;
 
 const GAP: Duration = Duration::from_millis(1050);
 const MINUTE: Duration = Duration::from_secs(61);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use spine_app::BotConfig;
 use spine_core::{
     Error, Result,
     kinds::{ChatId, UserId},
@@ -12,9 +13,8 @@ use spine_core::{
 use spine_timeline::Timeline;
 
 use crate::{
-    BotConfig,
     api::Api,
-    chats::hold_name,
+    bot::hold_name,
     updates::{Chat, User},
 };
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod assertions;
+mod background;
 pub mod bot_api;
 pub mod cloud;
 pub mod corpus;

@@ -1,4 +1,4 @@
-//! Which database to use, and the keys to buckets. Nothing here can be printed.
+//! Which database to use, and the keys to buckets. `Access` has no `Debug`, so that they cannot be printed.
 
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ impl Access {
         self.database_url.as_deref().and_then(crate::postgres::password)
     }
 
-    /// As variables whose names a [`crate::Redactor`] takes for secrets.
+    /// The secrets in it, as the variables that [`crate::Redactor::for_variables`] takes.
     pub fn secrets(&self) -> impl Iterator<Item = (String, String)> {
         let password = self.password();
         let secrets = [&self.database_url, &password, &self.key_id, &self.secret_key, &self.session_token];

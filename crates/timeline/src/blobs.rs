@@ -13,7 +13,7 @@ const LEVEL: i32 = 1;
 pub struct Blobs(pub Arc<dyn BlobStore>);
 
 impl Blobs {
-    /// Stores `bytes` and returns their hash. A blob that was there counts as new, so no prune takes it.
+    /// Stores `bytes` and returns their hash. An existing blob's time is renewed, so that no prune takes it.
     pub fn put(&self, bytes: &[u8]) -> Result<Hash> {
         let hash = blake3::hash(bytes);
         if !self.0.renew(&key(hash)) {
@@ -44,7 +44,7 @@ impl Blobs {
         })
     }
 
-    /// Whatever else is on the blob store is left out.
+    /// Items that are not blobs are left out.
     pub fn list(&self) -> Result<Vec<(Hash, Item)>> {
         Ok(self.0.list()?.into_iter().filter_map(|item| Some((hash_in(&item.key)?, item))).collect())
     }
@@ -55,7 +55,7 @@ fn key(hash: Hash) -> String {
     format!("{}/{}.zst", &hex[..2], &hex[2..])
 }
 
-/// A blob store may add to either end of the key of an item on its way out.
+/// A blob store marks an item that is being deleted with a prefix or a suffix.
 fn hash_in(key: &str) -> Option<Hash> {
     let key = key.trim_start_matches("leaving/").trim_end_matches(".leaving");
     let (head, tail) = key.strip_suffix(".zst")?.split_once('/')?;

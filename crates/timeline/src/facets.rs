@@ -1,4 +1,4 @@
-//! Reading events by agent, host, time, span and tone. The index is caught up by those who read.
+//! EventSummary events by agent, host, time, span and tone. Readers bring the index up to date.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -8,8 +8,8 @@ use std::{
 
 use spine_core::{
     Event, Result, Seq, SpanId, Time, TraceId,
+    event_summary::EventSummary,
     kinds::{CycleAssigned, CycleQueued, CycleStarted, MemberKind, SessionImported},
-    reading::Reading,
 };
 
 use crate::{
@@ -22,7 +22,7 @@ const CURSOR: &str = "facets";
 const PAGE: usize = 4096;
 /// How far ahead another machine's clock may be.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
-/// Others write these about a cycle, even while its agent and host are dead.
+/// Kinds that are no sign of life: others write them, even while a cycle's agent and host are dead.
 const PASSIVE: &[&str] = &["cycle.queued", "control.", "chat.", "digest.", "hook."];
 const DAY: i64 = 24 * 3600 * 1_000_000;
 
@@ -55,7 +55,7 @@ impl Filter {
             self.kind.as_ref().map(|kind| (Facet::Kind, kind.clone(), format!("{kind}{}", char::MAX))),
             self.agent.as_ref().map(|agent| exactly(Facet::Agent, agent)),
             self.host.as_ref().map(|host| exactly(Facet::Host, host)),
-            self.errors.then(|| exactly(Facet::Error, &String::new())),
+            if self.errors { Some(exactly(Facet::Error, &String::new())) } else { None },
             self.since.or(self.until).map(|_| (Facet::Day, day(during.start), day(during.end))),
         ];
         ranges.into_iter().flatten().collect()
@@ -74,7 +74,7 @@ pub struct Source {
     pub host: Option<String>,
 }
 
-/// Tells events' sources, and remembers the cycles that it has looked up.
+/// Finds each event's agent and host, and caches the cycles that it has looked up.
 pub struct Sources<'a> {
     timeline: &'a Timeline,
     heads: HashMap<TraceId, Vec<Event>>,
@@ -90,7 +90,7 @@ impl Sources<'_> {
         let agent = (described("agent").or_else(|| described("driver")).or_else(|| text(event, "agent")))
             .or_else(|| within("attributes", "gen_ai.agent.name"))
             .or_else(|| within("resource", "service.name"))
-            .or_else(|| text(event, "emitted_by").filter(|_| event.kind.ends_with("heartbeat")));
+            .or_else(|| if event.kind.ends_with("heartbeat") { text(event, "emitted_by") } else { None });
         let host =
             described("host").or_else(|| text(event, "host")).or_else(|| within("resource", "host.name"));
         Ok(Source {
@@ -105,7 +105,10 @@ impl Sources<'_> {
     }
 
     fn heads(&mut self, event: &Event) -> Result<&[Event]> {
-        let Some(trace) = event.trace_id.filter(|_| !event.kind.starts_with("otel.")) else { return Ok(&[]) };
+        if event.kind.starts_with("otel.") {
+            return Ok(&[]);
+        }
+        let Some(trace) = event.trace_id else { return Ok(&[]) };
         if !self.heads.contains_key(&trace) {
             let kinds = [CycleQueued::KIND, CycleAssigned::KIND, CycleStarted::KIND, SessionImported::KIND];
             let query = Query { limit: Some(2), ..Query::cycle(trace.into()).kinds(&kinds) };
@@ -136,7 +139,7 @@ impl Matcher<'_> {
         let filter = self.filter;
         if !filter.during().contains(&event.at)
             || filter.kind.as_ref().is_some_and(|kind| !event.kind.starts_with(kind))
-            || (filter.errors && !Reading::of(event).is_error())
+            || (filter.errors && !EventSummary::of(event).is_error())
         {
             return Ok(false);
         }
@@ -207,7 +210,10 @@ impl Timeline {
         let query =
             Query { after, until: Some(head), trace: filter.trace, limit: Some(limit), ..Query::default() };
         let (events, mut found) = (self.read(&query)?, Vec::new());
-        let reached = events.last().filter(|_| events.len() == limit).map_or(head, |last| last.seq);
+        let reached = match events.last() {
+            Some(last) if events.len() == limit => last.seq,
+            _ => head,
+        };
         self.matcher(filter).keep(events, &mut found)?;
         Ok((found, reached))
     }
@@ -246,7 +252,9 @@ impl Timeline {
                     break;
                 }
                 let mut marks = derived.marks(range, seqs, during)?;
-                all.iter().for_each(|others| marks.keep_those_in(others));
+                if let Some(others) = &all {
+                    marks.keep_those_in(others);
+                }
                 all = Some(marks);
             }
             Ok(all.unwrap_or_default())
@@ -278,17 +286,20 @@ impl Timeline {
         for event in &events {
             let Source { agent, host } = sources.of(event)?;
             let active = event.at <= soon && !PASSIVE.iter().any(|start| event.kind.starts_with(start));
-            let values = [
-                (Facet::Kind, Some(event.kind.as_str())),
-                (Facet::Day, Some(&day(event.at))),
-                (Facet::Agent, agent.as_deref()),
-                (Facet::Host, host.as_deref()),
-                (Facet::ActiveAgent, agent.as_deref().filter(|_| active)),
-                (Facet::ActiveHost, host.as_deref().filter(|_| active)),
-                (Facet::Error, Reading::of(event).is_error().then_some("")),
-            ];
-            for (facet, value) in values {
-                value.into_iter().for_each(|value| marks.mark(facet, value, event.seq, event.at));
+            let mut mark = |facet, value: &str| marks.mark(facet, value, event.seq, event.at);
+            mark(Facet::Kind, &event.kind);
+            mark(Facet::Day, &day(event.at));
+            for (name, facet, active_facet) in
+                [(agent, Facet::Agent, Facet::ActiveAgent), (host, Facet::Host, Facet::ActiveHost)]
+            {
+                let Some(name) = name else { continue };
+                mark(facet, &name);
+                if active {
+                    mark(active_facet, &name);
+                }
+            }
+            if EventSummary::of(event).is_error() {
+                mark(Facet::Error, "");
             }
         }
         derived.writing(|| {

@@ -25,7 +25,7 @@ impl Hold {
 }
 
 impl Timeline {
-    /// `None` if another has it.
+    /// `None` if the lock is already held.
     pub fn try_hold(&self, name: &str) -> Result<Option<Hold>> {
         let hash = blake3::hash(name.as_bytes());
         if let Some(shared) = &self.shared {

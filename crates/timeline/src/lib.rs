@@ -7,6 +7,7 @@ pub mod derived;
 mod facets;
 mod hold;
 mod mirror;
+pub mod offline;
 mod postgres;
 mod query;
 mod redact;
@@ -55,10 +56,10 @@ const MAX_DEPTH: usize = 100;
 
 /// From this many facts on, a second thread that prepares them saves more than it costs.
 const SHARED_BATCH: usize = 200;
-/// It hands on this many at a time.
+/// That thread sends this many prepared facts at a time.
 const PART: usize = 25;
 
-/// The notes of the ledger and the importer, which rest on nothing that a prune removes. Keeping them only saves time.
+/// Keys of `meta` that survive a prune, to save time: the ledger and the importer use no event that it removes.
 const UNPRUNED_NOTES: &str = "'ledger', 'prices', 'prices read', 'offsets'";
 
 pub fn now() -> Time {
@@ -128,7 +129,11 @@ impl Timeline {
         thread::scope(|scope| {
             scope.spawn(move || {
                 let mut later = later.into_iter();
-                (0..count).try_for_each(|_| send.send(prepare(later.by_ref().take(PART).collect())).ok())
+                for _ in 0..count {
+                    if send.send(prepare(later.by_ref().take(PART).collect())).is_err() {
+                        break;
+                    }
+                }
             });
             let next = |_| ready.recv().unwrap_or_else(|_| Err(Error::new("events could not be prepared")));
             let mut parts = iter::once(prepare(facts)).chain((0..count).map(next));
@@ -140,7 +145,7 @@ impl Timeline {
         })
     }
 
-    /// The first half of [`Self::append`], for those who spread it over threads.
+    /// The first half of [`Self::append`], for callers that prepare on several threads.
     pub fn prepare(&self, mut fact: Fact) -> Result<Prepared> {
         let mut data = std::mem::take(&mut fact.data);
         self.clean(&mut data);
@@ -151,7 +156,9 @@ impl Timeline {
 
     /// Makes data fit to leave this process: redacted, and shallow enough to be read again.
     pub fn clean(&self, data: &mut Data) {
-        data.values_mut().for_each(|value| spill::flatten(value, MAX_DEPTH));
+        for value in data.values_mut() {
+            spill::flatten(value, MAX_DEPTH);
+        }
         self.redactor.clean(data);
     }
 
@@ -174,7 +181,10 @@ impl Timeline {
                     derived
                         .connection()
                         .execute(&format!("DELETE FROM meta WHERE key NOT IN ({UNPRUNED_NOTES})"), [])?;
-                    prune.iter().try_for_each(|prune| derived.set_note("pruned", prune))
+                    if let Some(prune) = &prune {
+                        derived.set_note("pruned", prune)?;
+                    }
+                    Ok(())
                 })?;
             }
             work(derived)
@@ -196,7 +206,7 @@ impl Timeline {
         Ok(counts)
     }
 
-    /// Unfinished cycles that were sent to a worker in this stretch, oldest first, with the host or label.
+    /// Unfinished cycles that were sent to a worker in this range of `seq`, oldest first, with the host or label.
     pub fn sent(&self, seqs: RangeInclusive<Seq>) -> Result<Vec<(CycleId, String)>> {
         self.store.sent(seqs)
     }
@@ -214,7 +224,9 @@ impl Timeline {
     /// Events with their blobs back in place.
     pub fn read_full(&self, query: &Query) -> Result<Vec<Event>> {
         let mut events = self.read(query)?;
-        events.iter_mut().try_for_each(|event| self.restore(event))?;
+        for event in &mut events {
+            self.restore(event)?;
+        }
         Ok(events)
     }
 
@@ -223,7 +235,7 @@ impl Timeline {
         spill::restore(&mut event.fact.data, &|hash| self.blobs.get(hash))
     }
 
-    /// Checks that the blobs' place is this timeline's, then writes one and reads it back.
+    /// Checks that the blob store belongs to this timeline, then writes one and reads it back.
     pub fn try_blobs(&self) -> Result<()> {
         if let Some(shared) = self.shared.as_ref().filter(|shared| shared.blobs.is_some())
             && self.blobs.0.get(blob_store::OWNER)?.as_deref() != Some(shared.identity.as_bytes())
@@ -244,7 +256,7 @@ impl Timeline {
         self.head()
     }
 
-    /// The place just after the last event up to `seq`.
+    /// The cursor just after the last event up to `seq`.
     pub fn cursor_at(&self, seq: Seq) -> Result<Cursor> {
         let last = self.read(&Query { until: Some(seq), ..Query::default() }.newest(1))?;
         Ok(last.first().map(Cursor::after).unwrap_or_default())

@@ -15,7 +15,7 @@ const FILE: &str = "mirror.db";
 pub struct Mirror {
     pub path: PathBuf,
     store: Sqlite,
-    /// Keeps another query from starting the copy afresh under this one.
+    /// Stops another query from rebuilding the copy while this one reads it.
     _lock: File,
 }
 

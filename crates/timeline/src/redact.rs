@@ -73,7 +73,9 @@ impl Redactor {
                 .map(|(key, value)| (self.text(&key).into_owned(), value))
                 .collect();
         }
-        data.values_mut().for_each(|value| self.clean_value(value));
+        for value in data.values_mut() {
+            self.clean_value(value);
+        }
     }
 
     fn clean_value(&self, value: &mut Value) {
@@ -83,7 +85,11 @@ impl Redactor {
                     *text = clean;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.clean_value(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.clean_value(item);
+                }
+            }
             Value::Object(fields) => self.clean(fields),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Full-text search, blobs included. The index is caught up by those who search, never by those who append.
+//! Full-text search, blobs included. A search brings the index up to date, so that appending never pays for it.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -17,7 +17,7 @@ const CURSOR: &str = "words";
 const PAGE_EVENTS: usize = 2000;
 const PAGE_BYTES: usize = 4 << 20;
 const MAX_QUERY_BYTES: usize = 1000;
-/// Figures, secrets' hashes, and live output that a later event repeats.
+/// Not indexed: usage figures, tokens' hashes, and live output that a later event repeats.
 const UNSEARCHED: &[&str] = &[LlmReported::KIND, TokenIssued::KIND, TokenRevoked::KIND, ToolOutput::KIND];
 
 pub struct Hit {
@@ -56,7 +56,9 @@ impl Timeline {
                     None => derived.clear_words()?,
                     Some(_) => {}
                 }
-                texts.iter().try_for_each(|(seq, text)| derived.add_words(*seq, &spaced(text)))?;
+                for (seq, text) in &texts {
+                    derived.add_words(*seq, &spaced(text))?;
+                }
                 derived.set_cursor(CURSOR, reached)
             })?;
             Ok(u64::try_from(head.0 - reached.0).unwrap_or(0))
@@ -118,8 +120,16 @@ impl Timeline {
         fn gather(value: &Value, text: &mut String) {
             match value {
                 Value::String(string) => text.extend([string, "\n"]),
-                Value::Array(items) => items.iter().for_each(|item| gather(item, text)),
-                Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
+                Value::Array(items) => {
+                    for item in items {
+                        gather(item, text);
+                    }
+                }
+                Value::Object(fields) => {
+                    for field in fields.values() {
+                        gather(field, text);
+                    }
+                }
                 _ => {}
             }
         }
@@ -167,10 +177,15 @@ fn spaced(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || !text.contains(unspaced) {
         return text.into();
     }
-    text.chars()
-        .flat_map(|c| [unspaced(c).then_some(' '), Some(c), unspaced(c).then_some(' ')])
-        .flatten()
-        .collect()
+    let mut spaced = String::new();
+    for c in text.chars() {
+        if unspaced(c) {
+            spaced.extend([' ', c, ' ']);
+        } else {
+            spaced.push(c);
+        }
+    }
+    spaced.into()
 }
 
 fn excerpt(text: &str, phrases: &[String]) -> String {

@@ -23,19 +23,27 @@ struct Reference {
 pub fn flatten(value: &mut Value, depth: usize) {
     match value {
         Value::Array(_) | Value::Object(_) if depth == 0 => *value = value.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| flatten(item, depth - 1)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| flatten(field, depth - 1)),
+        Value::Array(items) => {
+            for item in items {
+                flatten(item, depth - 1);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                flatten(field, depth - 1);
+            }
+        }
         _ => {}
     }
 }
 
-/// With room to spare, since redaction may add a little.
+/// Whether it needs no blob. There is a margin, since redaction may add a little.
 pub fn is_small(data: &Data) -> bool {
     data_size(data) < MAX_DATA_BYTES - 1024
 }
 
 pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
-    // Only the timeline may name blobs. An outsider's key of that name is kept under another.
+    // Only the timeline may name blobs. If the data already has that key, it is renamed.
     if let Some(foreign) = data.shift_remove(BLOBS_KEY) {
         data.insert(format!("_{BLOBS_KEY}"), foreign);
     }

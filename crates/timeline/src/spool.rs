@@ -26,7 +26,8 @@ pub struct Spool<'a> {
 impl Timeline {
     pub fn spool(&self, folder: &Path) -> Spool<'_> {
         let path = folder.join("spool.jsonl");
-        Spool { timeline: self, retry: path.exists().then(Instant::now), path }
+        let retry = if path.exists() { Some(Instant::now()) } else { None };
+        Spool { timeline: self, retry, path }
     }
 }
 
@@ -40,7 +41,7 @@ impl Spool<'_> {
         let started = Instant::now();
         if self.retry.is_none_or(|retry| retry <= started) {
             match self.deliver().and_then(|()| self.timeline.append(facts.to_vec())) {
-                // However slowly it fails, most of the runner's time stays its own.
+                // Backing off by four times the attempt keeps slow failures from stalling the runner.
                 Err(error) if error.outage => {
                     self.retry = Some(Instant::now() + RETRY_TIME.max(4 * started.elapsed()))
                 }
@@ -81,12 +82,15 @@ impl Spool<'_> {
         let mut file = File::options().append(true).create(true).open(&self.path)?;
         for mut fact in facts.iter().cloned() {
             self.timeline.clean(&mut fact.data);
-            // Before, not after, so that it also ends a line that was cut short.
+            // The line break comes first, so that it also ends a line that was cut short.
             lines.push(b'\n');
             serde_json::to_writer(&mut lines, &fact)?;
         }
         file.write_all(&lines)?;
         file.sync_data()?;
-        self.path.parent().filter(|_| is_new).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        if is_new && let Some(folder) = self.path.parent() {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(())
     }
 }

@@ -59,7 +59,7 @@ pub trait Store: Send + Sync {
     /// Cycles, newest first.
     fn cycles(&self, limit: Option<usize>) -> Result<Vec<CycleId>>;
 
-    /// Unfinished cycles that were sent to a worker in this stretch, oldest first, with the host or label.
+    /// Unfinished cycles that were sent to a worker in this range of `seq`, oldest first, with the host or label.
     fn sent(&self, seqs: RangeInclusive<Seq>) -> Result<Vec<(CycleId, String)>>;
 
     fn tool_counts(&self, trace: TraceId) -> Result<ToolCounts>;

@@ -101,7 +101,9 @@ impl Timeline {
         if !statement.readonly() {
             return Err(read_only());
         }
-        if let Some(mirror) = mirror.as_ref().filter(|_| reads_events.load(Ordering::Relaxed)) {
+        if let Some(mirror) = &mirror
+            && reads_events.load(Ordering::Relaxed)
+        {
             mirror.catch_up(self)?;
         }
         let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();

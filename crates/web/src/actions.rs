@@ -4,12 +4,12 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use spine_app::{Earlier, Order, Submission, decide, steer};
 use spine_core::{
     CycleId, Data, Request,
     text::{not_one_of, one_line},
     words,
 };
-use spine_runner::{Order, Placed};
 
 use crate::{
     call::Call,
@@ -32,6 +32,12 @@ pub struct Steer {
 #[derive(Deserialize, JsonSchema)]
 pub struct Decision {
     approval_id: Option<String>,
+}
+
+/// The cycle that a request started, now or under the same idempotency key before.
+pub struct Accepted {
+    pub id: CycleId,
+    pub is_new: bool,
 }
 
 /// The keys that a task may have. Whether a person is there to answer is said by `approvals`.
@@ -72,25 +78,33 @@ fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
     Ok(Request { attended, ..request })
 }
 
-fn place(call: &Call<'_>, order: Order, key: Option<&str>) -> Result<Placed, Problem> {
+fn submit(call: &Call<'_>, order: Order, key: Option<&str>) -> Result<Accepted, Problem> {
     if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
         return Err(Problem::bad(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
     }
     // The runner will read the config as it is now, so a mistake in it is reported now.
-    let host = (call.app.site.open)()?;
-    match host.place(order, key, &call.bearer.name).refuse(StatusCode::BAD_REQUEST, &host)? {
-        Placed::Conflict(id) => Err(Problem::new(
+    let app = call.shared.options.live.open_unless_broken()?;
+    let submission = Submission { key, ..Submission::new(order, &call.bearer.name) };
+    let submitted = app.submit(submission).refuse(StatusCode::BAD_REQUEST, &app)?;
+    let id = submitted.id;
+    match submitted.earlier {
+        Some(Earlier::OtherOrder) => Err(Problem::new(
             StatusCode::UNPROCESSABLE_ENTITY,
             format!(
                 "that idempotency key started cycle {id} for a different request; give each request its own key"
             ),
         )),
-        placed => Ok(placed),
+        earlier => Ok(Accepted { id, is_new: earlier.is_none() }),
     }
 }
 
-pub fn dispatch(call: &Call<'_>, fields: Data, key: Option<&str>, attended: bool) -> Result<Placed, Problem> {
-    place(call, Order::Run(request(fields, attended)?), key)
+pub fn dispatch(
+    call: &Call<'_>,
+    fields: Data,
+    key: Option<&str>,
+    attended: bool,
+) -> Result<Accepted, Problem> {
+    submit(call, Order::Run(request(fields, attended)?), key)
 }
 
 /// Does what the path names. Returns its cycle, and the new one if it started one.
@@ -99,36 +113,36 @@ pub fn act(
     mut fields: Data,
     key: Option<&str>,
     attended: bool,
-) -> Result<(CycleId, Option<Placed>), Problem> {
-    let (host, id, by) = (call.host, call.cycle()?, &call.bearer.name);
-    let action: Action = call.part("action").parse().refuse(StatusCode::NOT_FOUND, host)?;
+) -> Result<(CycleId, Option<Accepted>), Problem> {
+    let (app, id, by) = (call.app, call.cycle()?, &call.bearer.name);
+    let action: Action = call.part("action").parse().refuse(StatusCode::NOT_FOUND, app)?;
     let done = match action {
         Action::Continue => {
             if let Some(text) = fields.remove("text") {
                 fields.insert("prompt".to_owned(), text);
             }
-            return Ok((id, Some(place(call, Order::Continue(id, request(fields, attended)?), key)?)));
+            return Ok((id, Some(submit(call, Order::Continue(id, request(fields, attended)?), key)?)));
         }
         Action::Retry if fields.contains_key("prompt") => {
             return Err(Problem::bad("a retry keeps its prompt; dispatch a new cycle to change it"));
         }
         Action::Retry => {
-            return Ok((id, Some(place(call, Order::Retry(id, request(fields, attended)?), key)?)));
+            return Ok((id, Some(submit(call, Order::Retry(id, request(fields, attended)?), key)?)));
         }
         Action::Steer => match strictly::<Steer>(fields, &["text"])?.text {
             text if text.trim().is_empty() => {
                 return Err(Problem::bad("say what the agent should do, in `text`"));
             }
-            text => host.steer(id, &text, by),
+            text => steer(app, id, &text, None, by),
         },
         Action::Cancel => {
             strictly::<Data>(fields, &[] as &[&str])?;
-            host.cancel(id, by)
+            app.cancel(id, by)
         }
         Action::Approve | Action::Deny => {
             let Decision { approval_id } = strictly(fields, &["approval_id"])?;
-            host.decide(id, approval_id.as_deref(), action == Action::Approve, by).map(drop)
+            decide(app, id, approval_id.as_deref(), action == Action::Approve, by).map(drop)
         }
     };
-    done.refuse(StatusCode::CONFLICT, host).map(|()| (id, None))
+    done.refuse(StatusCode::CONFLICT, app).map(|()| (id, None))
 }

@@ -9,7 +9,7 @@ use axum::{
 use http_body_util::BodyExt;
 use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 
-use crate::{App, problem::Problem};
+use crate::{problem::Problem, state::Shared};
 
 /// How long a sender waits for its turn. Exporters give up after 10 seconds.
 const QUEUE_TIME: Duration = Duration::from_secs(3);
@@ -24,12 +24,12 @@ pub struct Upload {
 }
 
 pub async fn receive(
-    app: &App,
+    shared: &Shared,
     headers: &HeaderMap,
     mut body: Body,
     limit: usize,
 ) -> Result<Upload, Problem> {
-    let received = take(app, headers, &mut body, limit).await;
+    let received = take(shared, headers, &mut body, limit).await;
     if received.is_err() {
         discard(body).await;
     }
@@ -41,7 +41,12 @@ pub async fn discard(mut body: Body) {
     timeout(DISCARD_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await.ok();
 }
 
-async fn take(app: &App, headers: &HeaderMap, body: &mut Body, limit: usize) -> Result<Upload, Problem> {
+async fn take(
+    shared: &Shared,
+    headers: &HeaderMap,
+    body: &mut Body,
+    limit: usize,
+) -> Result<Upload, Problem> {
     let text = |name| {
         headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_ascii_lowercase())
     };
@@ -61,7 +66,8 @@ async fn take(app: &App, headers: &HeaderMap, body: &mut Body, limit: usize) -> 
     {
         return Err(too_large(limit));
     }
-    let turn = timeout(QUEUE_TIME, Arc::clone(&app.uploads).acquire_owned()).await.ok().and_then(Result::ok);
+    let turn =
+        timeout(QUEUE_TIME, Arc::clone(&shared.uploads).acquire_owned()).await.ok().and_then(Result::ok);
     let turn = turn.ok_or_else(|| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; send this again shortly")
     })?;

@@ -9,18 +9,19 @@ use axum::{
 };
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use spine_app::App;
 use spine_core::{
-    Context, CycleId, Error,
+    Context, CycleId, Error, Event, Seq,
     text::{not_one_of, one_line},
 };
 use spine_ingest::otlp::Encoding;
 use spine_ledger::period;
-use spine_runner::Host;
+use spine_timeline::Query;
 
 use crate::{
-    App, auth, body,
-    hosts::Lane,
+    body,
     problem::{Problem, Refuse, respond},
+    state::{Lane, Shared},
     tokens::Bearer,
 };
 
@@ -90,8 +91,8 @@ pub fn link(path: &str, params: &[(&str, &str)]) -> String {
 }
 
 pub struct Call<'a> {
+    pub shared: &'a Shared,
     pub app: &'a App,
-    pub host: &'a Host,
     pub bearer: Bearer,
     pub uri: &'a Uri,
     pub headers: &'a HeaderMap,
@@ -110,7 +111,16 @@ impl Call<'_> {
 
     /// The cycle that the path names.
     pub fn cycle(&self) -> Result<CycleId, Problem> {
-        self.host.find(self.part("id")).refuse(StatusCode::NOT_FOUND, self.host)
+        self.app.find(self.part("id")).refuse(StatusCode::NOT_FOUND, self.app)
+    }
+
+    /// The event that the path names, with previews in place of large values.
+    pub fn event(&self) -> Result<Event, Problem> {
+        let seqs = Some(self.path.parsed("seq")?.map(Seq).into_iter().collect());
+        let found = self.app.timeline.read(&Query { seqs, ..Query::default() })?.pop();
+        found.ok_or_else(|| {
+            Problem::new(StatusCode::NOT_FOUND, "there is no such event; it may have been pruned")
+        })
     }
 
     /// Whether the page's script asked, and wants only what can change.
@@ -128,7 +138,7 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Answer {
 }
 
 pub fn zone(query: &Params, headers: &HeaderMap) -> Result<TimeZone, Error> {
-    let browsers = || period::zone(Some(&auth::cookie(headers, ZONE_COOKIE)?)).ok();
+    let browsers = || period::zone(Some(&crate::headers::cookie(headers, ZONE_COOKIE)?)).ok();
     match query.get("tz") {
         Some(name) => period::zone(Some(name)),
         None => Ok(browsers().unwrap_or_else(TimeZone::system)),
@@ -136,7 +146,7 @@ pub fn zone(query: &Params, headers: &HeaderMap) -> Result<TimeZone, Error> {
 }
 
 pub async fn answer(
-    app: Arc<App>,
+    shared: Arc<Shared>,
     request: Request,
     limit: usize,
     handler: fn(&Call<'_>) -> Answer,
@@ -153,25 +163,26 @@ pub async fn answer(
             .remove::<Bearer>()
             .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "log in first"))?;
         let mut upload =
-            if limit > 0 { Some(body::receive(&app, &parts.headers, body, limit).await?) } else { None };
-        let shared = Arc::clone(&app);
-        app.blocking(Lane::Page, move |host| {
-            let query = Params::parse(parts.uri.query().unwrap_or_default().as_bytes());
-            let zone = zone(&query, &parts.headers).refuse(StatusCode::BAD_REQUEST, host)?;
-            let body = upload.as_mut().map_or(Ok(&[][..]), |upload| upload.plain())?;
-            handler(&Call {
-                app: &shared,
-                host,
-                bearer,
-                uri: &parts.uri,
-                headers: &parts.headers,
-                path,
-                query,
-                body,
-                zone,
+            if limit > 0 { Some(body::receive(&shared, &parts.headers, body, limit).await?) } else { None };
+        let own = Arc::clone(&shared);
+        shared
+            .blocking(Lane::Page, move |app| {
+                let query = Params::parse(parts.uri.query().unwrap_or_default().as_bytes());
+                let zone = zone(&query, &parts.headers).refuse(StatusCode::BAD_REQUEST, app)?;
+                let body = upload.as_mut().map_or(Ok(&[][..]), |upload| upload.plain())?;
+                handler(&Call {
+                    shared: &own,
+                    app,
+                    bearer,
+                    uri: &parts.uri,
+                    headers: &parts.headers,
+                    path,
+                    query,
+                    body,
+                    zone,
+                })
             })
-        })
-        .await
+            .await
     };
     answered.await.unwrap_or_else(|problem| problem.for_request(&uri, &headers))
 }

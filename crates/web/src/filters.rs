@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 use jiff::tz::TimeZone;
+use spine_app::App;
 use spine_core::Time;
 use spine_ledger::period;
-use spine_runner::Host;
 use spine_timeline::{Filter, now};
 
 use crate::{
@@ -14,8 +14,8 @@ use crate::{
 
 pub const KEYS: &[&str] = &["kind", "cycle", "span", "agent", "host", "since", "until", "errors", "tz"];
 
-pub fn events(host: &Host, query: &Params, zone: &TimeZone) -> Result<Filter, Problem> {
-    let cycle = query.get("cycle").map(|id| host.find(id)).transpose().refuse(StatusCode::NOT_FOUND, host)?;
+pub fn events(app: &App, query: &Params, zone: &TimeZone) -> Result<Filter, Problem> {
+    let cycle = query.get("cycle").map(|id| app.find(id)).transpose().refuse(StatusCode::NOT_FOUND, app)?;
     let (span, (since, until)) = (query.parsed("span")?, range(query, zone)?);
     if span.is_some() && cycle.is_none() {
         return Err(Problem::bad("`span` needs `cycle`, the cycle or trace that it is in"));

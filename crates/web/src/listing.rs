@@ -29,16 +29,16 @@ pub struct Listing {
 
 impl Listing {
     pub fn of(call: &Call<'_>) -> Result<Self, Problem> {
-        let (host, query) = (call.host, &call.query);
+        let (app, query) = (call.app, &call.query);
         let (status, (since, until)) =
             (query.parsed::<Status>("status")?, filters::range(query, &call.zone)?);
         let (mut hits, mut cut_short, mut among) = (HashMap::new(), false, None);
         if let Some(text) = query.get("q") {
             let found =
-                host.timeline.search_traces(text, SEARCH_REACH).refuse(StatusCode::BAD_REQUEST, host)?;
+                app.timeline.search_traces(text, SEARCH_REACH).refuse(StatusCode::BAD_REQUEST, app)?;
             hits.extend(found.0.into_iter().filter_map(|event| Some((event.cycle()?, event))));
             // A few letters would fit some id by chance.
-            let named = (text.len() >= 6).then(|| host.find(text).ok()).flatten();
+            let named = (text.len() >= 6).then(|| app.find(text).ok()).flatten();
             (cut_short, among) = (found.1, Some(hits.keys().copied().chain(named).collect()));
         }
         let filter = CycleFilter {
@@ -65,8 +65,8 @@ impl Listing {
         limit: usize,
     ) -> Result<Vec<Receipt>, Problem> {
         let most = (filter.stage != Some(Stage::Unfinished)).then_some(limit);
-        let heads = call.host.ledger.cycles(&call.host.timeline, filter, most)?;
-        let receipts = heads.into_iter().filter_map(|head| call.host.receipt(head.id).ok());
+        let heads = call.app.ledger.cycles(&call.app.timeline, filter, most)?;
+        let receipts = heads.into_iter().filter_map(|head| call.app.receipt(head.id).ok());
         Ok(receipts
             .filter(|receipt| self.status.is_none_or(|status| status == receipt.status))
             .take(limit)

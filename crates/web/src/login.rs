@@ -1,12 +1,6 @@
 //! Logging a browser in. Its cookie holds a token, so it outlasts the server and ends when that is revoked.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
@@ -16,48 +10,24 @@ use axum::{
 use spine_core::{Result, kinds::Scope};
 
 use crate::{
-    App, auth, body,
+    auth, body,
     call::{Answer, Call, Params},
-    hosts::Lane,
     pages,
     problem::Problem,
+    state::{Lane, Shared},
     tokens,
 };
 
-const LINK_TIME: Duration = Duration::from_secs(3600);
 const COOKIE_SECONDS: u64 = 180 * 24 * 3600;
 /// Who issued the tokens that the link makes. Logging out revokes those.
 const BY_LINK: &str = "log-in link";
 
-/// The link that `spine serve` prints. It ends up in logs, so it works once, and not for long.
-pub struct Link {
-    code: String,
-    made: Instant,
-    used: AtomicBool,
-}
-
-impl Link {
-    pub fn new() -> Result<Self> {
-        Ok(Self { code: tokens::random()?, made: Instant::now(), used: AtomicBool::new(false) })
-    }
-
-    pub fn at(&self, url: &str) -> String {
-        format!("{url}/login?token={}", self.code)
-    }
-
-    fn redeem(&self, code: &str) -> bool {
-        tokens::hash(code) == tokens::hash(&self.code)
-            && self.made.elapsed() < LINK_TIME
-            && !self.used.swap(true, Ordering::Relaxed)
-    }
-}
-
-pub async fn log_in(State(app): State<Arc<App>>, request: Request) -> Response {
+pub async fn log_in(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let attempt = async {
         let given = match parts.method.is_safe() {
             true => Params::parse(parts.uri.query().unwrap_or_default().as_bytes()),
-            false => Params::parse(body::receive(&app, &parts.headers, body, 1 << 20).await?.plain()?),
+            false => Params::parse(body::receive(&shared, &parts.headers, body, 1 << 20).await?.plain()?),
         };
         // Only a path of ours: a browser reads `//host` and `/\host` as another site.
         let is_local = |next: &&str| {
@@ -68,12 +38,12 @@ pub async fn log_in(State(app): State<Arc<App>>, request: Request) -> Response {
         let next = given.get("next").filter(is_local).unwrap_or("/");
         let refusal = match given.get("token") {
             None => None,
-            Some(token) => match admit(&app, token).await? {
-                Ok(token) => return Ok(with_cookie(&app, &parts.headers, Some(&token), next)),
+            Some(token) => match admit(&shared, token).await? {
+                Ok(token) => return Ok(with_cookie(&shared, &parts.headers, Some(&token), next)),
                 Err(reason) => Some(reason),
             },
         };
-        if parts.method.is_safe() && auth::check_token(&app, &parts.headers, Scope::Read).await.is_ok() {
+        if parts.method.is_safe() && auth::check_token(&shared, &parts.headers, Scope::Read).await.is_ok() {
             return Ok(Redirect::to(next).into_response());
         }
         let status = if refusal.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
@@ -83,15 +53,15 @@ pub async fn log_in(State(app): State<Arc<App>>, request: Request) -> Response {
 }
 
 /// The token for the cookie, or why there is none.
-async fn admit(app: &Arc<App>, given: &str) -> Result<Result<String, &'static str>, Problem> {
-    if app.link.redeem(given) {
-        let issued = app.blocking(Lane::Quick, |host| {
-            let name = tokens::free_name(&host.timeline, "browser")?;
-            Ok(tokens::issue(&host.timeline, &name, Scope::Owner, BY_LINK)?)
+async fn admit(shared: &Arc<Shared>, given: &str) -> Result<Result<String, &'static str>, Problem> {
+    if shared.link.redeem(given) {
+        let issued = shared.blocking(Lane::Quick, |app| {
+            let name = tokens::free_name(&app.timeline, "browser")?;
+            Ok(tokens::issue(&app.timeline, &name, Scope::Owner, BY_LINK)?)
         });
-        return issued.await.map(Ok).inspect_err(|_| app.link.used.store(false, Ordering::Relaxed));
+        return issued.await.map(Ok).inspect_err(|_| shared.link.give_back());
     }
-    Ok(match app.identify(given).await? {
+    Ok(match shared.identify(given).await? {
         Some(bearer) if bearer.scope.allows(Scope::Read) => Ok(given.to_owned()),
         Some(_) => Err("That token can only send events. It cannot read."),
         None => {
@@ -103,21 +73,22 @@ async fn admit(app: &Arc<App>, given: &str) -> Result<Result<String, &'static st
 pub fn log_out(call: &Call<'_>) -> Answer {
     let made_here =
         |token: &tokens::Token| token.bearer.hash == call.bearer.hash && token.issued_by == BY_LINK;
-    if tokens::list(&call.host.timeline)?.iter().any(made_here) {
-        tokens::revoke(&call.host.timeline, &call.bearer.name, &call.bearer.name)?;
+    if tokens::list(&call.app.timeline)?.iter().any(made_here) {
+        tokens::revoke(&call.app.timeline, &call.bearer.name, &call.bearer.name)?;
     }
-    Ok(with_cookie(call.app, call.headers, None, "/login"))
+    Ok(with_cookie(call.shared, call.headers, None, "/login"))
 }
 
-fn with_cookie(app: &App, headers: &HeaderMap, token: Option<&str>, next: &str) -> Response {
+fn with_cookie(shared: &Shared, headers: &HeaderMap, token: Option<&str>, next: &str) -> Response {
     let proxied_by_tls = |url: &String| {
-        url.strip_prefix("https://").is_some_and(|host| Some(host) == auth::header_text(headers, "host"))
+        url.strip_prefix("https://")
+            .is_some_and(|host| Some(host) == crate::headers::header_text(headers, "host"))
     };
-    let secure = auth::header_text(headers, "x-forwarded-proto") == Some("https")
-        || app.site.url.as_ref().is_some_and(proxied_by_tls);
+    let secure = crate::headers::header_text(headers, "x-forwarded-proto") == Some("https")
+        || shared.options.url.as_ref().is_some_and(proxied_by_tls);
     let value: String = form_urlencoded::byte_serialize(token.unwrap_or_default().as_bytes()).collect();
     let (age, secure) = (token.map_or(0, |_| COOKIE_SECONDS), if secure { "; Secure" } else { "" });
     // Lax, so that a link in a chat opens its cycle. No GET changes anything.
-    let cookie = format!("{}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Lax{secure}", app.cookie);
+    let cookie = format!("{}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Lax{secure}", shared.cookie);
     (AppendHeaders([(header::SET_COOKIE, cookie)]), Redirect::to(next)).into_response()
 }

@@ -11,39 +11,40 @@ use spine_ingest::otlp::{self, Encoding, MAX_BODY_BYTES, Refusal, Signal};
 use spine_timeline::now;
 
 use crate::{
-    App, body,
-    hosts::Lane,
+    body,
     problem::{Problem, encoding_of, respond},
+    state::{Lane, Shared},
 };
 
-pub async fn export(app: Arc<App>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
+pub async fn export(shared: Arc<Shared>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
     let Some(encoding) = encoding_of(&headers) else {
         body::discard(body).await;
         let message = "set Content-Type to application/x-protobuf or application/json";
         return Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message).into_response();
     };
-    match store(&app, signal, encoding, &headers, body).await {
+    match store(&shared, signal, encoding, &headers, body).await {
         Ok(reply) => respond(StatusCode::OK, encoding, reply),
         Err(problem) => problem.encoded(encoding),
     }
 }
 
 async fn store(
-    app: &Arc<App>,
+    shared: &Arc<Shared>,
     signal: Signal,
     encoding: Encoding,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Vec<u8>, Problem> {
-    let mut upload = body::receive(app, headers, body, MAX_BODY_BYTES).await?;
-    app.blocking(Lane::Ingest, move |host| {
-        let mut export =
-            otlp::decode(signal, encoding, upload.plain()?, now()).map_err(|refusal| match refusal {
-                Refusal::Malformed(message) => Problem::new(StatusCode::BAD_REQUEST, message),
-                Refusal::TooLarge(message) => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message),
-            })?;
-        host.timeline.append(std::mem::take(&mut export.facts))?;
-        Ok(otlp::reply(signal, encoding, &export))
-    })
-    .await
+    let mut upload = body::receive(shared, headers, body, MAX_BODY_BYTES).await?;
+    shared
+        .blocking(Lane::Ingest, move |app| {
+            let mut export =
+                otlp::decode(signal, encoding, upload.plain()?, now()).map_err(|refusal| match refusal {
+                    Refusal::Malformed(message) => Problem::new(StatusCode::BAD_REQUEST, message),
+                    Refusal::TooLarge(message) => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message),
+                })?;
+            app.timeline.append(std::mem::take(&mut export.facts))?;
+            Ok(otlp::reply(signal, encoding, &export))
+        })
+        .await
 }

@@ -4,11 +4,11 @@ use axum::{
     http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
+use spine_app::App;
 use spine_core::{Error, error::DISK_FULL};
 use spine_ingest::otlp::{Encoding, error_reply};
-use spine_runner::Host;
 
-use crate::{auth::header_text, pages};
+use crate::{headers::header_text, pages};
 
 pub struct Problem {
     status: StatusCode,
@@ -70,13 +70,13 @@ impl Problem {
 
 /// Gives an error the status of a request that was at fault, unless it is the timeline that is.
 pub trait Refuse<T> {
-    fn refuse(self, status: StatusCode, host: &Host) -> Result<T, Problem>;
+    fn refuse(self, status: StatusCode, app: &App) -> Result<T, Problem>;
 }
 
 impl<T> Refuse<T> for Result<T, Error> {
-    fn refuse(self, status: StatusCode, host: &Host) -> Result<T, Problem> {
+    fn refuse(self, status: StatusCode, app: &App) -> Result<T, Problem> {
         self.map_err(|error| {
-            let unwell = error.hints.iter().any(|hint| hint == DISK_FULL) || host.timeline.head().is_err();
+            let unwell = error.hints.iter().any(|hint| hint == DISK_FULL) || app.timeline.head().is_err();
             if unwell { error.into() } else { Problem::of(status, &error) }
         })
     }

@@ -11,9 +11,9 @@ use axum::{
 use spine_core::kinds::Scope;
 
 use crate::{
-    App, auth,
     call::{self, Answer, Call},
-    hosts::Lane,
+    sharing::Sharing,
+    state::{Lane, Shared},
     tokens::Bearer,
 };
 
@@ -26,26 +26,27 @@ pub struct Question {
     accept: Option<String>,
 }
 
-pub type Reply = (StatusCode, HeaderMap, Bytes);
+pub type Refreshes = Sharing<Question, (StatusCode, HeaderMap, Bytes)>;
 
-pub async fn page(app: Arc<App>, request: Request, handler: fn(&Call<'_>) -> Answer) -> Response {
+pub async fn page(shared: Arc<Shared>, request: Request, handler: fn(&Call<'_>) -> Answer) -> Response {
     let (headers, bearer) = (request.headers(), request.extensions().get::<Bearer>());
     let question = bearer.filter(|_| call::is_refresh(headers)).map(|bearer| Question {
         uri: request.uri().clone(),
         scope: bearer.scope,
-        zone: auth::cookie(headers, call::ZONE_COOKIE),
-        accept: auth::header_text(headers, "accept").map(str::to_owned),
+        zone: crate::headers::cookie(headers, call::ZONE_COOKIE),
+        accept: crate::headers::header_text(headers, "accept").map(str::to_owned),
     });
-    let render = call::answer(Arc::clone(&app), request, 0, handler);
-    let Some(question) = question else { return render.await };
+    let refreshes = request.extensions().get::<Arc<Refreshes>>().cloned();
+    let render = call::answer(Arc::clone(&shared), request, 0, handler);
+    let (Some(question), Some(refreshes)) = (question, refreshes) else { return render.await };
     // Read after the request came, so that the page has every event that its viewer has heard of.
-    let Ok(head) = app.blocking(Lane::Quick, |host| Ok(host.timeline.head()?)).await else {
+    let Ok(head) = shared.blocking(Lane::Quick, |app| Ok(app.timeline.head()?)).await else {
         return render.await;
     };
     let reply = async {
         let (parts, body) = render.await.into_parts();
         (parts.status, parts.headers, body::to_bytes(body, usize::MAX).await.unwrap_or_default())
     };
-    let (status, headers, bytes) = app.refreshes.answer(head, question, reply).await;
+    let (status, headers, bytes) = refreshes.answer(head, question, reply).await;
     (status, headers, Body::from(bytes)).into_response()
 }

@@ -15,11 +15,13 @@ use spine_core::kinds::Scope::{self, Dispatch, Ingest, Owner, Read};
 use spine_ingest::otlp::Signal;
 
 use crate::{
-    App, api, auth,
+    api, auth,
     call::{self, Answer, Call},
     login, otlp, pages,
     problem::Problem,
-    refresh, stream,
+    refresh,
+    state::Shared,
+    stream,
 };
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
@@ -27,8 +29,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 fn table() -> Vec<Route> {
     let export = |path, signal: Signal| {
-        Route::raw(Method::POST, path, Some(Ingest), move |State(app), headers, body| {
-            otlp::export(app, signal, headers, body)
+        Route::raw(Method::POST, path, Some(Ingest), move |State(shared), headers, body| {
+            otlp::export(shared, signal, headers, body)
         })
     };
     vec![
@@ -56,7 +58,7 @@ fn table() -> Vec<Route> {
         Route::live("/audit", pages::audit::page),
         Route::get("/wiki", Read, pages::wiki::grid),
         Route::get("/wiki/upload", Read, pages::wiki::upload),
-        Route::get("/api/v1/openapi.json", Read, api::openapi::document),
+        Route::get("/api/v1/openapi.json", Read, |_| api::openapi::document(&listed())),
         Route::get("/api/v1/agents", Read, api::cycles::agents),
         Route::get("/api/v1/cycles", Read, api::cycles::list),
         Route::post("/api/v1/cycles", Dispatch, api::cycles::dispatch),
@@ -94,7 +96,7 @@ struct Route {
     method: Method,
     path: &'static str,
     scope: Option<Scope>,
-    handler: MethodRouter<Arc<App>>,
+    handler: MethodRouter<Arc<Shared>>,
 }
 
 impl Route {
@@ -102,7 +104,7 @@ impl Route {
         method: Method,
         path: &'static str,
         scope: Option<Scope>,
-        handler: impl Handler<T, Arc<App>>,
+        handler: impl Handler<T, Arc<Shared>>,
     ) -> Self {
         let filter = MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET);
         Self { method, path, scope, handler: on(filter, handler) }
@@ -116,8 +118,8 @@ impl Route {
         limit: usize,
         handler: fn(&Call<'_>) -> Answer,
     ) -> Self {
-        Self::raw(method, path, Some(scope), move |State(app), request: Request| {
-            call::answer(app, request, limit, handler)
+        Self::raw(method, path, Some(scope), move |State(shared), request: Request| {
+            call::answer(shared, request, limit, handler)
         })
     }
 
@@ -127,8 +129,8 @@ impl Route {
 
     /// A page that open tabs keep fetching.
     fn live(path: &'static str, handler: fn(&Call<'_>) -> Answer) -> Self {
-        Self::raw(Method::GET, path, Some(Read), move |State(app), request: Request| {
-            refresh::page(app, request, handler)
+        Self::raw(Method::GET, path, Some(Read), move |State(shared), request: Request| {
+            refresh::page(shared, request, handler)
         })
     }
 
@@ -142,11 +144,11 @@ pub fn listed() -> Vec<(String, &'static str, Option<Scope>)> {
     table().into_iter().map(|route| (route.method.to_string(), route.path, route.scope)).collect()
 }
 
-pub(crate) fn router(app: Arc<App>) -> Router {
-    let add = |router: Router<Arc<App>>, Route { path, scope, handler, .. }| {
+pub(crate) fn router(shared: Arc<Shared>, streams: Arc<stream::Streams>) -> Router {
+    let add = |router: Router<Arc<Shared>>, Route { path, scope, handler, .. }| {
         router.route(
             path,
-            handler.route_layer(middleware::from_fn_with_state((Arc::clone(&app), scope), auth::require)),
+            handler.route_layer(middleware::from_fn_with_state((Arc::clone(&shared), scope), auth::require)),
         )
     };
     let missing = async |request: Request| {
@@ -154,7 +156,12 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         Problem::new(StatusCode::NOT_FOUND, message).for_request(request.uri(), request.headers())
     };
     let router = table().into_iter().fold(Router::new(), add);
-    router.fallback(missing).layer(middleware::map_response(guarded)).with_state(app)
+    router
+        .fallback(missing)
+        .layer(middleware::map_response(guarded))
+        .layer(axum::Extension(streams))
+        .layer(axum::Extension(Arc::<refresh::Refreshes>::default()))
+        .with_state(shared)
 }
 
 async fn guarded(mut response: Response) -> Response {

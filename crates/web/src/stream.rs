@@ -24,8 +24,8 @@ use axum::{
 };
 use jiff::tz::TimeZone;
 use serde_json::json;
+use spine_app::App;
 use spine_core::{Event, Seq, cursor::Cursor};
-use spine_runner::Host;
 use spine_timeline::Filter;
 use tokio::{
     sync::watch,
@@ -33,12 +33,12 @@ use tokio::{
 };
 
 use crate::{
-    App, auth,
     call::{self, Params},
     filters,
-    hosts::Lane,
     pages::{timeline, transcript},
     problem::{Problem, Refuse},
+    sharing::Sharing,
+    state::{Lane, Shared},
     tokens::{self, Bearer},
 };
 
@@ -50,21 +50,25 @@ const PING: &str = "event: ping\ndata: {}\n\n";
 const CHANGE_TIME: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_millis(100);
 
-/// The timeline's head, or `None` once the server is stopping.
-pub struct News(watch::Sender<Option<Seq>>);
+/// What all viewers share.
+pub struct Streams {
+    /// The timeline's head, or `None` once the server is stopping.
+    news: watch::Sender<Option<Seq>>,
+    batches: Sharing<Question, Option<Arc<Batch>>>,
+}
 
-impl Default for News {
+impl Default for Streams {
     fn default() -> Self {
-        Self(watch::Sender::new(Some(Seq::default())))
+        Self { news: watch::Sender::new(Some(Seq::default())), batches: Sharing::default() }
     }
 }
 
 /// Watches the head for all viewers at once, and only while there are any.
-pub fn announce(app: Arc<App>, stop: Arc<AtomicBool>) {
+pub fn announce(shared: Arc<Shared>, streams: Arc<Streams>, stop: Arc<AtomicBool>) {
     thread::spawn(move || {
-        let (news, mut head) = (&app.news.0, Seq::default());
+        let (news, mut head) = (&streams.news, Seq::default());
         while !stop.load(Ordering::Relaxed) {
-            match (news.receiver_count() > 0).then(|| app.hosts.quick.timeline.await_news(head, TICK)) {
+            match (news.receiver_count() > 0).then(|| shared.quick.timeline.await_news(head, TICK)) {
                 Some(Ok(now)) if now == head => {}
                 Some(Ok(now)) => {
                     head = now;
@@ -90,7 +94,7 @@ enum View {
 
 /// What a viewer watches, after which event.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Question(Arc<Subject>, Seq);
+struct Question(Arc<Subject>, Seq);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Subject {
@@ -100,7 +104,7 @@ struct Subject {
     zone_names: [Option<String>; 2],
 }
 
-pub struct Reading {
+struct Batch {
     text: String,
     reached: Seq,
     /// Listed after the events were read, so that a token sees nothing that follows its revocation.
@@ -108,7 +112,8 @@ pub struct Reading {
 }
 
 struct Viewer {
-    app: Arc<App>,
+    shared: Arc<Shared>,
+    streams: Arc<Streams>,
     token: blake3::Hash,
     subject: Arc<Subject>,
     zone: TimeZone,
@@ -116,27 +121,29 @@ struct Viewer {
 
 impl Viewer {
     /// What follows `after`, and how far that goes.
-    fn render(&self, host: &Host, after: Seq) -> Result<(String, Seq), Problem> {
+    fn render(&self, app: &App, after: Seq) -> Result<(String, Seq), Problem> {
         let Subject { view, filter, .. } = &*self.subject;
         let message = |cursor: Cursor, data: serde_json::Value| format!("id: {cursor}\ndata: {data}\n\n");
         if *view == View::Changes {
-            let head = host.timeline.head()?.max(after);
+            let head = app.timeline.head()?.max(after);
             let text =
-                if head > after { message(host.timeline.cursor_at(head)?, "".into()) } else { String::new() };
+                if head > after { message(app.timeline.cursor_at(head)?, "".into()) } else { String::new() };
             return Ok((text, head));
         }
-        let (mut events, reached) = host.timeline.sift_after(filter, after, PAGE)?;
+        let (mut events, reached) = app.timeline.sift_after(filter, after, PAGE)?;
         let Some(last) = events.last().map(Cursor::after) else { return Ok((String::new(), reached)) };
         let text = match *view {
             View::Json { full } => {
                 let one = |event: &mut Event| {
                     // Where a blob is lost its preview stands in, or the stream could never get past it.
-                    full.then(|| host.timeline.restore(event));
+                    if full {
+                        app.timeline.restore(event).ok();
+                    }
                     message(Cursor::after(event), json!(event))
                 };
                 events.iter_mut().map(one).collect()
             }
-            View::Timeline(mode) => message(last, timeline::rows(host, &events, mode, &self.zone)?.0.into()),
+            View::Timeline(mode) => message(last, timeline::rows(app, &events, mode, &self.zone)?.0.into()),
             View::Transcript | View::Changes => {
                 message(last, transcript::patches(&events, &self.zone).0.into())
             }
@@ -145,23 +152,23 @@ impl Viewer {
     }
 
     /// `None` if the timeline fails, or once the viewer's token is revoked.
-    async fn read(self: &Arc<Self>, after: Seq, head: Seq) -> Option<Arc<Reading>> {
+    async fn read(self: &Arc<Self>, after: Seq, head: Seq) -> Option<Arc<Batch>> {
         let read = async || {
             let viewer = Arc::clone(self);
-            let read = move |host: &Host| {
-                let (text, reached) = viewer.render(host, after)?;
-                let tokens = tokens::list(&host.timeline)?.into_iter().map(|token| token.bearer.hash);
-                Ok(Arc::new(Reading { text, reached, tokens: tokens.chain(viewer.app.owner).collect() }))
+            let read = move |app: &App| {
+                let (text, reached) = viewer.render(app, after)?;
+                let tokens = tokens::list(&app.timeline)?.into_iter().map(|token| token.bearer.hash);
+                Ok(Arc::new(Batch { text, reached, tokens: tokens.chain(viewer.shared.owner).collect() }))
             };
-            self.app.blocking(Lane::Stream, read).await.ok()
+            self.shared.blocking(Lane::Stream, read).await.ok()
         };
-        let admits = |reading: &Arc<Reading>| reading.tokens.contains(&self.token);
+        let admits = |batch: &Arc<Batch>| batch.tokens.contains(&self.token);
         // The pages of one who is far behind would only pile up.
         if head.0 - after.0 <= PAGE as i64 {
             let question = Question(Arc::clone(&self.subject), after);
             // A shared one may be older than this viewer's token.
-            if let Some(shared) = self.app.readings.answer(head, question, read()).await.filter(admits) {
-                return Some(shared);
+            if let Some(batch) = self.streams.batches.answer(head, question, read()).await.filter(admits) {
+                return Some(batch);
             }
         }
         read().await.filter(admits)
@@ -175,10 +182,10 @@ impl Viewer {
         let wait = async {
             loop {
                 let head = *news.wait_for(|head| head.is_none_or(|head| head > *after)).await.ok()?;
-                let reading = self.read(*after, head?).await?;
-                *after = reading.reached;
-                if !reading.text.is_empty() {
-                    return Some(reading.text.clone());
+                let batch = self.read(*after, head?).await?;
+                *after = batch.reached;
+                if !batch.text.is_empty() {
+                    return Some(batch.text.clone());
                 }
             }
         };
@@ -187,7 +194,8 @@ impl Viewer {
 }
 
 pub async fn for_script(
-    State(app): State<Arc<App>>,
+    State(shared): State<Arc<Shared>>,
+    Extension(streams): Extension<Arc<Streams>>,
     Extension(bearer): Extension<Bearer>,
     uri: Uri,
     headers: HeaderMap,
@@ -196,11 +204,12 @@ pub async fn for_script(
         query.only(&[filters::KEYS, &["after", "full"]])?;
         Ok(View::Json { full: query.parsed("full")?.unwrap_or(false) })
     };
-    open(app, bearer, &uri, headers, view).await.into_response()
+    open(shared, streams, bearer, &uri, headers, view).await.into_response()
 }
 
 pub async fn for_page(
-    State(app): State<Arc<App>>,
+    State(shared): State<Arc<Shared>>,
+    Extension(streams): Extension<Arc<Streams>>,
     Extension(bearer): Extension<Bearer>,
     uri: Uri,
     headers: HeaderMap,
@@ -212,35 +221,39 @@ pub async fn for_page(
             _ => View::Changes,
         })
     };
-    open(app, bearer, &uri, headers, view).await.into_response()
+    open(shared, streams, bearer, &uri, headers, view).await.into_response()
 }
 
 async fn open(
-    app: Arc<App>,
+    shared: Arc<Shared>,
+    streams: Arc<Streams>,
     bearer: Bearer,
     uri: &Uri,
     headers: HeaderMap,
     view: fn(&Params) -> Result<View, Problem>,
 ) -> call::Answer {
-    let (mut query, shared, news) =
-        (Params::parse(uri.query().unwrap_or_default().as_bytes()), Arc::clone(&app), app.news.0.subscribe());
+    let (mut query, own, news) = (
+        Params::parse(uri.query().unwrap_or_default().as_bytes()),
+        Arc::clone(&shared),
+        streams.news.subscribe(),
+    );
     query.0.extend(
-        auth::header_text(&headers, "last-event-id")
+        crate::headers::header_text(&headers, "last-event-id")
             .filter(|id| !id.is_empty())
             .map(|id| ("after".to_owned(), id.to_owned())),
     );
-    let prepare = move |host: &Host| {
-        let zone = call::zone(&query, &headers).refuse(StatusCode::BAD_REQUEST, host)?;
-        let (view, filter) = (view(&query)?, filters::events(host, &query, &zone)?);
+    let prepare = move |app: &App| {
+        let zone = call::zone(&query, &headers).refuse(StatusCode::BAD_REQUEST, app)?;
+        let (view, filter) = (view(&query)?, filters::events(app, &query, &zone)?);
         let cursor = match query.parsed("after")? {
-            Some(cursor) => known(host, cursor)?,
-            None => host.timeline.cursor_at(host.timeline.head()?)?,
+            Some(cursor) => known(app, cursor)?,
+            None => app.timeline.cursor_at(app.timeline.head()?)?,
         };
-        let zone_names = [query.text("tz"), auth::cookie(&headers, call::ZONE_COOKIE)];
+        let zone_names = [query.text("tz"), crate::headers::cookie(&headers, call::ZONE_COOKIE)];
         let subject = Arc::new(Subject { view, filter, zone_names });
-        Ok((Arc::new(Viewer { app: shared, token: bearer.hash, subject, zone }), cursor))
+        Ok((Arc::new(Viewer { shared: own, streams, token: bearer.hash, subject, zone }), cursor))
     };
-    let (viewer, cursor) = app.blocking(Lane::Stream, prepare).await?;
+    let (viewer, cursor) = shared.blocking(Lane::Stream, prepare).await?;
     // The first id lets a client resume even if it is cut off before any event.
     let first = Some(format!("retry: 1000\nid: {cursor}\n{PING}"));
     let messages = futures_util::stream::unfold(
@@ -264,7 +277,7 @@ async fn open(
 }
 
 /// Going on from a place on another timeline would skip events in silence.
-pub fn known(host: &Host, cursor: Cursor) -> Result<Cursor, Problem> {
+pub fn known(app: &App, cursor: Cursor) -> Result<Cursor, Problem> {
     let message = "that cursor is not of this timeline, which may have been restored or pruned; read again from the start";
-    host.timeline.knows(cursor)?.then_some(cursor).ok_or_else(|| Problem::new(StatusCode::GONE, message))
+    app.timeline.knows(cursor)?.then_some(cursor).ok_or_else(|| Problem::new(StatusCode::GONE, message))
 }

@@ -78,9 +78,9 @@ impl<'a> Draft<'a> {
         replace: Replace,
     ) -> Result<(Self, String)> {
         let (page, drafts) = (entity.page(), wiki.root.join(DRAFTS));
-        Register::ALL
-            .into_iter()
-            .try_for_each(|register| wiki.check_writable(register, &page, &[], replace).map(drop))?;
+        for register in Register::ALL {
+            wiki.check_writable(register, &page, &[], replace)?;
+        }
         let usual = Accent::default();
         let starter = |register| starter::page(wiki, register, entity, accent.unwrap_or(&usual));
         let mut listed = String::new();
@@ -175,7 +175,7 @@ impl<'a> Draft<'a> {
     }
 
     /// For a commission that broke off: whatever the agent has written by then stays.
-    pub fn remove_if_untouched(self) {
+    pub fn remove_if_untouched(&self) {
         let page = |register| self.folder.join(self.wiki.host(register)).join(self.entity.page().path());
         if Register::ALL
             .into_iter()
@@ -185,7 +185,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn remove(self) {
-        fs::remove_dir_all(self.folder).ok();
+    pub fn remove(&self) {
+        fs::remove_dir_all(&self.folder).ok();
     }
 }

@@ -16,7 +16,7 @@ pub fn open(folder: &Path, path: &[u8]) -> Option<File> {
         Dir::read_from(&at).ok()?.map_while(Result::ok).find(|entry| entry.file_name().to_bytes() == name)?;
         at = next.into();
     }
-    at.metadata().ok()?.is_file().then_some(at)
+    if at.metadata().ok()?.is_file() { Some(at) } else { None }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

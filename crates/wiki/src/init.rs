@@ -35,7 +35,9 @@ impl Wiki {
         for register in Register::ALL {
             let (page, fallback) = (starter::fallback(&wiki, register), Item::fallback());
             let published = wiki.add(register, &fallback, page.as_bytes())?;
-            made.extend((published.outcome == Outcome::Created).then_some(published.file));
+            if published.outcome == Outcome::Created {
+                made.push(published.file);
+            }
         }
         Ok((wiki, made))
     }

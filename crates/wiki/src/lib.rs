@@ -1,4 +1,4 @@
-//! Ten domains of plain files. Nothing here is needed for the wiki to work, and nothing knows of the timeline.
+//! Ten domains of plain files. Any web server can serve them without this crate, which does not use the timeline.
 
 pub mod check;
 pub mod draft;

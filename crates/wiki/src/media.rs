@@ -48,7 +48,7 @@ pub const TYPES: &[(&str, &[&str])] = &[
 /// In lower case.
 pub fn extension(path: &str) -> Option<String> {
     let (stem, ending) = path.rsplit('/').next()?.rsplit_once('.')?;
-    (!stem.is_empty()).then(|| ending.to_ascii_lowercase())
+    if stem.is_empty() { None } else { Some(ending.to_ascii_lowercase()) }
 }
 
 pub fn type_of(path: &str) -> &'static str {

@@ -34,7 +34,7 @@ impl Entity {
     /// The entity whose page a file of a register is, under the name that the file has.
     pub(crate) fn of_file(path: &str) -> Option<Self> {
         let name = path.strip_suffix(PAGE).filter(|name| !name.contains('/'))?;
-        (path != FALLBACK && path != INDEX).then(|| Self(name.to_owned()))
+        if path == FALLBACK || path == INDEX { None } else { Some(Self(name.to_owned())) }
     }
 }
 

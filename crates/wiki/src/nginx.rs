@@ -111,7 +111,7 @@ server {{
     ))
 }
 
-/// There, nginx serves `/noma` as `/Noma`, and no setting stops it.
+/// Whether the wiki's file system ignores case. If so, nginx serves `/noma` as `/Noma`, and no setting stops it.
 pub fn ignores_case(wiki: &Wiki) -> bool {
     let (folder, miscased) = (wiki.folder(Register::ALL[0]), FALLBACK.to_uppercase());
     folder.join(&miscased).is_file() && files::open(&folder, miscased.as_bytes()).is_none()

@@ -73,7 +73,9 @@ impl Wiki {
     /// Writes a starter wherever the entity has no page.
     pub fn start(&self, entity: &Entity, accent: &Accent) -> Result<Vec<Published>> {
         let page = entity.page();
-        Register::ALL.into_iter().try_for_each(|register| self.refuse_lookalikes(register, &page))?;
+        for register in Register::ALL {
+            self.refuse_lookalikes(register, &page)?;
+        }
         let add =
             |register| self.add(register, &page, starter::page(self, register, entity, accent).as_bytes());
         Register::ALL.into_iter().map(add).collect()
@@ -103,7 +105,7 @@ impl Wiki {
         pages().zip(olds).map(|((register, page), old)| self.install(register, &item, page, old)).collect()
     }
 
-    /// Leaves whatever is there.
+    /// Writes the file unless one is already there.
     pub(crate) fn add(&self, register: Register, item: &Item, bytes: &[u8]) -> Result<Published> {
         let _lock = self.lock()?;
         if self.folder(register).join(item.path()).symlink_metadata().is_ok() {
@@ -149,7 +151,7 @@ impl Wiki {
             .context(format_args!("cannot lock {}", self.root.display()))
     }
 
-    /// Refuses what may not be done, and gives the file that is there.
+    /// Fails if the item may not be written. Otherwise gives the contents that it would replace.
     pub(crate) fn check_writable(
         &self,
         register: Register,
@@ -158,8 +160,11 @@ impl Wiki {
         replace: Replace,
     ) -> Result<Option<Vec<u8>>> {
         let is_page = Entity::of_file(item.path()).is_some();
-        let mut near = Register::ALL.into_iter().filter(|other| is_page || *other == register);
-        near.try_for_each(|other| self.refuse_lookalikes(other, item))?;
+        for other in Register::ALL {
+            if is_page || other == register {
+                self.refuse_lookalikes(other, item)?;
+            }
+        }
         let (folder, file) = (self.folder(register), format!("{}/{}", self.host(register), item.path()));
         for (index, part) in
             Path::new(item.path()).ancestors().enumerate().filter(|(_, part)| *part != Path::new(""))
@@ -193,7 +198,9 @@ impl Wiki {
         for part in item.path().split('/') {
             let (names, wanted) = (files::list(&folder, 1)?, folded(part));
             let lookalike = names.iter().find(|(name, _)| folded(name) == wanted);
-            if let Some((name, _)) = lookalike.filter(|_| names.iter().all(|(name, _)| name != part)) {
+            if let Some((name, _)) = lookalike
+                && names.iter().all(|(name, _)| name != part)
+            {
                 let how = difference(name, part);
                 return Err(Error::new(format!(
                     "{} has {name}, which differs from {part} only in {how}",
@@ -242,7 +249,7 @@ impl Wiki {
     }
 }
 
-/// Writes a whole file or none. It overwrites only the one that it is told of.
+/// Writes a whole file or none. It overwrites an existing file only if `replacing` is set.
 pub(crate) fn write(path: &Path, bytes: &[u8], replacing: Option<&fs::Metadata>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {

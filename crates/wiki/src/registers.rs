@@ -74,7 +74,7 @@ impl Domain {
     /// The register that a host is, with or without its final dot. The host must be in lower case.
     pub fn register_of(&self, host: &str) -> Option<Register> {
         let (register, domain) = Register::split(host.strip_suffix('.').unwrap_or(host))?;
-        (domain == self.0).then_some(register)
+        if domain == self.0 { Some(register) } else { None }
     }
 }
 
@@ -96,7 +96,7 @@ impl FromStr for Domain {
     fn from_str(text: &str) -> Result<Self, Error> {
         let bare = text.trim().trim_matches('.');
         let plain = bare.chars().all(|c| c.is_alphanumeric() || "-.".contains(c));
-        let url = Url::parse(&format!("http://0.{bare}/")).ok().filter(|_| plain);
+        let url = if plain { Url::parse(&format!("http://0.{bare}/")).ok() } else { None };
         let is_label = |label: &str| (1..64).contains(&label.len()) && !label.starts_with('-');
         let domain = url.as_ref().and_then(|url| url.domain()?.strip_prefix("0."));
         match domain.filter(|domain| domain.len() < 250 && domain.split('.').all(is_label)) {

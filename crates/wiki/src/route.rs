@@ -28,9 +28,13 @@ pub fn route(path: &str) -> Route {
         if part == b".." && parts.pop().is_none() {
             return Route::Malformed;
         }
-        parts.extend((!folder).then_some(part));
+        if !folder {
+            parts.push(part);
+        }
     }
-    parts.extend(folder.then_some(INDEX.as_bytes()));
+    if folder {
+        parts.push(INDEX.as_bytes());
+    }
     let file = parts.join(&b'/');
     let page = [&file, PAGE.as_bytes()].concat();
     if parts.iter().any(|part| part.starts_with(b"."))

@@ -40,8 +40,10 @@ impl Settings {
         };
         let exists = written.is_some();
         let Written { domain, registers } = written.unwrap_or_default();
-        let Some(domain) = domain.or_else(|| domain_of_folders(root)).or(exists.then(Domain::default)) else {
-            return Ok(None);
+        let domain = match domain.or_else(|| domain_of_folders(root)) {
+            Some(domain) => domain,
+            None if exists => Domain::default(),
+            None => return Ok(None),
         };
         let mut voices =
             VOICES.map(|(name, description)| Voice { name: name.into(), description: description.into() });
@@ -58,11 +60,11 @@ fn parse(text: &str) -> Result<Written> {
         let start = cause.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(start).filter(|byte| *byte == b'\n').count();
         let quoted: Vec<&str> = cause.message().split('`').skip(1).step_by(2).collect();
-        match quoted.split_first().filter(|_| cause.message().starts_with("unknown field")) {
-            Some((key, valid)) => {
+        match quoted.split_first() {
+            Some((key, valid)) if cause.message().starts_with("unknown field") => {
                 Error::new(format!("line {line}: the key {}", not_one_of(key, valid).message))
             }
-            None => Error::new(format!("line {line}: {}", cause.message().trim()))
+            _ => Error::new(format!("line {line}: {}", cause.message().trim()))
                 .hint("Correct that line. The file is TOML, in which text needs quotes."),
         }
     })

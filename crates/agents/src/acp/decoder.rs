@@ -43,11 +43,9 @@ impl Decoder {
     }
 
     pub fn end_message(&mut self, steps: &mut Steps) {
-        self.message
-            .take()
-            .filter(|message| !message.text.trim().is_empty())
-            .into_iter()
-            .for_each(|message| steps.record(message));
+        if let Some(message) = self.message.take().filter(|message| !message.text.trim().is_empty()) {
+            steps.record(message);
+        }
     }
 
     pub fn tool(&mut self, call: &Value, turn_id: &str, steps: &mut Steps) {

@@ -15,6 +15,10 @@ use spine_core::{
     },
     spec::Effective,
 };
+use spine_process::{
+    Launch,
+    sandbox::{self, Rules},
+};
 
 use super::{
     decoder::{Decoder, content},
@@ -23,16 +27,16 @@ use super::{
     usage,
 };
 use crate::{
-    Agent, Confined, Driver, Job, Launch, Shield, Step, Steps,
-    bubblewrap::{self, Walls},
+    Agent, Confined, Driver, Invocation, Step, Steps,
     denial::Matcher,
     driver::model_failure,
     field,
+    sandbox::{confine_check, judge_probe},
     wire::{Protocol, accept},
 };
 
 pub struct Acp {
-    job: Job,
+    invocation: Invocation,
     /// The agent and the probe, each inside the sandbox if there is one.
     launch: Launch,
     probe: Launch,
@@ -56,37 +60,39 @@ pub struct Acp {
 }
 
 impl Acp {
-    pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
-        let (protocol, settings) = (schema::protocol()?, &job.settings);
-        messages::check(&job, &protocol)?;
-        let words = job.shield.probe();
+    pub(crate) fn new(agent: Agent, invocation: Invocation) -> Result<Self> {
+        let (protocol, settings) = (schema::protocol()?, &invocation.settings);
+        messages::check(&invocation, &protocol)?;
+        let words = invocation.protected.probe();
         let mut launch = agent
             .launch(agent.package().map_or(&[][..], |package| package.args).iter().copied())
             .in_folder(&settings.cwd);
         let mut probe = Launch::new(&words[0], &words[1..]).in_folder(&settings.cwd);
-        let mut enforcer = format!("{} around the whole agent", bubblewrap::ENFORCER);
+        let mut enforcer = format!("{} around the whole agent", sandbox::ENFORCER);
         if settings.sandbox.confines() {
-            refuse_the_impossible(&agent, &job)?;
+            refuse_the_impossible(&agent, &invocation)?;
             let state = StateFolders::prepare(&agent)?;
             let writable: Vec<_> = state.writable.iter().map(|path| path.to_string_lossy()).collect();
             if !writable.is_empty() {
                 enforcer += &format!(", which may also write to {}", writable.join(", "));
             }
-            let walls = Walls {
+            let rules = Rules {
                 sandbox: settings.sandbox,
                 network: true,
                 state: &state.writable,
                 read_only: &state.read_only,
                 screened: &state.screened,
             };
-            (launch, probe) =
-                (bubblewrap::wrap(launch, &job, &walls)?, bubblewrap::wrap(probe, &job, &walls)?);
+            (launch, probe) = (
+                sandbox::wrap(launch, settings, &invocation.protected, &rules)?,
+                sandbox::wrap(probe, settings, &invocation.protected, &rules)?,
+            );
         }
         let mut decoder = Decoder::default();
-        decoder.denials = Matcher::new(settings, &job.shield);
+        decoder.denials = Matcher::new(settings, &invocation.protected);
         Ok(Self {
-            session: job.resume.clone().unwrap_or_default(),
-            job,
+            session: invocation.resume.clone().unwrap_or_default(),
+            invocation,
             launch,
             probe,
             enforcer,
@@ -134,13 +140,16 @@ impl Acp {
             }
             ("initialize", None) => {
                 self.version = field(&result["agentInfo"]["version"]);
-                if self.job.resume.is_some() && result["agentCapabilities"]["loadSession"] != true {
+                if self.invocation.resume.is_some() && result["agentCapabilities"]["loadSession"] != true {
                     return Err(Reason::AgentError.because(
                         "this agent cannot go on with a conversation",
                         "Start a new cycle, without --fix.",
                     ));
                 }
-                return self.request(messages::open_session(&self.job, self.job.resume.as_deref()), steps);
+                return self.request(
+                    messages::open_session(&self.invocation, self.invocation.resume.as_deref()),
+                    steps,
+                );
             }
             ("session/set_model", None) => {
                 self.state["models"] = json!({"currentModelId": params["modelId"]})
@@ -171,7 +180,7 @@ impl Acp {
 
     /// Asks for the next setting that differs, or else reports them all.
     fn adjust(&mut self, steps: &mut Steps) -> Result<(), Failure> {
-        let settings = self.job.settings.clone();
+        let settings = self.invocation.settings.clone();
         for (category, wanted) in [("model", &settings.model), ("thought_level", &settings.effort)] {
             if wanted.is_none() || *wanted == self.current(category) || self.adjusted.contains(&category) {
                 continue;
@@ -281,8 +290,8 @@ impl Driver for Acp {
             .probe
             .run()
             .map_or_else(|error| (String::new(), error.message), |ran| (ran.stdout, ran.stderr));
-        Shield::judge(self.job.settings.sandbox, &stdout, &stderr, self.enforcer.clone(), steps)?;
-        self.request(messages::initialize(&self.job), steps)
+        judge_probe(self.invocation.settings.sandbox, &stdout, &stderr, self.enforcer.clone(), steps)?;
+        self.request(messages::initialize(&self.invocation), steps)
     }
 
     fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure> {
@@ -313,13 +322,13 @@ impl Driver for Acp {
             return Ok(());
         }
         // The protocol has no place for instructions but the first prompt.
-        let instructions = self.job.instructions.take().filter(|_| self.job.resume.is_none());
+        let instructions = self.invocation.instructions.take().filter(|_| self.invocation.resume.is_none());
         let text =
             instructions.map_or_else(|| text.to_owned(), |instructions| format!("{instructions}\n\n{text}"));
-        let turn_id = format!("{}.{}.{}", self.job.cycle, self.job.round, self.next_id);
+        let turn_id = format!("{}.{}.{}", self.invocation.cycle, self.invocation.round, self.next_id);
         self.turn = Some(turn_id.clone());
         steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
-        self.request(messages::prompt(&self.job, &self.session, &text), steps)
+        self.request(messages::prompt(&self.invocation, &self.session, &text), steps)
     }
 
     fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure> {
@@ -357,7 +366,7 @@ impl Driver for Acp {
     }
 
     fn confine(&self, command: &str) -> Result<Confined> {
-        bubblewrap::confine(command, &self.job)
+        confine_check(command, &self.invocation)
     }
 
     fn placeholders(&self) -> &'static [&'static str] {
@@ -365,14 +374,14 @@ impl Driver for Acp {
     }
 }
 
-fn refuse_the_impossible(agent: &Agent, job: &Job) -> Result<()> {
-    let (name, sandbox) = (&agent.name, job.settings.sandbox);
-    if !job.settings.network {
+fn refuse_the_impossible(agent: &Agent, invocation: &Invocation) -> Result<()> {
+    let (name, sandbox) = (&agent.name, invocation.settings.sandbox);
+    if !invocation.settings.network {
         return Err(Error::new(format!("`{name}` cannot be kept off the network, which {sandbox} promises"))
             .hint("ACP has no sandbox, so Spine confines the agent's whole process, and that must reach its model.")
             .hint(format!("Accept that with --network, or `network = true` under [agents.{name}]. Its writes stay confined.")));
     }
-    if job.mcp.is_some() {
+    if invocation.mcp.is_some() {
         return Err(Error::new(format!("`{name}` cannot delegate from inside a sandbox, which hides the timeline from its MCP servers too"))
             .hint("Remove its `delegate`, or use --sandbox danger-full-access."));
     }

@@ -4,20 +4,21 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use spine_core::Result;
+use spine_process::Launch;
 
 use crate::{
-    Job, Launch, MCP_NAME,
+    Invocation, MCP_NAME,
     wire::{self, Protocol},
 };
 
 const PROTOCOL_VERSION: u16 = 1;
 
-fn params(job: &Job, method: &'static str, message: Value) -> (&'static str, Value) {
-    (method, wire::with_params(&job.params, method, message))
+fn params(invocation: &Invocation, method: &'static str, message: Value) -> (&'static str, Value) {
+    (method, wire::with_params(&invocation.params, method, message))
 }
 
-pub fn initialize(job: &Job) -> (&'static str, Value) {
-    params(job, "initialize", initialize_request())
+pub fn initialize(invocation: &Invocation) -> (&'static str, Value) {
+    params(invocation, "initialize", initialize_request())
 }
 
 /// Spine offers no files and no terminal, so the agent uses its own, inside the sandbox.
@@ -29,9 +30,9 @@ fn initialize_request() -> Value {
     })
 }
 
-pub fn open_session(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
-    let (method, message) = session_request(&job.settings.cwd, job.mcp.as_ref(), resume);
-    params(job, method, message)
+pub fn open_session(invocation: &Invocation, resume: Option<&str>) -> (&'static str, Value) {
+    let (method, message) = session_request(&invocation.settings.cwd, invocation.mcp.as_ref(), resume);
+    params(invocation, method, message)
 }
 
 fn session_request(cwd: &Path, mcp: Option<&Launch>, resume: Option<&str>) -> (&'static str, Value) {
@@ -47,8 +48,8 @@ fn mcp_server(mcp: &Launch) -> Value {
     json!({"name": MCP_NAME, "command": mcp.program, "args": mcp.args, "env": env})
 }
 
-pub fn prompt(job: &Job, session: &str, text: &str) -> (&'static str, Value) {
-    params(job, "session/prompt", prompt_request(session, text))
+pub fn prompt(invocation: &Invocation, session: &str, text: &str) -> (&'static str, Value) {
+    params(invocation, "session/prompt", prompt_request(session, text))
 }
 
 fn prompt_request(session: &str, text: &str) -> Value {
@@ -69,14 +70,14 @@ pub fn permission(options: &Value, allow: bool) -> Value {
     }
 }
 
-pub fn check(job: &Job, protocol: &Protocol) -> Result<()> {
+pub fn check(invocation: &Invocation, protocol: &Protocol) -> Result<()> {
     let messages = [
-        initialize(job),
-        open_session(job, None),
-        open_session(job, Some("session")),
-        prompt(job, "session", "task"),
+        initialize(invocation),
+        open_session(invocation, None),
+        open_session(invocation, Some("session")),
+        prompt(invocation, "session", "task"),
     ];
-    protocol.check_job(&job.params, &messages)
+    protocol.check_job(&invocation.params, &messages)
 }
 
 #[cfg(test)]

@@ -35,7 +35,9 @@ impl StateFolders {
                 state.writable.push(create(folder)?);
                 continue;
             }
-            SESSIONS.iter().try_for_each(|name| create(folder.join(name)).map(drop))?;
+            for name in SESSIONS {
+                create(folder.join(name))?;
+            }
             for entry in
                 fs::read_dir(&folder).context(format_args!("cannot read {}", folder.display()))?.flatten()
             {

@@ -16,6 +16,7 @@ use spine_core::{
     },
     spec::Effective,
 };
+use spine_process::{Launch, sandbox};
 
 use super::{
     decoder::Decoder,
@@ -24,11 +25,11 @@ use super::{
     usage::Meter,
 };
 use crate::{
-    Agent, Confined, Driver, Job, Launch, MCP_NAME, Step, Steps, bubblewrap,
+    Agent, Confined, Driver, Invocation, MCP_NAME, Step, Steps,
     denial::Matcher,
     driver::{STRAGGLERS, model_failure},
     field,
-    shield::BROKEN_SANDBOX,
+    sandbox::{BROKEN_SANDBOX, confine_check},
 };
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
@@ -37,7 +38,7 @@ const FLAGS: &str = "-p --input-format stream-json --output-format stream-json -
 
 pub struct Claude {
     agent: Agent,
-    job: Job,
+    invocation: Invocation,
     session: String,
     decoder: Decoder,
     meter: Meter,
@@ -60,30 +61,30 @@ pub struct Claude {
 }
 
 impl Claude {
-    pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
-        if !job.params.is_empty() {
+    pub(crate) fn new(agent: Agent, invocation: Invocation) -> Result<Self> {
+        if !invocation.params.is_empty() {
             return Err(no_schema().hint("Put its flags in the agent's `command` instead."));
         }
-        if job.settings.sandbox.confines() {
-            bubblewrap::require("bwrap", "bubblewrap", "Claude Code")?;
-            bubblewrap::require("socat", "socat", "Claude Code")?;
+        if invocation.settings.sandbox.confines() {
+            sandbox::require("bwrap", "bubblewrap", "Claude Code")?;
+            sandbox::require("socat", "socat", "Claude Code")?;
         }
-        if let Some(mcp) = &job.mcp {
+        if let Some(mcp) = &invocation.mcp {
             // A file, since any process can read another's arguments.
             let config = json!({"mcpServers": {MCP_NAME: {"command": mcp.program, "args": mcp.args, "env": mcp.env, "alwaysLoad": true}}});
-            fs::write(job.scratch.join("mcp.json"), config.to_string())
+            fs::write(invocation.scratch.join("mcp.json"), config.to_string())
                 .context("cannot write the agent's MCP config")?;
         }
         // A version 4 UUID, chosen here so that it is known before the first turn.
-        let hex = job.cycle.trace().to_string();
+        let hex = invocation.cycle.trace().to_string();
         let fresh =
             format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]);
         let mut decoder = Decoder::default();
-        decoder.denials = Matcher::new(&job.settings, &job.shield);
+        decoder.denials = Matcher::new(&invocation.settings, &invocation.protected);
         Ok(Self {
-            session: job.resume.clone().unwrap_or(fresh),
+            session: invocation.resume.clone().unwrap_or(fresh),
             agent,
-            job,
+            invocation,
             decoder,
             meter: Meter::default(),
             sent: Vec::new(),
@@ -124,8 +125,11 @@ impl Claude {
                 self.request("get_settings", steps);
             }
             _ => {
-                self.configured(settings::effective(&self.job, &self.opened, &reply["response"]), steps);
-                settings::verify(&self.job, &self.effective, &reply["response"])?;
+                self.configured(
+                    settings::effective(&self.invocation, &self.opened, &reply["response"]),
+                    steps,
+                );
+                settings::verify(&self.invocation, &self.effective, &reply["response"])?;
                 // It has tried its sandbox by now, and would have refused to start.
                 let enforced_by =
                     (self.opened["sandbox_enabled"] == true).then(|| settings::ENFORCER.to_owned());
@@ -177,7 +181,7 @@ impl Claude {
             return Ok(());
         }
         self.prompts.insert(id.clone(), request["input"].clone());
-        match permissions::rule(&self.job, request) {
+        match permissions::rule(&self.invocation, request) {
             Ruling::Within => return self.answer(&id, true, steps),
             Ruling::Forbidden => return self.answer(&id, false, steps),
             Ruling::Beyond => steps.record(ApprovalRequested {
@@ -204,7 +208,7 @@ impl Claude {
                 let changed = effective.approval_policy != self.effective.approval_policy;
                 self.configured(effective, steps);
                 if changed {
-                    settings::verify(&self.job, &self.effective, &Value::Null)?;
+                    settings::verify(&self.invocation, &self.effective, &Value::Null)?;
                 }
                 let turn_id = field(&message["uuid"]).unwrap_or_default();
                 self.turn = Some(turn_id.clone());
@@ -217,7 +221,9 @@ impl Claude {
                     .collect();
                 if self.turn.is_none() && self.tasks.keys().any(|id| !tasks.contains_key(id)) {
                     self.waking = true;
-                    self.ended.iter_mut().for_each(|(since, _)| *since = Instant::now());
+                    if let Some((since, _)) = &mut self.ended {
+                        *since = Instant::now();
+                    }
                 }
                 self.tasks = tasks;
             }
@@ -285,24 +291,30 @@ impl Claude {
 
 impl Driver for Claude {
     fn launch(&self) -> Launch {
-        let (job, mut launch) = (&self.job, self.agent.launch(FLAGS.split(' ')));
+        let (invocation, mut launch) = (&self.invocation, self.agent.launch(FLAGS.split(' ')));
         let options = [
-            (if job.resume.is_some() { "--resume" } else { "--session-id" }, Some(self.session.clone())),
-            ("--settings", Some(settings::settings(job).to_string())),
-            ("--model", job.settings.model.clone()),
-            ("--effort", job.settings.effort.clone()),
-            ("--append-system-prompt", job.instructions.clone()),
-            ("--mcp-config", job.mcp.as_ref().map(|_| job.scratch.join("mcp.json").display().to_string())),
+            (
+                if invocation.resume.is_some() { "--resume" } else { "--session-id" },
+                Some(self.session.clone()),
+            ),
+            ("--settings", Some(settings::settings(invocation).to_string())),
+            ("--model", invocation.settings.model.clone()),
+            ("--effort", invocation.settings.effort.clone()),
+            ("--append-system-prompt", invocation.instructions.clone()),
+            (
+                "--mcp-config",
+                invocation.mcp.as_ref().map(|_| invocation.scratch.join("mcp.json").display().to_string()),
+            ),
         ];
         launch
             .args
             .extend(options.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value?))));
-        if job.settings.sandbox.confines() {
+        if invocation.settings.sandbox.confines() {
             // A repository's settings can name hooks and widen the sandbox. Its CLAUDE.md is still read.
             launch.args.extend(["--setting-sources=user", "--add-dir=."].map(str::to_owned));
             launch.env.insert("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD".to_owned(), "1".to_owned());
         }
-        launch.in_folder(&job.settings.cwd)
+        launch.in_folder(&invocation.settings.cwd)
     }
 
     fn open(&mut self, steps: &mut Steps) -> Result<(), Failure> {
@@ -386,12 +398,12 @@ impl Driver for Claude {
     }
 
     fn confine(&self, command: &str) -> Result<Confined> {
-        bubblewrap::confine(command, &self.job)
+        confine_check(command, &self.invocation)
     }
 
     fn placeholders(&self) -> &'static [&'static str] {
         // Any others in the folder would be those of a cycle that is writing there.
-        if self.job.settings.sandbox == spine_core::Sandbox::ReadOnly {
+        if self.invocation.settings.sandbox == spine_core::Sandbox::ReadOnly {
             &[".claude/.cc-writes", ".claude"]
         } else {
             settings::PLACEHOLDERS

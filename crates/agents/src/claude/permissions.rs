@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 use spine_core::Sandbox;
 
-use crate::{Job, MCP_NAME};
+use crate::{Invocation, MCP_NAME};
 
 pub enum Ruling {
     Within,
@@ -18,8 +18,8 @@ pub enum Ruling {
 /// Whoever can write these chooses what runs outside the sandbox later.
 const PROGRAM_SOURCES: &[&str] = &[".git", ".claude", ".codex", ".mcp.json"];
 
-pub fn rule(job: &Job, request: &Value) -> Ruling {
-    let (settings, input) = (&job.settings, &request["input"]);
+pub fn rule(invocation: &Invocation, request: &Value) -> Ruling {
+    let (settings, input) = (&invocation.settings, &request["input"]);
     let named = ["file_path", "notebook_path", "path"].into_iter().find_map(|key| input[key].as_str());
     let path = named.and_then(|path| resolve(&settings.cwd.join(path)).filter(|_| !path.starts_with('~')));
     let under = |folders: &[PathBuf]| {
@@ -27,7 +27,7 @@ pub fn rule(job: &Job, request: &Value) -> Ruling {
     };
     let within = match request["tool_name"].as_str().unwrap_or_default() {
         _ if !settings.sandbox.confines() => true,
-        _ if under(&job.shield.hidden) => return Ruling::Forbidden,
+        _ if under(&invocation.protected.hidden) => return Ruling::Forbidden,
         // It runs in the sandbox whatever the answer. The user's own `ask` rules still stand.
         "Bash" => request.get("matched_ask_rule").is_none(),
         "Read" | "Glob" | "Grep" => true,
@@ -35,10 +35,10 @@ pub fn rule(job: &Job, request: &Value) -> Ruling {
             let Some(path) = &path else { return Ruling::Beyond };
             let root =
                 [&settings.cwd].into_iter().chain(&settings.add_dirs).find(|root| path.starts_with(root));
-            let shielded = |folder: &PathBuf| {
+            let is_protected = |folder: &PathBuf| {
                 path.starts_with(folder) && root.is_none_or(|root| !root.starts_with(folder))
             };
-            if job.shield.read_only.iter().any(shielded) {
+            if invocation.protected.read_only.iter().any(is_protected) {
                 return Ruling::Forbidden;
             }
             let inside = root.and_then(|root| path.strip_prefix(root).ok());
@@ -48,7 +48,7 @@ pub fn rule(job: &Job, request: &Value) -> Ruling {
             plain && settings.sandbox == Sandbox::WorkspaceWrite
         }
         "SandboxNetworkAccess" | "WebFetch" | "WebSearch" => settings.network,
-        name => job.mcp.is_some() && name.starts_with(&format!("mcp__{MCP_NAME}__")),
+        name => invocation.mcp.is_some() && name.starts_with(&format!("mcp__{MCP_NAME}__")),
     };
     if within { Ruling::Within } else { Ruling::Beyond }
 }

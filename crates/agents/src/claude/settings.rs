@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use spine_core::{Failure, Reason, Sandbox, spec::Effective};
+use spine_process::sandbox::git_folders;
 
-use crate::{Job, bubblewrap::git_folders, field};
+use crate::{Invocation, field};
 
 pub const ENFORCER: &str =
     "Claude Code's sandbox (bubblewrap) for commands, and its permission prompts for other tools";
@@ -41,19 +42,20 @@ pub const PLACEHOLDERS: &[&str] = &[
     ".claude",
 ];
 
-pub fn settings(job: &Job) -> Value {
-    let (settings, shield) = (&job.settings, &job.shield);
+pub fn settings(invocation: &Invocation) -> Value {
+    let (settings, protected) = (&invocation.settings, &invocation.protected);
     if !settings.sandbox.confines() {
         return json!({"sandbox": {"enabled": false}});
     }
     let writes = settings.sandbox == Sandbox::WorkspaceWrite;
     // A denial outranks an allowance however deep, so a folder that holds the workspace is left out.
-    let read_only = shield.read_only.iter().filter(|folder| !settings.cwd.starts_with(folder));
+    let read_only = protected.read_only.iter().filter(|folder| !settings.cwd.starts_with(folder));
     let mut no_writes: Vec<PathBuf> =
-        shield.hidden.iter().chain(read_only).cloned().chain(git_folders(settings)).collect();
+        protected.hidden.iter().chain(read_only).cloned().chain(git_folders(settings)).collect();
     no_writes.extend((!writes).then(|| settings.cwd.clone()));
-    let allowed: Vec<&PathBuf> = settings.add_dirs.iter().chain(pins(job)).filter(|_| writes).collect();
-    let unreadable = shield
+    let allowed: Vec<&PathBuf> =
+        settings.add_dirs.iter().chain(pins(invocation)).filter(|_| writes).collect();
+    let unreadable = protected
         .hidden
         .iter()
         .flat_map(|path| ["", "/**"].map(|rest| format!("Read(/{}{rest})", path.display())));
@@ -64,7 +66,7 @@ pub fn settings(job: &Job) -> Value {
             "failIfUnavailable": true,
             "allowUnsandboxedCommands": false,
             "autoAllowBashIfSandboxed": true,
-            "filesystem": {"allowWrite": allowed, "denyWrite": no_writes, "denyRead": shield.hidden},
+            "filesystem": {"allowWrite": allowed, "denyWrite": no_writes, "denyRead": protected.hidden},
         },
         // `ask` outranks any `allow` in the user's own settings.
         "permissions": {"ask": ["Edit", "Write", "NotebookEdit", "WebFetch"], "deny": unreadable.collect::<Vec<_>>()},
@@ -72,22 +74,23 @@ pub fn settings(job: &Job) -> Value {
 }
 
 /// Claude Code's sandbox cannot write to the temporary folder, so only folders in the workspace need pinning.
-fn pins(job: &Job) -> impl Iterator<Item = &PathBuf> {
-    let settings = &job.settings;
-    job.shield
+fn pins(invocation: &Invocation) -> impl Iterator<Item = &PathBuf> {
+    let settings = &invocation.settings;
+    invocation
+        .protected
         .pinned
         .iter()
         .filter(|pin| [&settings.cwd].into_iter().chain(&settings.add_dirs).any(|dir| pin.starts_with(dir)))
 }
 
 /// Reads the replies to `initialize` and `get_settings`.
-pub fn effective(job: &Job, opened: &Value, reported: &Value) -> Effective {
+pub fn effective(invocation: &Invocation, opened: &Value, reported: &Value) -> Effective {
     let sandbox = &reported["effective"]["sandbox"];
     let paths = |list: &Value| {
         list.as_array().into_iter().flatten().filter_map(Value::as_str).map(PathBuf::from).collect::<Vec<_>>()
     };
     let level = match opened["sandbox_enabled"].as_bool() {
-        Some(true) if paths(&sandbox["filesystem"]["denyWrite"]).contains(&job.settings.cwd) => {
+        Some(true) if paths(&sandbox["filesystem"]["denyWrite"]).contains(&invocation.settings.cwd) => {
             Sandbox::ReadOnly
         }
         Some(true) => Sandbox::WorkspaceWrite,
@@ -103,10 +106,10 @@ pub fn effective(job: &Job, opened: &Value, reported: &Value) -> Effective {
     // Its sandbox also opens the hosts that the user's rules let it fetch.
     let open_hosts = !paths(&sandbox["network"]["allowedDomains"]).is_empty()
         || rules.clone().any(|rule| rule.starts_with("WebFetch(domain:"));
-    add_dirs.retain(|dir| !job.shield.pinned.contains(dir));
+    add_dirs.retain(|dir| !invocation.protected.pinned.contains(dir));
     Effective {
         sandbox: Some(level.to_string()),
-        network: Some(job.settings.network || open_hosts || !level.confines()),
+        network: Some(invocation.settings.network || open_hosts || !level.confines()),
         add_dirs: Some(add_dirs),
         cwd: None,
         model: field(&reported["applied"]["model"]),
@@ -116,8 +119,8 @@ pub fn effective(job: &Job, opened: &Value, reported: &Value) -> Effective {
 }
 
 /// Compares what only Claude Code has. It drops invalid settings, and changes its permission mode, in silence.
-pub fn verify(job: &Job, effective: &Effective, reported: &Value) -> Result<(), Failure> {
-    let (sandbox, confined) = (&reported["effective"]["sandbox"], job.settings.sandbox.confines());
+pub fn verify(invocation: &Invocation, effective: &Effective, reported: &Value) -> Result<(), Failure> {
+    let (sandbox, confined) = (&reported["effective"]["sandbox"], invocation.settings.sandbox.confines());
     let has = |list: &Value| list.as_array().is_some_and(|items| !items.is_empty());
     let fault = if has(&reported["errors"]) {
         format!("Claude Code dropped settings that it found invalid: {}", reported["errors"])

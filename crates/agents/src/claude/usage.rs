@@ -87,7 +87,9 @@ impl Meter {
     /// results counted beyond every known call, such as Claude Code's own side requests.
     pub fn settle(&mut self, transcripts: &[std::path::PathBuf], base: &LlmReported, steps: &mut Steps) {
         if self.calls.values().any(|(_, complete)| !complete) {
-            transcripts.iter().for_each(|folder| self.read_transcripts(folder));
+            for folder in transcripts {
+                self.read_transcripts(folder);
+            }
         }
         let mut unseen = std::mem::take(&mut self.totals);
         for (call, complete) in std::mem::take(&mut self.calls).into_values() {

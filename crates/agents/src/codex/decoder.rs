@@ -228,7 +228,9 @@ mod tests {
 
     fn reported_inputs(messages: &[(&str, Value)]) -> Vec<u64> {
         let (mut decoder, mut steps) = (Decoder::default(), Steps::default());
-        messages.iter().for_each(|(method, params)| decoder.notification(method, params, &mut steps));
+        for (method, params) in messages {
+            decoder.notification(method, params, &mut steps);
+        }
         let input = |step| {
             if let Step::Record(Payload::LlmReported(call)) = step { Some(call.usage.input) } else { None }
         };

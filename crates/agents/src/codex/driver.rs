@@ -7,6 +7,7 @@ use spine_core::{
     Failure, Reason, Result, Sandbox,
     kinds::{AgentConfigured, Level},
 };
+use spine_process::Launch;
 
 use super::{
     approvals::Approvals,
@@ -16,16 +17,17 @@ use super::{
     schema,
 };
 use crate::{
-    Agent, Confined, Driver, Job, Launch, Shield, Step, Steps,
+    Agent, Confined, Driver, Invocation, Step, Steps,
     denial::Matcher,
     driver::{STRAGGLERS, model_failure},
     field,
+    sandbox::judge_probe,
     wire::{Protocol, accept},
 };
 
 pub struct Codex {
     agent: Agent,
-    job: Job,
+    invocation: Invocation,
     protocol: Protocol,
     decoder: Decoder,
     approvals: Approvals,
@@ -46,15 +48,15 @@ pub struct Codex {
 }
 
 impl Codex {
-    pub(crate) fn new(agent: Agent, job: Job) -> Result<Self> {
-        let version = if job.params.is_empty() { None } else { Some(agent.version()?) };
+    pub(crate) fn new(agent: Agent, invocation: Invocation) -> Result<Self> {
+        let version = if invocation.params.is_empty() { None } else { Some(agent.version()?) };
         let protocol = schema::protocol(&agent, version.as_deref())?;
-        messages::check(&job, &protocol)?;
+        messages::check(&invocation, &protocol)?;
         let mut decoder = Decoder::default();
-        decoder.tools.denials = Matcher::new(&job.settings, &job.shield);
+        decoder.tools.denials = Matcher::new(&invocation.settings, &invocation.protected);
         Ok(Self {
             agent,
-            job,
+            invocation,
             protocol,
             decoder,
             approvals: Approvals::default(),
@@ -105,7 +107,7 @@ impl Codex {
                             ));
                     }
                 }
-                let turn = messages::turn(&self.job, "", "");
+                let turn = messages::turn(&self.invocation, "", "");
                 self.configured(&echo::after_turn(result, &turn), steps)?;
                 self.opened(steps)
             }
@@ -116,7 +118,7 @@ impl Codex {
             ("command/exec", error) => {
                 let stderr = error.or_else(|| field(&result["stderr"])).unwrap_or_default();
                 let stdout = result["stdout"].as_str().unwrap_or_default();
-                Shield::judge(self.job.settings.sandbox, stdout, &stderr, profile::enforcer(), steps)?;
+                judge_probe(self.invocation.settings.sandbox, stdout, &stderr, profile::enforcer(), steps)?;
                 self.probed = true;
                 self.opened(steps)
             }
@@ -143,9 +145,9 @@ impl Codex {
         }
         accept(self.protocol.check("initialized", &Value::Null))?;
         steps.push(Step::Send(json!({"method": "initialized"})));
-        let (method, params) = messages::open_thread(&self.job, self.job.resume.as_deref());
+        let (method, params) = messages::open_thread(&self.invocation, self.invocation.resume.as_deref());
         self.request(method, params, steps)?;
-        self.request("command/exec", messages::probe(&self.job), steps)
+        self.request("command/exec", messages::probe(&self.invocation), steps)
     }
 
     fn opened(&mut self, steps: &mut Steps) -> Result<(), Failure> {
@@ -158,10 +160,12 @@ impl Codex {
 
     /// Records an echo for the runner to compare, and compares what only Codex has.
     fn configured(&mut self, echo: &Value, steps: &mut Steps) -> Result<(), Failure> {
-        let (job, session_id) = (&self.job, self.thread.clone().unwrap_or_default());
+        let (invocation, session_id) = (&self.invocation, self.thread.clone().unwrap_or_default());
         self.decoder.configure(&session_id, echo);
         let mut effective = echo::effective(echo);
-        effective.add_dirs.iter_mut().for_each(|dirs| dirs.retain(|dir| !job.shield.pinned.contains(dir)));
+        if let Some(dirs) = &mut effective.add_dirs {
+            dirs.retain(|dir| !invocation.protected.pinned.contains(dir));
+        }
         if self.echo.is_null() || echo::effective(&self.echo) != echo::effective(echo) {
             let (provider, version) = (field(&echo["modelProvider"]), Some(self.protocol.version.clone()));
             steps.record(AgentConfigured { session_id, provider, version, effective });
@@ -172,13 +176,19 @@ impl Codex {
             Err(Reason::ConfigMismatch
                 .because(message, "Remove the --param or the Codex requirement that sets it."))
         };
-        if echo["approvalPolicy"] != messages::approval_policy(job) {
-            return differs("the approval policy", messages::approval_policy(job), &echo["approvalPolicy"]);
+        if echo["approvalPolicy"] != messages::approval_policy(invocation) {
+            return differs(
+                "the approval policy",
+                messages::approval_policy(invocation),
+                &echo["approvalPolicy"],
+            );
         }
         if echo.get("approvalsReviewer").is_some_and(|reviewer| reviewer != "user") {
             return differs("the approvals reviewer", "user", &echo["approvalsReviewer"]);
         }
-        if job.settings.sandbox.confines() && echo["activePermissionProfile"]["id"] != profile::name(job) {
+        if invocation.settings.sandbox.confines()
+            && echo["activePermissionProfile"]["id"] != profile::name(invocation)
+        {
             let message = "Codex dropped the permission profile that hides Spine's own files";
             return Err(
                 Reason::ConfigMismatch.because(message, "Set the sandbox with --sandbox, not with --param.")
@@ -234,7 +244,7 @@ impl Codex {
         (self.ended, self.quiet_since) = (None, None);
         self.request(
             "turn/start",
-            messages::turn(&self.job, self.thread.as_deref().unwrap_or_default(), text),
+            messages::turn(&self.invocation, self.thread.as_deref().unwrap_or_default(), text),
             steps,
         )
     }
@@ -251,14 +261,14 @@ impl Driver for Codex {
     fn launch(&self) -> Launch {
         // Otherwise an endpoint that cannot be reached is retried for ever.
         let mut launch = self.agent.launch(["app-server", "--disable", "unbounded_connection_retries"]);
-        if self.job.settings.sandbox.confines() {
-            launch.args.extend(profile::arguments(&self.job, self.job.settings.sandbox));
+        if self.invocation.settings.sandbox.confines() {
+            launch.args.extend(profile::arguments(&self.invocation, self.invocation.settings.sandbox));
         }
-        launch.in_folder(&self.job.settings.cwd)
+        launch.in_folder(&self.invocation.settings.cwd)
     }
 
     fn open(&mut self, steps: &mut Steps) -> Result<(), Failure> {
-        self.request("initialize", messages::initialize(&self.job), steps)
+        self.request("initialize", messages::initialize(&self.invocation), steps)
     }
 
     fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure> {
@@ -333,14 +343,18 @@ impl Driver for Codex {
     }
 
     fn confine(&self, command: &str) -> Result<Confined> {
-        let mut launch = self.agent.launch(["sandbox", "--permission-profile", &profile::name(&self.job)]);
-        launch.args.extend(profile::arguments(&self.job, Sandbox::WorkspaceWrite));
+        let mut launch =
+            self.agent.launch(["sandbox", "--permission-profile", &profile::name(&self.invocation)]);
+        launch.args.extend(profile::arguments(&self.invocation, Sandbox::WorkspaceWrite));
         launch.args.extend(["--", "/bin/sh", "-c", command].map(str::to_owned));
-        Ok(Confined { launch: launch.in_folder(&self.job.settings.cwd), enforced_by: profile::enforcer() })
+        Ok(Confined {
+            launch: launch.in_folder(&self.invocation.settings.cwd),
+            enforced_by: profile::enforcer(),
+        })
     }
 
     fn placeholders(&self) -> &'static [&'static str] {
-        if self.job.settings.sandbox == Sandbox::WorkspaceWrite {
+        if self.invocation.settings.sandbox == Sandbox::WorkspaceWrite {
             &[".agents", ".aws", ".codex", ".git"]
         } else {
             &[]

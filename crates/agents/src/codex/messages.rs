@@ -4,24 +4,28 @@ use serde_json::{Value, json};
 use spine_core::{Approvals, Result};
 
 use super::profile;
-use crate::{Job, MCP_NAME, wire};
+use crate::{Invocation, MCP_NAME, wire};
 
-pub fn approval_policy(job: &Job) -> &'static str {
-    if job.settings.approvals == Approvals::Deny { "never" } else { "on-request" }
+pub fn approval_policy(invocation: &Invocation) -> &'static str {
+    if invocation.settings.approvals == Approvals::Deny { "never" } else { "on-request" }
 }
 
-pub fn initialize(job: &Job) -> Value {
+pub fn initialize(invocation: &Invocation) -> Value {
     let client = json!({"name": "spine", "version": env!("CARGO_PKG_VERSION")});
-    with_params(job, "initialize", json!({"clientInfo": client, "capabilities": {"experimentalApi": true}}))
+    with_params(
+        invocation,
+        "initialize",
+        json!({"clientInfo": client, "capabilities": {"experimentalApi": true}}),
+    )
 }
 
 /// Starts a thread, or resumes one. The sandbox is always sent: without it a resumed thread is read-only.
-pub fn open_thread(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
-    let settings = &job.settings;
+pub fn open_thread(invocation: &Invocation, resume: Option<&str>) -> (&'static str, Value) {
+    let settings = &invocation.settings;
     // Without this, Codex's config could hand approvals to a model.
-    let mut params = json!({"approvalPolicy": approval_policy(job), "approvalsReviewer": "user"});
+    let mut params = json!({"approvalPolicy": approval_policy(invocation), "approvalsReviewer": "user"});
     if settings.sandbox.confines() {
-        params["permissions"] = profile::name(job).into();
+        params["permissions"] = profile::name(invocation).into();
     } else {
         params["sandbox"] = settings.sandbox.as_str().into();
     }
@@ -31,10 +35,10 @@ pub fn open_thread(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
     if let Some(effort) = &settings.effort {
         params["config"]["model_reasoning_effort"] = json!(effort);
     }
-    if let Some(instructions) = &job.instructions {
+    if let Some(instructions) = &invocation.instructions {
         params["developerInstructions"] = json!(instructions);
     }
-    if let Some(mcp) = &job.mcp {
+    if let Some(mcp) = &invocation.mcp {
         // Codex gives an MCP server almost none of its own environment, and by default a minute per call.
         params["config"][format!("mcp_servers.{MCP_NAME}")] = json!({
             "command": mcp.program, "args": mcp.args, "env": mcp.env,
@@ -54,11 +58,11 @@ pub fn open_thread(job: &Job, resume: Option<&str>) -> (&'static str, Value) {
             "thread/start"
         }
     };
-    (method, with_params(job, method, params))
+    (method, with_params(invocation, method, params))
 }
 
-pub fn turn(job: &Job, thread: &str, text: &str) -> Value {
-    with_params(job, "turn/start", json!({"threadId": thread, "input": input(text)}))
+pub fn turn(invocation: &Invocation, thread: &str, text: &str) -> Value {
+    with_params(invocation, "turn/start", json!({"threadId": thread, "input": input(text)}))
 }
 
 pub fn input(text: &str) -> Value {
@@ -66,31 +70,32 @@ pub fn input(text: &str) -> Value {
 }
 
 /// `command/exec` ignores the thread's sandbox, so the probe names its own.
-pub fn probe(job: &Job) -> Value {
-    let mut params = json!({"command": job.shield.probe(), "cwd": job.settings.cwd, "timeoutMs": 25_000});
-    if job.settings.sandbox.confines() {
-        params["permissionProfile"] = profile::name(job).into();
+pub fn probe(invocation: &Invocation) -> Value {
+    let mut params =
+        json!({"command": invocation.protected.probe(), "cwd": invocation.settings.cwd, "timeoutMs": 25_000});
+    if invocation.settings.sandbox.confines() {
+        params["permissionProfile"] = profile::name(invocation).into();
     } else {
         params["sandboxPolicy"] = json!({"type": "dangerFullAccess"});
     }
     params
 }
 
-fn with_params(job: &Job, method: &str, mut message: Value) -> Value {
-    let sets_sandbox = job.params.iter().any(|param| param.method == method && param.key == "sandbox");
+fn with_params(invocation: &Invocation, method: &str, mut message: Value) -> Value {
+    let sets_sandbox = invocation.params.iter().any(|param| param.method == method && param.key == "sandbox");
     if let Some(fields) = message.as_object_mut().filter(|_| sets_sandbox) {
         fields.remove("permissions");
     }
-    wire::with_params(&job.params, method, message)
+    wire::with_params(&invocation.params, method, message)
 }
 
-/// Refuses a job whose messages Codex would not take whole, before anything is started.
-pub fn check(job: &Job, protocol: &wire::Protocol) -> Result<()> {
+/// Refuses an invocation whose messages Codex would not take whole, before anything is started.
+pub fn check(invocation: &Invocation, protocol: &wire::Protocol) -> Result<()> {
     let messages = [
-        ("initialize", initialize(job)),
-        open_thread(job, None),
-        open_thread(job, Some("thread")),
-        ("turn/start", turn(job, "thread", "prompt")),
+        ("initialize", initialize(invocation)),
+        open_thread(invocation, None),
+        open_thread(invocation, Some("thread")),
+        ("turn/start", turn(invocation, "thread", "prompt")),
     ];
-    protocol.check_job(&job.params, &messages)
+    protocol.check_job(&invocation.params, &messages)
 }

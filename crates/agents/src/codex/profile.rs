@@ -8,24 +8,24 @@ use std::path::Path;
 use serde_json::json;
 use spine_core::Sandbox;
 
-use crate::Job;
+use crate::Invocation;
 
 /// Unique to the cycle. Codex merges its config layers, so a repository's own config could widen a profile
 /// whose name it knew.
-pub fn name(job: &Job) -> String {
-    format!("spine-{}", job.cycle)
+pub fn name(invocation: &Invocation) -> String {
+    format!("spine-{}", invocation.cycle)
 }
 
 /// The arguments that define the profile.
-pub fn arguments(job: &Job, sandbox: Sandbox) -> Vec<String> {
-    let (settings, shield) = (&job.settings, &job.shield);
+pub fn arguments(invocation: &Invocation, sandbox: Sandbox) -> Vec<String> {
+    let (settings, protected) = (&invocation.settings, &invocation.protected);
     let writes = sandbox == Sandbox::WorkspaceWrite;
-    let writable = settings.add_dirs.iter().chain(&shield.pinned).filter(|_| writes);
+    let writable = settings.add_dirs.iter().chain(&protected.pinned).filter(|_| writes);
     let rules: Vec<String> = (writable.map(|path| rule(path, "write")))
-        .chain(shield.read_only.iter().map(|path| rule(path, "read")))
-        .chain(shield.hidden.iter().map(|path| rule(path, "deny")))
+        .chain(protected.read_only.iter().map(|path| rule(path, "read")))
+        .chain(protected.hidden.iter().map(|path| rule(path, "deny")))
         .collect();
-    let (name, base) = (name(job), if writes { ":workspace" } else { ":read-only" });
+    let (name, base) = (name(invocation), if writes { ":workspace" } else { ":read-only" });
     let profile = format!(
         r#"permissions.{name}={{extends="{base}",filesystem={{{}}},network={{enabled={}}}}}"#,
         rules.join(","),

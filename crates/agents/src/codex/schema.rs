@@ -100,7 +100,9 @@ fn drop_prose(schema: &mut Value) {
         Value::Object(fields) => {
             fields
                 .retain(|key, value| !(matches!(key.as_str(), "description" | "title") && value.is_string()));
-            fields.values_mut().for_each(drop_prose);
+            for item in fields.values_mut() {
+                drop_prose(item);
+            }
         }
         Value::Array(items) => items.iter_mut().for_each(drop_prose),
         _ => {}

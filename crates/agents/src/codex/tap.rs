@@ -4,10 +4,11 @@ use std::{collections::HashMap, path::PathBuf};
 
 use serde_json::Value;
 use spine_core::{Approvals, Failure, Sandbox, Settings, kinds::AgentConfigured};
+use spine_process::ProtectedPaths;
 
 use super::{decoder::Decoder, driver::turn_outcome, echo, rollout::Rollout};
 use crate::{
-    Shield, Step, Steps,
+    Step, Steps,
     denial::Matcher,
     field,
     wire::{Finding, Protocol},
@@ -95,7 +96,7 @@ impl Tap {
             },
         };
         thread.decoder.configure(id, &thread.echo);
-        thread.decoder.tools.denials = Matcher::new(&settings, &Shield::default());
+        thread.decoder.tools.denials = Matcher::new(&settings, &ProtectedPaths::default());
         let (provider, version) = (
             field(&thread.echo["modelProvider"]),
             self.protocol.as_ref().map(|protocol| protocol.version.clone()),

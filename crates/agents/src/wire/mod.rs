@@ -9,7 +9,6 @@ mod params;
 mod shape;
 
 pub use params::with_params;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use spine_core::{Error, Failure, Reason, text::nearest};

@@ -20,7 +20,7 @@ pub fn with_params(params: &[Param], method: &str, mut message: Value) -> Value 
 }
 
 impl Protocol {
-    /// Refuses a job before anything is started, if the agent would not take `messages` whole or a parameter
+    /// Refuses an invocation before anything is started, if the agent would not take `messages` whole or a parameter
     /// is for none of them.
     pub fn check_job(&self, params: &[Param], messages: &[(&str, Value)]) -> Result<()> {
         let methods = || messages.iter().map(|(method, _)| *method);

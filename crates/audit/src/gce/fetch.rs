@@ -16,13 +16,16 @@ use crate::{
 
 pub fn fetch(account: &Gce, inventory: &mut Inventory) {
     let projects: Vec<Project> = account.projects.iter().map(|name| super::project(name)).collect();
-    projects.iter().for_each(|project| inventory.coverage.include(project));
+    for project in &projects {
+        inventory.coverage.include(project);
+    }
     let mut api = match Api::open(&account.credentials, &account.api_url) {
         Ok(api) => api,
         Err(error) => {
-            return projects
-                .iter()
-                .for_each(|project| inventory.coverage.add_gap(Gap::all_of(project), &error.message));
+            for project in &projects {
+                inventory.coverage.add_gap(Gap::all_of(project), &error.message);
+            }
+            return;
         }
     };
     let mut call = |project: &Project, listing, path: &str, inventory: &mut Inventory| {

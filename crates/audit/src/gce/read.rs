@@ -83,10 +83,9 @@ pub fn page(reply: &Object<'_>, asked: Option<&Project>, inventory: &mut Invento
             for (scope, inside) in
                 scopes.fields().filter_map(|(scope, raw)| Some((scope, json::object(raw)?)))
             {
-                inside
-                    .fields()
-                    .filter_map(|(_, raw)| json::array(raw))
-                    .for_each(|items| read(items, inventory));
+                for items in inside.fields().filter_map(|(_, raw)| json::array(raw)) {
+                    read(items, inventory);
+                }
                 unreached.extend(trouble(&inside).map(|why| (last_part(scope), why)));
             }
         }
@@ -94,14 +93,14 @@ pub fn page(reply: &Object<'_>, asked: Option<&Project>, inventory: &mut Invento
     unreached.extend(
         reply.texts("unreachables").map(|scope| (last_part(&scope), "it was unreachable".to_owned())),
     );
-    // A warning about the whole page only repeats those that name a place.
+    // A warning about the whole page only repeats those that name a location.
     if unreached.iter().any(|(location, _)| location.is_some()) {
         unreached.retain(|(location, _)| location.is_some());
     }
     let listing = listing?;
     for (location, reason) in unreached {
-        // Snapshots that are kept in one place may be of disks in any.
-        let location = location.filter(|_| listing != Listing::Snapshots);
+        // Snapshots that are kept in one location may be of disks in any.
+        let location = if listing == Listing::Snapshots { None } else { location };
         let project = project.as_ref().map(|project| project.name.clone());
         let gap = Gap { project, location, ..Gap::of(&super::project(""), listing) };
         inventory.coverage.add_gap(gap, reason);
@@ -113,9 +112,10 @@ pub fn page(reply: &Object<'_>, asked: Option<&Project>, inventory: &mut Invento
 fn trouble(holder: &Object<'_>) -> Option<String> {
     let warning = holder.child("warning");
     let code = warning.text("code")?;
-    matches!(code.as_ref(), "UNREACHABLE" | "PARTIAL_SUCCESS" | "LIST_OVERHEAD_QUOTA_EXCEED").then(|| {
-        one_line(&format!("the API warns {code} {}", warning.text("message").unwrap_or_default()), 300)
-    })
+    if !matches!(code.as_ref(), "UNREACHABLE" | "PARTIAL_SUCCESS" | "LIST_OVERHEAD_QUOTA_EXCEED") {
+        return None;
+    }
+    Some(one_line(&format!("the API warns {code} {}", warning.text("message").unwrap_or_default()), 300))
 }
 
 /// Takes in one resource, and says what it was. `listing` and `project` are those of the page that it is on.
@@ -171,7 +171,7 @@ pub fn item(
     Some((project, listing))
 }
 
-/// The error is the field that is needed.
+/// The error names the field that is missing or unreadable.
 type Read = Result<(), &'static str>;
 
 fn resource(fields: &Object<'_>, address: Address) -> Resource {
@@ -283,7 +283,8 @@ fn snapshot(fields: &Object<'_>, address: Address, source: &str, inventory: &mut
         // One that was never of a disk protects none.
         return if source.is_empty() || state != State::Ready { Ok(()) } else { Err("sourceDiskId") };
     };
-    let storage = (address.project.clone(), address.regional.then(|| address.location.clone()));
+    let region = if address.regional { Some(address.location.clone()) } else { None };
+    let storage = (address.project.clone(), region);
     let snapshot = Snapshot {
         at: fields.time("creationTimestamp").ok_or("creationTimestamp")?,
         name: address.name.clone(),

@@ -63,8 +63,11 @@ pub fn page(reply: &Object<'_>, project: &Project, inventory: &mut Inventory) ->
 /// Takes in one resource that is on no page, and says what it was.
 pub fn item(fields: &Object<'_>, project: &Project, inventory: &mut Inventory) -> Option<Listing> {
     let marked = LISTINGS.into_iter().find(|(_, _, marks)| marks.iter().any(|mark| fields.has(mark)));
-    let volume = (fields.has("size") && fields.has("server")).then_some(Listing::Disks);
-    let listing = marked.map(|(listing, ..)| listing).or(volume)?;
+    let listing = match marked {
+        Some((listing, ..)) => listing,
+        None if fields.has("size") && fields.has("server") => Listing::Disks,
+        None => return None,
+    };
     take(fields, listing, project, inventory);
     Some(listing)
 }
@@ -163,7 +166,7 @@ fn image(
 ) -> Result<(), &'static str> {
     let (kind, from) = (fields.text("type").ok_or("type")?, fields.child("created_from"));
     let server = fields.string("bound_to").or_else(|| from.string("id"));
-    let Some(server) = server.filter(|_| matches!(kind.as_ref(), "backup" | "snapshot")) else {
+    let (Some(server), "backup" | "snapshot") = (server, kind.as_ref()) else {
         return Ok(());
     };
     let gigabytes = fields.text("image_size").and_then(|size| size.parse::<f64>().ok()).unwrap_or(0.0);

@@ -167,7 +167,9 @@ impl Judge<'_> {
             evidence.extend(
                 schedule.interval.as_ref().err().map(|why| format!("its policy {} {why}", schedule.name)),
             );
-            broken.extend(schedule.takes_snapshots.then_some(address));
+            if schedule.takes_snapshots {
+                broken.push(address);
+            }
         }
         evidence.push(match drive.kind {
             Kind::Persistent => "no working schedule is attached to the disk".to_owned(),
@@ -236,17 +238,21 @@ impl Judge<'_> {
         let failed = case.series.iter().flat_map(|series| &series.snapshots);
         let failed =
             failed.filter(|snapshot| snapshot.state == State::Failed && Some(snapshot.at) > since).count();
-        let evidence = [
-            Some(format!("its schedule {} should run every {}", schedule.name, age(interval))),
-            Some(case.newest.map_or("it has no finished snapshot".to_owned(), newest_evidence)),
-            (failed > 0).then(|| format!("{} failed since", counted(failed as u64, "snapshot"))),
-            Some(format!("the allowed loss is {}, {why}", age(window))),
-            (window < interval).then(|| "the schedule runs too seldom to meet that".to_owned()),
-            Some(
-                "the fix takes one snapshot now; if that fails, its error is likely the schedule's too"
-                    .to_owned(),
-            ),
+        let mut evidence = vec![
+            format!("its schedule {} should run every {}", schedule.name, age(interval)),
+            case.newest.map_or("it has no finished snapshot".to_owned(), newest_evidence),
         ];
+        if failed > 0 {
+            evidence.push(format!("{} failed since", counted(failed as u64, "snapshot")));
+        }
+        evidence.push(format!("the allowed loss is {}, {why}", age(window)));
+        if window < interval {
+            evidence.push("the schedule runs too seldom to meet that".to_owned());
+        }
+        evidence.push(
+            "the fix takes one snapshot now; if that fails, its error is likely the schedule's too"
+                .to_owned(),
+        );
         let (severity, outcome) = match (case.loss, last_run) {
             (Loss::Everything, _) => (
                 Severity::Critical,
@@ -261,15 +267,8 @@ impl Judge<'_> {
             ),
             (loss, _) => (Severity::High, format!("is behind: if it went now, {loss} of work would be lost")),
         };
-        let (message, evidence) =
-            (format!("{} has a schedule that {outcome}.", title(case)), evidence.into_iter().flatten());
-        self.find(
-            case.about,
-            (Rule::StaleSnapshot, severity),
-            message,
-            evidence.collect(),
-            Fix::Snapshot(case.drive),
-        );
+        let message = format!("{} has a schedule that {outcome}.", title(case));
+        self.find(case.about, (Rule::StaleSnapshot, severity), message, evidence, Fix::Snapshot(case.drive));
         Protection::Stale
     }
 

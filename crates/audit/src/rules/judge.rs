@@ -68,9 +68,13 @@ impl Judge<'_> {
 
     /// Why a machine counts as retired.
     pub fn retirement(&self, machine: &Resource) -> Option<&'static str> {
-        let named =
-            self.is_named_retired(&machine.address, &machine.name).then_some("it is listed as retired");
-        named.or(is_labelled_retired(machine).then_some("it has the label lifecycle=retired"))
+        if self.is_named_retired(&machine.address, &machine.name) {
+            Some("it is listed as retired")
+        } else if is_labelled_retired(machine) {
+            Some("it has the label lifecycle=retired")
+        } else {
+            None
+        }
     }
 
     /// A misspelt name would leave its machine unexamined in silence.

@@ -58,10 +58,13 @@ pub fn judge(
     let instances = inventory.machines.values().map(|machine| judge.machine(machine, &mut disks)).collect();
     judge.orphans();
     let mut notes = inventory.notes.clone();
-    notes.extend(judge.unknown_retirements().filter(|_| complete));
+    if complete {
+        notes.extend(judge.unknown_retirements());
+    }
     let Judge { mut findings, undecided, .. } = judge;
     findings.sort_by(|a, b| order(a).cmp(&order(b)));
-    let waived = waivers::apply(&config.waivers, &mut findings, now, complete.then_some(&mut notes));
+    let waived =
+        waivers::apply(&config.waivers, &mut findings, now, if complete { Some(&mut notes) } else { None });
     let report = Report {
         verdict: String::new(),
         complete,

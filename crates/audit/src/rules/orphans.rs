@@ -42,25 +42,23 @@ impl Judge<'_> {
                 storages.entry(&series.storages[snapshot.storage]).or_default().push(&snapshot.name);
             }
             let bytes = loose.iter().fold(0, |sum: u64, snapshot| sum.saturating_add(snapshot.bytes));
-            let evidence = [
-                Some(format!(
-                    "the newest is of {}, and together they take {}",
-                    moment(newest.at),
-                    gigabytes(bytes)
-                )),
-                (inventory.drives.contains_key(&source.address))
-                    .then(|| "a new disk has the same name, and they hold none of its data".to_owned()),
-                Some(
-                    "they may be the last copy: keep them and waive this, or delete them for good".to_owned(),
-                ),
-                (loose.len() > MAX_NAMED).then(|| format!("the fix deletes the oldest {MAX_NAMED}")),
-            ];
+            let mut evidence = vec![format!(
+                "the newest is of {}, and together they take {}",
+                moment(newest.at),
+                gigabytes(bytes)
+            )];
+            if inventory.drives.contains_key(&source.address) {
+                evidence.push("a new disk has the same name, and they hold none of its data".to_owned());
+            }
+            evidence.push(
+                "they may be the last copy: keep them and waive this, or delete them for good".to_owned(),
+            );
+            if loose.len() > MAX_NAMED {
+                evidence.push(format!("the fix deletes the oldest {MAX_NAMED}"));
+            }
             let message =
                 format!("{} is gone, and has left {}.", source.name, counted(loose.len() as u64, "snapshot"));
-            let (evidence, fix) = (
-                evidence.into_iter().flatten().collect(),
-                Fix::DeleteSnapshots(storages.into_iter().collect()),
-            );
+            let fix = Fix::DeleteSnapshots(storages.into_iter().collect());
             self.find(About(source, &key), (Rule::OrphanSnapshots, Severity::Low), message, evidence, fix);
         }
     }

@@ -17,9 +17,9 @@ pub fn apply(
     notes: Option<&mut Vec<String>>,
 ) -> Vec<Waived> {
     let mut by_name: HashMap<(Rule, &str), Vec<&Waiver>> = HashMap::new();
-    waivers
-        .iter()
-        .for_each(|waiver| by_name.entry((waiver.rule, &waiver.resource)).or_default().push(waiver));
+    for waiver in waivers {
+        by_name.entry((waiver.rule, &waiver.resource)).or_default().push(waiver);
+    }
     let (mut waived, mut used) = (Vec::new(), HashSet::new());
     findings.retain_mut(|finding| {
         let full = format!("{}/{}", finding.project.as_deref().unwrap_or_default(), finding.resource);

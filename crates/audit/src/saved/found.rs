@@ -53,12 +53,12 @@ impl Found {
             }
         }
         if let [first, others @ ..] = self.skipped.as_slice() {
-            let others =
-                (!others.is_empty()).then(|| format!(" and {}", counted(others.len() as u64, "other file")));
-            inventory.notes.push(format!(
-                "Passed over, as no list of the audit's: {first}{}.",
-                others.unwrap_or_default()
-            ));
+            let others = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {}", counted(others.len() as u64, "other file"))
+            };
+            inventory.notes.push(format!("Passed over, as no list of the audit's: {first}{others}."));
         }
         if let Some((saved, since)) = self.newest.and_then(|saved| Some((saved, saved.elapsed().ok()?)))
             && at_present
@@ -73,7 +73,7 @@ impl Found {
         }
     }
 
-    /// Schedules are left out: one that matters is named by a disk, and then missed.
+    /// Schedules are left out: a missing one that matters is found through the disk that refers to it.
     fn note_missing_listings(&mut self, inventory: &mut Inventory) {
         let coverage = &mut inventory.coverage;
         let mut missing: BTreeMap<Listing, Vec<Project>> = BTreeMap::new();

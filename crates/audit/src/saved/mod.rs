@@ -113,7 +113,7 @@ impl Reader<'_> {
             Ok(bytes) => bytes,
             Err(cause) => return self.fault("", &cause.to_string()),
         };
-        // Without a copy, where that can be. A label in a legacy encoding spoils no more than itself.
+        // Valid UTF-8 is not copied. Decoding is lossy, so that a label in a legacy encoding spoils only itself.
         let text = match bytes.as_slice() {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => decode(&bytes).unwrap_or_default().into(),
             _ => str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Borrowed),
@@ -128,7 +128,9 @@ impl Reader<'_> {
                 Document::Broken { rest, reason } => broken = Some((rest, reason)),
             }
         }
-        failed.into_iter().for_each(|line| self.fault(&text, &format!("it says: {line}")));
+        if let Some(line) = failed {
+            self.fault(&text, &format!("it says: {line}"));
+        }
         let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
         match broken {
             Some((rest, reason)) if self.file.used || named_json || !subjects(rest).is_empty() => {
@@ -150,7 +152,7 @@ impl Reader<'_> {
         self.found.newest = self.found.newest.max(about.and_then(|about| about.modified().ok()));
     }
 
-    /// A file that should have told more. `text` may show what it was to tell.
+    /// Records a gap for a file that cannot be used. `text` is searched for which listing it should have held.
     fn fault(&mut self, text: &str, reason: &str) {
         let mut subjects: Vec<_> =
             subjects(text).into_iter().map(|(cloud, listing)| (Some(cloud), Some(listing))).collect();
@@ -170,7 +172,9 @@ impl Reader<'_> {
             self.file.used = true;
         }
         let outer = mem::take(&mut self.file.in_list);
-        items.into_iter().for_each(|item| self.value(item, depth + 1));
+        for item in items {
+            self.value(item, depth + 1);
+        }
         let own = mem::replace(&mut self.file.in_list, outer);
         let projects = own.iter().map(|(project, _)| project).filter(|project| project.cloud == Cloud::Gce);
         self.found.merged |= projects.clone().min() != projects.max();
@@ -214,8 +218,13 @@ impl Reader<'_> {
     /// A recorder's `body`, or lists that somebody gathered under names.
     fn wrapper(&mut self, fields: &Object<'_>, depth: usize) {
         let body = fields.text("body").and_then(|body| RawValue::from_string(body.into_owned()).ok());
-        body.iter().for_each(|body| self.value(body, depth + 1));
-        for (key, raw) in fields.fields().filter(|_| !fields.has("kind") && !fields.has("id")) {
+        if let Some(body) = body {
+            self.value(&body, depth + 1);
+        }
+        if fields.has("kind") || fields.has("id") {
+            return;
+        }
+        for (key, raw) in fields.fields() {
             match json::array(raw).filter(Vec::is_empty).map(|_| suggested(key)) {
                 None => self.value(raw, depth + 1),
                 Some(None) => {}

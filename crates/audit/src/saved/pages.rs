@@ -60,7 +60,7 @@ impl Pages {
     pub fn note_missing(self, coverage: &mut Coverage) {
         for ((project, listing, location), chain) in self.gce {
             if !chain.ended || (!chain.followed.is_empty() && chain.followed != chain.offered) {
-                let location = location.filter(|_| listing != Listing::Snapshots);
+                let location = if listing == Listing::Snapshots { None } else { location };
                 let gap = Gap { location, ..Gap::of(&project, listing) };
                 coverage.add_gap(gap, "a page that a `nextPageToken` leads to or from was not saved");
             }

@@ -209,7 +209,7 @@ impl ChatDue {
         reply_to: Option<MessageId>,
         markdown: String,
     ) -> Fact {
-        Fact::apart(cause.sequel(Self::KIND), at, &Payload::from(Self { to, reply_to, markdown }))
+        Fact::apart(cause.derived(Self::KIND), at, &Payload::from(Self { to, reply_to, markdown }))
     }
 }
 

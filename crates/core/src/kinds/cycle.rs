@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, CycleSpec, Links, receipt::Changes, waiting::WaitingFor, words};
+use crate::{CycleId, CycleSpec, Links, changes::Changes, waiting::WaitingFor, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CycleQueued {

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::json;
 
-/// Events are handed on after about this much of a file.
+/// Events are sent to the committer after about this much of a file.
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A file is of no known format if none of this many lines is.
 const MAX_UNRECOGNISED_LINES: usize = 200;
@@ -133,7 +133,7 @@ impl Reader<'_> {
             format: format.clone(),
             offset,
             line,
-            fingerprint: fingerprint(&file, offset).filter(|_| resumable),
+            fingerprint: if resumable { fingerprint(&file, offset) } else { None },
         };
         while let Some((number, line)) = lines.next()? {
             let (blank, unended) =
@@ -177,7 +177,9 @@ impl Reader<'_> {
                 }
                 continue;
             }
-            flaws.drain(..).try_for_each(|flaw| self.send(flaw))?;
+            for flaw in flaws.drain(..) {
+                self.send(flaw)?;
+            }
             if lines.offset - flushed >= CHUNK_BYTES {
                 flushed = lines.offset;
                 self.flush(lines.offset, Some(bookmark(&self.format, reached, None, lines.resumable)))?;
@@ -191,7 +193,9 @@ impl Reader<'_> {
             return Ok(());
         }
         if self.format.is_some() {
-            flaws.into_iter().try_for_each(|flaw| self.send(flaw))?;
+            for flaw in flaws {
+                self.send(flaw)?;
+            }
         }
         self.flush(
             self.found.stamp.size,
@@ -213,7 +217,7 @@ impl Reader<'_> {
                 |key: &str| record.windows(key.len()).take(100).any(|bytes| bytes == key.as_bytes());
             self.format = match json::parse(record) {
                 Ok(record) => Format::of(&record, name.split('.').next().unwrap_or_default()),
-                // A file of one broken request has no good line to be known by.
+                // A file that holds one broken request has no valid line, so its format is told by its keys.
                 Err(_) if ["\"resourceSpans\"", "\"resourceLogs\""].into_iter().any(is_request) => {
                     Some(Format::Otlp)
                 }
@@ -238,8 +242,10 @@ impl Reader<'_> {
         }
         let done = offset.min(self.found.stamp.size).max(self.counted);
         let bytes_read = done - std::mem::replace(&mut self.counted, done);
-        let bookmark =
-            bookmark.filter(|_| !self.found.is_stream).and_then(|mark| serde_json::to_string(&mark).ok());
+        let bookmark = match bookmark {
+            Some(mark) if !self.found.is_stream => serde_json::to_string(&mark).ok(),
+            _ => None,
+        };
         self.send(Update::Events {
             events,
             records,

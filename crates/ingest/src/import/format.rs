@@ -17,7 +17,7 @@ use crate::{
     sources::{Entry, Rollout, Transcript, Unread},
 };
 
-/// With whatever its decoder must remember from line to line.
+/// A file's format, with the state that its decoder keeps from line to line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Format {
     Claude(Transcript),
@@ -29,7 +29,7 @@ pub enum Format {
     Export,
 }
 
-/// What has been decoded and not yet handed on.
+/// What has been decoded and not yet sent to the committer.
 pub struct Decoded {
     entries: Vec<Entry>,
     facts: Vec<Fact>,
@@ -70,7 +70,8 @@ impl Format {
             Some(_) => Some(Self::Otlp),
             None if is_event => Some(Self::Export),
             None if Rollout::recognises(record) => Some(Self::Codex(Box::new(Rollout::named(file_stem)))),
-            None => Transcript::recognises(record).then(|| Self::Claude(Transcript::named(file_stem))),
+            None if Transcript::recognises(record) => Some(Self::Claude(Transcript::named(file_stem))),
+            None => None,
         }
     }
 
@@ -105,7 +106,9 @@ impl Format {
             Some(Err(Unread::Lacks(field))) => Err(format!("it has no `{field}`").into()),
             None if matches!(self, Self::Otlp) => {
                 let read = json::parse(record)?;
-                decoded.requests.iter_mut().for_each(|requests| requests.push(read.clone()));
+                if let Some(requests) = &mut decoded.requests {
+                    requests.push(read.clone());
+                }
                 request(read, &mut decoded.facts)
             }
             None if matches!(self, Self::Telegram) => match chat::read(record, &mut decoded.facts)? {
@@ -142,11 +145,11 @@ fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
     // A file must not be able to let anyone in, to pose as a worker, or to make imports leave things out.
     let unsafe_kinds =
         [TokenIssued::KIND, TokenRevoked::KIND, WorkerJoined::KIND, WorkerHeartbeat::KIND, Pruned::KIND];
-    // Nor to have a bot run a task, send a message, or hear another chat.
+    // Nor may it make a bot run a task, send a message, or listen to another chat.
     let moves_a_bot =
         fact.kind.starts_with("chat.") && ![ChatReceived::KIND, ChatSent::KIND].contains(&fact.kind.as_str());
     if !unsafe_kinds.contains(&fact.kind.as_str()) && !moves_a_bot {
-        // Nor to give a worker a task.
+        // Nor may it give a worker a task.
         if fact.kind == CycleQueued::KIND {
             fact.data.retain(|key, _| key != "on" && key != "request");
         }
@@ -157,7 +160,8 @@ fn exported(event: Value, facts: &mut Vec<Fact>) -> Result<(), Flaw> {
 
 impl Decoded {
     pub fn new(relayed: bool) -> Self {
-        Self { entries: Vec::new(), facts: Vec::new(), requests: relayed.then(Vec::new) }
+        let requests = if relayed { Some(Vec::new()) } else { None };
+        Self { entries: Vec::new(), facts: Vec::new(), requests }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -21,7 +21,7 @@ pub struct Importer<'a> {
     pub is_under_way: &'a (dyn Fn(CycleId) -> bool + Sync),
     /// Once set, the import keeps what it has read, and ends.
     pub interrupted: &'a AtomicBool,
-    /// Sends everything there, and keeps only bookmarks here.
+    /// If set, events go to this server, and only bookmarks are kept here.
     pub relay: Option<&'a Relay>,
 }
 

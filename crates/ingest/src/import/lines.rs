@@ -24,9 +24,9 @@ pub enum Line<'a> {
 
 pub struct Lines {
     reader: Box<dyn BufRead>,
-    /// Whether `offset` is a place in the file itself, from which a later import can go on.
+    /// Whether `offset` is a position in the file itself, from which a later import can go on.
     pub resumable: bool,
-    /// Of the next line.
+    /// The offset and number of the next line.
     pub offset: u64,
     pub number: u64,
     /// Set for indented JSON, in which a record ends where its value does.
@@ -61,7 +61,7 @@ impl Lines {
                 .map_err(|error| io::Error::other(error.message))?;
             (reader, resumable) = (Box::new(Cursor::new(text)), false);
         }
-        let document = is_document(reader.fill_buf()?).then(|| whole(&mut reader)).transpose()?;
+        let document = if is_document(reader.fill_buf()?) { Some(whole(&mut reader)?) } else { None };
         Ok(Self {
             reader,
             resumable: resumable && document.is_none(),
@@ -88,7 +88,7 @@ impl Lines {
         }
         self.offset += length as u64;
         self.number += u64::from(ended || too_long);
-        // Files that were joined have a mark at each seam, and a crash can leave a run of NULs.
+        // Concatenated files have a byte-order mark at each join, and a crash can leave a run of NULs.
         let text = self.buffer.strip_prefix(BOM).unwrap_or(&self.buffer);
         let text = text[text.iter().take_while(|byte| **byte == 0).count()..].trim_ascii();
         Ok(match length {

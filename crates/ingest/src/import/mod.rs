@@ -1,4 +1,4 @@
-//! Imports files: several threads read and prepare events, one commits them, and one keeps the books.
+//! Imports files: several threads read and prepare events, one commits them, and one updates derived data.
 //!
 //! A file's bookmark is saved only after the events before it, and every event's id derives from its content.
 //! So an import can be repeated, killed, or run twice at once.
@@ -29,7 +29,7 @@ pub use walk::ImportPath;
 const READERS: usize = 8;
 /// About this much goes into one transaction.
 const COMMIT_BYTES: usize = 8 << 20;
-/// The books may fall this many commits behind, which bounds the wait after an interrupt.
+/// The ledger index may fall this many commits behind, which bounds the wait after an interrupt.
 const MAX_UNINDEXED: usize = 4;
 
 type Bookmarks = Vec<(PathBuf, String)>;
@@ -69,7 +69,7 @@ impl Importer<'_> {
             for sender in vec![sender; readers] {
                 let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
                 scope.spawn(move || {
-                    // Or the many readers would starve the one committer. Only Linux keeps this to the thread.
+                    // Otherwise the readers would starve the committer. Only on Linux is `nice` per thread.
                     #[cfg(target_os = "linux")]
                     rustix::process::nice(10).ok();
                     while let Some((found, bookmark)) = next() {
@@ -116,7 +116,7 @@ impl Importer<'_> {
             }
             if bytes >= COMMIT_BYTES {
                 self.commit(&mut batch, summary)?;
-                // The bookkeeper has failed, and will say why.
+                // The indexer thread has failed, and joining it gives the error.
                 if committed.send(std::mem::take(&mut bookmarks)).is_err() {
                     return Ok(());
                 }

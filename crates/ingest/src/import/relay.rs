@@ -69,7 +69,7 @@ impl Relay {
             && !host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
     }
 
-    /// What one server has been sent says nothing of another, or of this machine's own timeline.
+    /// Bookmarks are kept for each server, apart from those of this machine's own timeline.
     pub(super) fn bookmark_key(&self, file: &Path) -> PathBuf {
         Path::new(self.url.as_str()).join(file.strip_prefix("/").unwrap_or(file))
     }
@@ -107,7 +107,9 @@ impl Relay {
                 .hint("Nothing is lost: the next import goes on from here.")
                 .outage()
             })?;
-        if let Some(counts) = serde_json::from_slice(&reply).ok().filter(|_| status.is_success()) {
+        if status.is_success()
+            && let Ok(counts) = serde_json::from_slice(&reply)
+        {
             return Ok(counts);
         }
         let said = serde_json::from_slice::<Value>(&reply).unwrap_or_default();

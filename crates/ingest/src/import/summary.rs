@@ -10,7 +10,7 @@ use spine_core::{
 };
 use spine_timeline::Prepared;
 
-/// The rest are only counted.
+/// Problems beyond this many are only counted.
 const MAX_PROBLEMS: usize = 1000;
 
 #[derive(Debug, Default, Serialize)]
@@ -80,7 +80,7 @@ impl AddAssign for Counts {
 pub(super) enum Update {
     Events {
         events: Vec<Prepared>,
-        /// In their place, if they are for a server.
+        /// Instead of `events`, when the import goes to a server.
         records: Vec<String>,
         bytes_read: u64,
         bookmark: Option<(PathBuf, String)>,
@@ -102,7 +102,9 @@ impl Summary {
         match update {
             Update::Problem(problem) | Update::Unreadable(problem) => {
                 self.problem_count += 1;
-                self.problems.extend((self.problems.len() < MAX_PROBLEMS).then_some(problem));
+                if self.problems.len() < MAX_PROBLEMS {
+                    self.problems.push(problem);
+                }
             }
             Update::Unfinished(problem) => self.unfinished.push(problem),
             Update::Done { format: Some(format), .. } => *self.files.entry(format).or_default() += 1,

@@ -70,7 +70,9 @@ pub fn of_traces(resources: Vec<ResourceSpans>, now: Time) -> Result<Export, Ref
     for resource in resources {
         for scope in resource.scope_spans {
             let shared = tally.share(&resource.resource, scope.scope, scope.spans.len(), now)?;
-            scope.spans.into_iter().for_each(|record| span(record, &shared, &mut export));
+            for record in scope.spans {
+                span(record, &shared, &mut export);
+            }
         }
     }
     Ok(export)
@@ -81,7 +83,9 @@ pub fn of_logs(resources: Vec<ResourceLogs>, now: Time) -> Result<Export, Refusa
     for resource in resources {
         for scope in resource.scope_logs {
             let shared = tally.share(&resource.resource, scope.scope, scope.log_records.len(), now)?;
-            scope.log_records.into_iter().for_each(|record| log(record, &shared, &mut export));
+            for record in scope.log_records {
+                log(record, &shared, &mut export);
+            }
         }
     }
     Ok(export)
@@ -128,9 +132,9 @@ fn span(span: Span, shared: &Shared, export: &mut Export) {
         ("scope", shared.scope.clone().into()),
     ]);
     data.shift_insert(0, "name".to_owned(), span.name.into());
-    data.extend(
-        (status.code == StatusCode::Error as i32).then(|| ("error".to_owned(), status.message.into())),
-    );
+    if status.code == StatusCode::Error as i32 {
+        data.insert("error".to_owned(), status.message.into());
+    }
     let fact = Fact {
         id: EventId::derive(
             start.unwrap_or(Time::from_micros(0)),
@@ -209,7 +213,7 @@ fn id<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
 }
 
 fn time(nanos: u64) -> Option<Time> {
-    (nanos > 0).then(|| Time::from_micros((nanos / 1000).cast_signed()))
+    if nanos == 0 { None } else { Some(Time::from_micros((nanos / 1000).cast_signed())) }
 }
 
 /// Leaves out what is empty.

@@ -95,8 +95,11 @@ struct Complaint {
 
 /// The body of a 200.
 pub fn reply(signal: Signal, encoding: Encoding, export: &Export) -> Vec<u8> {
-    let complaint = (!export.reason.is_empty())
-        .then(|| Complaint { number: export.rejected, message: export.reason.clone() });
+    let complaint = if export.reason.is_empty() {
+        None
+    } else {
+        Some(Complaint { number: export.rejected, message: export.reason.clone() })
+    };
     let counted = match signal {
         Signal::Traces => "rejectedSpans",
         Signal::Logs => "rejectedLogRecords",

@@ -67,7 +67,9 @@ struct Attributes<'a> {
 pub fn of_span(name: &str, own: &Data, resource: &Data) -> Option<LlmReported> {
     let attributes = Attributes { own, resource };
     let report = |usage| attributes.report(LlmReported::OTLP_SPAN, usage);
-    if let Some(usage) = attributes.tokens(&CLAUDE).filter(|_| name == "claude_code.llm_request") {
+    if name == "claude_code.llm_request"
+        && let Some(usage) = attributes.tokens(&CLAUDE)
+    {
         return Some(attributes.claude(report(usage)));
     }
     if let Some(usage) = attributes.tokens(&CODEX_TURN) {
@@ -82,15 +84,13 @@ pub fn of_span(name: &str, own: &Data, resource: &Data) -> Option<LlmReported> {
     }
     let report = report(uncached(attributes.tokens(&CONVENTIONS)?));
     if own.contains_key("codex.usage.total_tokens") {
-        return Some(codex(LlmReported {
-            extent: report.session_id.is_none().then_some(Extent::Part),
-            ..report
-        }));
+        let extent = if report.session_id.is_none() { Some(Extent::Part) } else { None };
+        return Some(codex(LlmReported { extent, ..report }));
     }
     let operation = attributes.text(&["gen_ai.operation.name", "openinference.span.kind"]);
     let wraps =
         WRAPPERS.contains(&operation.as_deref().unwrap_or(name.split(' ').next().unwrap_or_default()));
-    Some(LlmReported { extent: wraps.then_some(Extent::Sum), ..report })
+    Some(LlmReported { extent: if wraps { Some(Extent::Sum) } else { None }, ..report })
 }
 
 pub fn of_log(name: &str, own: &Data, resource: &Data) -> Option<LlmReported> {

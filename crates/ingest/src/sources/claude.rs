@@ -89,7 +89,7 @@ fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::E
 pub struct Transcript {
     /// The session of the last line. The file's name stands in until a line gives one.
     session: String,
-    /// Whether that session's head has been given.
+    /// Whether that session's `session.imported` has been emitted.
     headed: bool,
 }
 
@@ -129,8 +129,10 @@ impl Transcript {
         if let Some(session) = line.session_id.filter(|session| *session != self.session) {
             *self = Self { session, headed: false };
         }
-        let subagent =
-            line.agent_id.or_else(|| (line.is_sidechain == Some(true)).then(|| "subagent".to_owned()));
+        let subagent = match line.agent_id {
+            None if line.is_sidechain == Some(true) => Some("subagent".to_owned()),
+            id => id,
+        };
         let entry =
             |which: String, payload: Payload| Entry { session: self.session.clone(), at, which, payload };
         if !std::mem::replace(&mut self.headed, true) {
@@ -153,9 +155,11 @@ impl Transcript {
                 .extend(line.error.map(|error| entry(uuid, Level::Trouble.notice(failure(&error)).into())));
             return Ok(());
         };
-        let model = message.model.filter(|_| from_model);
-        let usage = message.usage.filter(|_| from_model && model.as_deref() != Some(NO_MODEL));
-        if let Some(call) = usage.map(report).filter(|call| call.usage.total() > 0) {
+        let model = message.model;
+        if from_model
+            && model.as_deref() != Some(NO_MODEL)
+            && let Some(call) = message.usage.map(report).filter(|call| call.usage.total() > 0)
+        {
             let (message_id, request_id, session_id) =
                 (message.id, line.request_id, Some(self.session.clone()));
             let key = message_id.as_ref().or(request_id.as_ref()).unwrap_or(&uuid);
@@ -242,12 +246,18 @@ fn decode(mut block: Value, from_model: bool, subagent: &Option<String>) -> Opti
         "text" | "image" | "document" => (text_of(block), false),
         _ => return None,
     };
+    if text.is_empty() {
+        return None;
+    }
     let purpose = if subagent.is_some() { Purpose::Delegate } else { Purpose::User };
-    (!text.is_empty()).then(|| match from_model {
-        true => MessageReceived { text, reasoning, subagent: subagent.clone(), ..MessageReceived::default() }
-            .into(),
-        false => MessageSent { purpose, text }.into(),
-    })
+    if from_model {
+        Some(
+            MessageReceived { text, reasoning, subagent: subagent.clone(), ..MessageReceived::default() }
+                .into(),
+        )
+    } else {
+        Some(MessageSent { purpose, text }.into())
+    }
 }
 
 fn tool_call(tool_use_id: String, name: &str, input: Value) -> ToolStarted {

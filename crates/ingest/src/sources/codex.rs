@@ -49,8 +49,11 @@ pub struct Rollout {
 
 impl Rollout {
     pub fn named(file_stem: &str) -> Self {
-        let id =
-            file_stem.get(file_stem.len().saturating_sub(36)..).filter(|_| file_stem.starts_with("rollout-"));
+        let id = if file_stem.starts_with("rollout-") {
+            file_stem.get(file_stem.len().saturating_sub(36)..)
+        } else {
+            None
+        };
         Self { thread: id.unwrap_or(file_stem).to_owned(), ..Self::default() }
     }
 
@@ -127,7 +130,7 @@ impl Rollout {
             driver: DriverKind::Codex,
             session_id: self.root.clone().unwrap_or(self.thread.clone()),
             subagent: self.subagent(),
-            forked_from: forked_from.filter(|_| self.root.is_none()),
+            forked_from: if self.root.is_none() { forked_from } else { None },
             cwd: text(&meta["cwd"]).map(Into::into),
             provider: self.provider.clone(),
             version: text(&meta["cli_version"]),
@@ -138,7 +141,7 @@ impl Rollout {
     }
 
     fn subagent(&self) -> Option<String> {
-        self.root.is_some().then(|| self.thread.clone())
+        if self.root.is_some() { Some(self.thread.clone()) } else { None }
     }
 
     /// Where the settings are `whole`, no tier means the ordinary one.
@@ -170,7 +173,7 @@ impl Rollout {
             report.response_id.as_deref().unwrap_or_default(),
             total.unwrap_or(usage).total()
         );
-        (usage.total() > 0).then(|| (which, report.into()))
+        if usage.total() == 0 { None } else { Some((which, report.into())) }
     }
 
     /// What the cumulative total gained. It is often written again unchanged, so `last` cannot be summed.
@@ -191,8 +194,10 @@ impl Rollout {
         let unreported = gained.saturating_sub(self.ahead);
         self.ahead = self.ahead.saturating_sub(gained);
         self.model = text(&info["model"]).or(self.model.take());
-        (unreported.total() > 0)
-            .then(|| (total.total().to_string(), self.report(unreported, Some(total)).into()))
+        if unreported.total() == 0 {
+            return None;
+        }
+        Some((total.total().to_string(), self.report(unreported, Some(total)).into()))
     }
 
     fn report(&self, usage: Tokens, total: Option<Tokens>) -> LlmReported {
@@ -285,10 +290,9 @@ impl Rollout {
 
 /// Older releases wrote a command's output and exit code as JSON inside the text.
 fn unwrap_old_output(tool: &mut ToolCompleted) {
-    let wrapped =
-        tool.output.starts_with(r#"{"output":"#).then(|| serde_json::from_str::<Value>(&tool.output).ok());
-    if let Some((wrapped, output)) =
-        wrapped.flatten().and_then(|wrapped| text(&wrapped["output"]).map(|output| (wrapped, output)))
+    if tool.output.starts_with(r#"{"output":"#)
+        && let Ok(wrapped) = serde_json::from_str::<Value>(&tool.output)
+        && let Some(output) = text(&wrapped["output"])
     {
         (tool.output, tool.exit_code) = (output, wrapped["metadata"]["exit_code"].as_i64());
         if tool.exit_code.is_some_and(|code| code != 0) {
@@ -322,6 +326,9 @@ fn time(record: &Value) -> Option<Time> {
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {
+    if !usage.is_object() {
+        return None;
+    }
     let count = |key: &str| values::count(&usage[key]).unwrap_or(0);
     let tokens = Tokens {
         input: count("input_tokens"),
@@ -330,5 +337,5 @@ fn tokens(usage: &Value) -> Option<Tokens> {
         output: count("output_tokens"),
         reasoning: count("reasoning_output_tokens"),
     };
-    usage.is_object().then(|| tokens.without_cache_in_input())
+    Some(tokens.without_cache_in_input())
 }

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::{BlobStore, Item};
 
-/// Added to the name of a file on its way out.
+/// Added to the name of a file that is being deleted.
 const LEAVING: &str = ".leaving";
 
 pub struct Folder(pub PathBuf);
@@ -52,11 +52,10 @@ impl BlobStore for Folder {
             let (file, key) =
                 (entry.metadata()?, entry.path().strip_prefix(&self.0).ok().and_then(Path::to_str));
             let (written, bytes) = (file.modified()?.into(), file.len());
-            io::Result::Ok(key.filter(|_| file.is_file()).map(|key| Item {
-                key: key.to_owned(),
-                written,
-                bytes,
-            }))
+            if !file.is_file() {
+                return Ok(None);
+            }
+            io::Result::Ok(key.map(|key| Item { key: key.to_owned(), written, bytes }))
         };
         let items = WalkDir::new(&self.0).into_iter().filter_map(|entry| item(entry).transpose());
         items
@@ -67,7 +66,7 @@ impl BlobStore for Folder {
 
     fn discard(&self, key: &str, before: Time) -> Result<bool> {
         let (path, aside) = (self.0.join(key), self.0.join(leaving(key)));
-        // Moved first and judged after, so that no writer can renew it unseen.
+        // It is moved before its age is read, so that a writer cannot renew it in between.
         let discard = || {
             fs::rename(&path, &aside)?;
             let old = Time::from(aside.metadata()?.modified()?) < before;
@@ -89,7 +88,10 @@ fn leaving(key: &str) -> String {
 }
 
 fn create_durably(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
+    if folder.exists() {
+        return Ok(());
+    }
+    let Some(parent) = folder.parent() else { return Ok(()) };
     create_durably(parent)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     File::open(parent)?.sync_all()

@@ -34,6 +34,6 @@ pub trait BlobStore: Send + Sync {
     /// Removes an item, unless it has been written since `before`. A writer that races with this loses nothing.
     fn discard(&self, key: &str, before: Time) -> Result<bool>;
 
-    /// The item's place, for a message.
+    /// The item's path or URL, for a message.
     fn name(&self, key: &str) -> String;
 }

@@ -10,10 +10,10 @@ use spine_core::{Error, Result, Seq};
 
 use crate::{Query, store::Store};
 
-/// A writer looks for its turn this often, so that it gets in between the pages of a long catch-up.
+/// A writer tries for the lock this often, so that it gets in between the pages of a long catch-up.
 pub(super) const BUSY_POLL: Duration = Duration::from_millis(1);
 
-/// Twice what a bulk writer lets it reach.
+/// The write-ahead log is trimmed beyond this, which is twice what a bulk writer lets it reach.
 const MAX_LOG_BYTES: u64 = 64 << 20;
 
 /// A long query keeps the log from being trimmed, and must not hold up writers for longer than this.
@@ -99,7 +99,7 @@ impl Derived<'_> {
         let Some(seq) = mark.split(' ').next().and_then(|seq| seq.parse().ok()).map(Seq) else {
             return Ok(None);
         };
-        Ok((self.mark(seq)? == mark).then_some(seq))
+        if self.mark(seq)? == mark { Ok(Some(seq)) } else { Ok(None) }
     }
 
     pub fn set_cursor(&self, part: &str, seq: Seq) -> Result<(), Fault> {

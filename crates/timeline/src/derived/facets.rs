@@ -43,7 +43,9 @@ impl Marks {
     pub fn keep_those_in(&mut self, other: &Self) {
         self.0.retain(|block, bits| {
             let Some(theirs) = other.0.get(block) else { return false };
-            bits.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours &= theirs);
+            for (ours, theirs) in bits.iter_mut().zip(theirs) {
+                *ours &= theirs;
+            }
             true
         });
     }
@@ -80,7 +82,9 @@ impl NewMarks {
 }
 
 fn add(bits: &mut Bits, more: &Bits) {
-    bits.iter_mut().zip(more).for_each(|(ours, theirs)| *ours |= theirs);
+    for (ours, theirs) in bits.iter_mut().zip(more) {
+        *ours |= theirs;
+    }
 }
 
 impl Derived<'_> {

@@ -33,7 +33,7 @@ impl Figures {
             numbers;
         let spend = Spend {
             usage: Usage { calls, tokens: Tokens { input, cache_read, cache_write, output, reasoning } },
-            cost_usd: (unpriced_calls < calls).then_some(Usd::from_nanos(cost)),
+            cost_usd: if unpriced_calls < calls { Some(Usd::from_nanos(cost)) } else { None },
             unpriced_calls,
         };
         Self { spend, uncached: Usd::from_nanos(uncached) }

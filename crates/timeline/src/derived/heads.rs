@@ -8,12 +8,13 @@ use spine_core::{CycleId, Reason, Status, Time, TraceId};
 use super::{Derived, Fault, QUARTER_HOUR};
 use crate::sqlite::sql_limit;
 
-/// Fewer sums than this are gathered. More are looked up cycle by cycle, since a page then fills soon.
+/// With fewer matching rows of `spend` than this, the query starts from them. With more, it walks the cycles and
+/// tests each, since a page then fills soon.
 const FEW_SUMS: i64 = 3000;
 /// No cycle spends this long before it was dispatched, whatever its machines' clocks say.
 const CLOCK_SLACK: i64 = 96 * QUARTER_HOUR;
 
-/// The books do not tell queued, running and waiting apart.
+/// The ledger index does not tell queued, running and waiting apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Unfinished,
@@ -108,10 +109,12 @@ fn select(filter: &CycleFilter, many: bool) -> (String, Vec<Value>) {
         Some(Stage::Ended(status)) => require(&format!("{plus}status = ?"), &[text(status.as_str())]),
     }
     for (column, value) in labels {
-        value.iter().for_each(|value| require(&format!("{plus}{column} = ?"), &[text(value)]));
+        if let Some(value) = value {
+            require(&format!("{plus}{column} = ?"), &[text(value)]);
+        }
     }
     if let Some((spent, given)) = spending {
-        let began = filter.during.as_ref().filter(|_| filter.model.is_none());
+        let began = if filter.model.is_none() { filter.during.as_ref() } else { None };
         let [start, end] =
             began.map_or([0, 0], |during| [during.start.micros(), during.end.micros()]).map(Value::from);
         let both = [&given[..], &[start, end]].concat();
@@ -135,14 +138,18 @@ fn select(filter: &CycleFilter, many: bool) -> (String, Vec<Value>) {
             );
         }
     }
-    filter.finished_since.iter().for_each(|since| require("finished_at >= ?", &[since.micros().into()]));
+    if let Some(since) = filter.finished_since {
+        require("finished_at >= ?", &[since.micros().into()]);
+    }
     if filter.dispatched {
         require("session IS NULL", &[]);
     }
     if filter.not_followed {
         require("NOT EXISTS (SELECT 1 FROM heads later WHERE later.follows = listed.id)", &[]);
     }
-    filter.follows.iter().for_each(|earlier| require("follows = ?", &[blob(*earlier)]));
+    if let Some(earlier) = filter.follows {
+        require("follows = ?", &[blob(earlier)]);
+    }
     let except = Some(&filter.except).filter(|ids| !ids.is_empty());
     for (operator, ids) in [("IN", filter.among.as_ref()), ("NOT IN", except)] {
         let Some(ids) = ids else { continue };
@@ -150,9 +157,9 @@ fn select(filter: &CycleFilter, many: bool) -> (String, Vec<Value>) {
         let condition = format!("id {operator} (SELECT unhex(value) FROM json_each(?))");
         require(&condition, &[serde_json::json!(traces).to_string().into()]);
     }
-    filter.below.iter().for_each(|id| {
-        require(&format!("({plus}at, id) < (SELECT at, id FROM heads WHERE id = ?)"), &[blob(*id)])
-    });
+    if let Some(id) = filter.below {
+        require(&format!("({plus}at, id) < (SELECT at, id FROM heads WHERE id = ?)"), &[blob(id)]);
+    }
     let columns = "id, at, iif(session IS NULL, status, 'imported'), finished_at, reason";
     (format!("SELECT {columns} FROM listed WHERE TRUE{sql} ORDER BY {plus}at DESC, id DESC LIMIT ?"), values)
 }

@@ -44,7 +44,7 @@ impl Scope {
     }
 }
 
-/// A cycle's hold on a session, or on one of its turns.
+/// Says that a cycle ran a session, or one of its turns, and so owns its calls.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
     pub from: Option<Time>,

@@ -17,7 +17,7 @@ pub(super) const SCHEMA: &str =
 const CURSOR: &str = "offsets";
 
 impl Derived<'_> {
-    /// Each file's bookmark, in the importer's own words. None survive a change of timeline.
+    /// Each file's bookmark, as the importer encoded it. All are dropped if the timeline was replaced.
     pub fn bookmarks(&self) -> Result<HashMap<PathBuf, String>, Fault> {
         if self.cursor(CURSOR)?.is_none() {
             self.execute("DELETE FROM offsets", [])?;

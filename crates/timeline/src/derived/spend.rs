@@ -138,9 +138,8 @@ impl Derived<'_> {
 
     /// Visits, once each, the sums that are of failed cycles or have unpriced calls.
     pub fn failed_or_unpriced(&self, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
-        [FAILED, UNPRICED]
-            .into_iter()
-            .try_for_each(|condition| self.visit(&select("spend", condition), [], &mut visit))
+        self.visit(&select("spend", FAILED), [], &mut visit)?;
+        self.visit(&select("spend", UNPRICED), [], &mut visit)
     }
 
     pub fn spent_by(&self, cycle: CycleId) -> Result<Spend, Fault> {

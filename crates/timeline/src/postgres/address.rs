@@ -29,7 +29,7 @@ impl Address {
         };
         let (base, options) = rest.split_once('?').unwrap_or((rest, ""));
         let (login, server) = base.split_once('@').unwrap_or(("", base));
-        // Read on, a part of such a password would be taken for a host, and then be shown.
+        // Otherwise part of a password with these characters would be parsed as the host, and be shown.
         if login.contains('/') || server.contains('@') || (login.is_empty() && options.contains('@')) {
             return Err(refuse("has a stray @, / or ?"));
         }
@@ -41,7 +41,9 @@ impl Address {
                 _ => passed.push(option),
             }
         }
-        passed.extend(verify.then_some("sslmode=require"));
+        if verify {
+            passed.push("sslmode=require");
+        }
         let mut config: Config = (format!("postgres://{base}?{}", passed.join("&")).parse())
             .map_err(|cause| refuse(&format!("is not valid: {}", root_cause(&cause))))?;
         let trust = match roots.as_deref() {
@@ -61,7 +63,11 @@ impl Address {
         let public = |option: &&str| !option.starts_with("password=") && !option.starts_with("user=");
         let mut kept: Vec<String> = options.split('&').filter(public).map(str::to_owned).collect();
         // A user's name is also the database's, by default.
-        kept.extend(name.filter(|_| config.get_dbname().is_none()).map(|name| format!("dbname={name}")));
+        if config.get_dbname().is_none()
+            && let Some(name) = name
+        {
+            kept.push(format!("dbname={name}"));
+        }
         kept.retain(|option| !option.is_empty());
         let rest = format!("{server}?{}", kept.join("&")).trim_end_matches('?').to_owned();
         if config.get_application_name().is_none() {

@@ -36,8 +36,8 @@ pub const SCAN_TIME: Duration = Duration::from_secs(600);
 /// How long a call waits for a database that has already been silent.
 const SILENT_WAIT: Duration = Duration::from_millis(5);
 
-/// The server gives up on the writers' turn before Spine gives up on the server, and it notices a client that
-/// has gone. Durability is not left to its configuration.
+/// `lock_timeout` is shorter than [`REPLY_TIME`], so a busy lock is not taken for an outage. Keepalives let the
+/// server notice a client that has gone, and commits are durable whatever its configuration says.
 const SETTINGS: &str = "
 SET jit = off; SET enable_seqscan = off; SET work_mem = '32MB'; SET lock_timeout = '10s';
 SET default_transaction_isolation = 'read committed';
@@ -185,12 +185,9 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.state
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-            .connecting
-            .iter()
-            .for_each(JoinHandle::abort);
+        if let Some(connecting) = &self.state.get_mut().unwrap_or_else(PoisonError::into_inner).connecting {
+            connecting.abort();
+        }
     }
 }
 
@@ -200,7 +197,7 @@ async fn connect(address: Address, tls: MakeRustlsConnect) -> Result<Session> {
         let Ok(connected) = timeout(CONNECT_TIME, address.config.connect(tls.clone())).await else {
             continue;
         };
-        // Even a refused password may pass, as while it is being changed.
+        // Even a refused password counts as an outage, since it may be being changed.
         let (client, mut connection) = connected.map_err(|cause| explain(&address, &cause).outage())?;
         let version = connection.parameter("server_version").unwrap_or_default();
         let major = version.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse().ok());
@@ -265,4 +262,11 @@ fn explain(address: &Address, cause: &tokio_postgres::Error) -> Error {
         }
         _ => error,
     }
+}
+
+/// A slow line's bytes a second, for how long a batch may take to send.
+const SLOW_LINE: usize = 50_000;
+
+pub fn time_to_send(bytes: usize) -> Duration {
+    REPLY_TIME + Duration::from_secs((bytes / SLOW_LINE) as u64)
 }

@@ -14,7 +14,7 @@ impl Postgres {
         let link = Link::to(self.link.address.clone())?;
         let sql = format!("SELECT WHERE pg_try_advisory_lock('{key}'::bigint)");
         let taken = !link.rows(&sql, &[], REPLY_TIME, |_| Ok(()))?.is_empty();
-        Ok(taken.then(|| AdvisoryLock(link)))
+        if taken { Ok(Some(AdvisoryLock(link))) } else { Ok(None) }
     }
 }
 

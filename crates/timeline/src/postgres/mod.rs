@@ -1,19 +1,21 @@
 //! The timeline in PostgreSQL, for many machines.
 
 mod address;
+mod grants;
 mod link;
 mod lock;
-mod roles;
+mod role;
 mod select;
 mod table;
 mod tls;
+mod upgrade;
 
 use std::{collections::HashSet, error::Error as StdError, ops::RangeInclusive, sync::Arc, time::Duration};
 
 pub use address::password;
-use link::{Link, REPLY_TIME, Refusal, SCAN_TIME, Value};
+use link::{Link, REPLY_TIME, Refusal, SCAN_TIME, Value, time_to_send};
 pub use lock::AdvisoryLock;
-pub use roles::Role;
+pub use role::Role;
 use select::{Select, bytes};
 use spine_core::{CycleId, Error, Event, EventId, Result, Seq, TraceId, receipt::ToolCounts};
 use tokio_postgres::{
@@ -26,9 +28,6 @@ use crate::{
     blob_store::{self, BlobStore},
     store::{Store, already_gone},
 };
-
-/// A slow line's bytes a second, for how long a batch may take to send.
-const SLOW_LINE: usize = 50_000;
 
 const APPEND: &str = "spine.append($1, $2, $3, $4, $5, $6, $7, $8)";
 
@@ -62,7 +61,7 @@ impl Postgres {
                     "SELECT pg_advisory_xact_lock(x'7370696e65'::bigint);",
                     include_str!("schema.sql")
                 );
-                match link.script(schema) {
+                match link.script(&(schema.to_owned() + &upgrade::script())) {
                     // Another process was first, or the schema is a stranger's.
                     Ok(()) | Err(Refusal(Some(SqlState::DUPLICATE_SCHEMA), _)) => read(),
                     Err(Refusal(Some(SqlState::INSUFFICIENT_PRIVILEGE), error)) => {
@@ -89,6 +88,16 @@ impl Postgres {
             None => Err(Error::new(format!("{shown} has a schema named `spine` that is not a Spine timeline"))
                 .hint("Use another database. This one was left as it is.")),
         }
+    }
+
+    /// Whether it lacks something that this version's workers need.
+    pub fn needs_upgrade(&self) -> Result<bool> {
+        upgrade::is_needed(&self.link)
+    }
+
+    /// Adds that. False if there was nothing to add.
+    pub fn upgrade(&self) -> Result<bool> {
+        upgrade::apply(&self.link)
     }
 
     pub fn shown(&self) -> &str {
@@ -174,10 +183,6 @@ impl Postgres {
         })?;
         Ok(seqs)
     }
-}
-
-fn time_to_send(bytes: usize) -> Duration {
-    REPLY_TIME + Duration::from_secs((bytes / SLOW_LINE) as u64)
 }
 
 fn values(select: &Select) -> Vec<Value<'_>> {

@@ -1,3 +1,5 @@
+-- The schema of format 1, as released. `upgrade.sql` runs after it, and holds every later change.
+
 CREATE SCHEMA spine;
 
 -- One row. `blobs` is a bucket or a folder, or null for the table below.

@@ -5,10 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use spine_core::{Result, Time};
 use tokio_postgres::types::Type;
 
-use super::{
-    link::{Link, REPLY_TIME, SCAN_TIME, Value},
-    time_to_send,
-};
+use super::link::{Link, REPLY_TIME, SCAN_TIME, Value, time_to_send};
 use crate::blob_store::{BlobStore, Item};
 
 pub struct Table(pub Arc<Link>);

@@ -100,7 +100,7 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
         let sql = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
         let (version, used): (u32, bool) =
             connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok((used || version != 0).then_some(version))
+        if used || version != 0 { Ok(Some(version)) } else { Ok(None) }
     };
     tune(connection)?;
     if let Some(version) = format(connection)? {
@@ -264,15 +264,19 @@ impl Store for Sqlite {
             insert(&transaction, instead)?;
             transaction.commit().map(|()| true)
         });
-        replaced?.then_some(()).ok_or_else(already_gone)
+        if replaced? { Ok(()) } else { Err(already_gone()) }
     }
 
     fn holds(&self, ids: &[EventId]) -> Result<HashSet<EventId>> {
         self.reading(|connection| {
             let mut stored = connection.prepare_cached(EXISTS)?;
-            ids.iter()
-                .filter_map(|id| stored.exists([id.0]).map(|held| held.then_some(*id)).transpose())
-                .collect()
+            let mut held = HashSet::new();
+            for id in ids {
+                if stored.exists([id.0])? {
+                    held.insert(*id);
+                }
+            }
+            Ok(held)
         })
     }
 

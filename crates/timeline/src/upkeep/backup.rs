@@ -74,7 +74,7 @@ impl Timeline {
         if self.head()? == Seq(0) {
             return Err(Error::new("this timeline is empty, so nothing was saved").hint(format!("{which}.")));
         }
-        // Damage there is the more reason for a new backup.
+        // A damaged backup must not prevent a new one.
         let Ok(latest) = Archive::open(location, "", &self.access) else { return Ok(()) };
         let Some(Ok(saved)) = latest.manifest.pages.first().map(|page| latest.page(page)) else {
             return Ok(());

@@ -62,7 +62,7 @@ impl Source<'_> {
 }
 
 impl Timeline {
-    /// No page is empty.
+    /// Visits the events after `after` up to `head`, a page at a time. No page is empty.
     pub(crate) fn pages(
         &self,
         mut after: Seq,

@@ -67,8 +67,11 @@ impl Timeline {
         let swept = Source::Live(self).pages(progress, |page| {
             let (mut seqs, mut tallies) = (Vec::new(), BTreeMap::new());
             for event in page {
-                let owner =
-                    is_pruned(&event, Some(*before)).then(|| self.owner(&event, &mut owners)).transpose()?;
+                let owner = if is_pruned(&event, Some(*before)) {
+                    Some(self.owner(&event, &mut owners)?)
+                } else {
+                    None
+                };
                 if owner.is_none_or(|owner| owner == Owner::Running) {
                     in_use.extend(spill::hashes(&event.data));
                     continue;
@@ -116,7 +119,7 @@ impl Timeline {
 
     fn owner(&self, event: &Event, known: &mut Known) -> Result<Owner> {
         if event.kind == WorkerHeartbeat::KIND {
-            // A silent host's last word stays, so that it is still shown.
+            // Each host's latest heartbeat stays, so that a silent host is still listed.
             let latest =
                 Query { trace: event.trace_id, ..Query::default() }.kinds(&[WorkerHeartbeat::KIND]).newest(1);
             let host = event.trace_id;
@@ -129,8 +132,9 @@ impl Timeline {
                 Owner::Finished
             });
         }
-        let Some(id) = event.cycle().filter(|_| event.kind.starts_with("tool.")) else {
-            return Ok(Owner::Finished);
+        let id = match event.cycle() {
+            Some(id) if event.kind.starts_with("tool.") => id,
+            _ => return Ok(Owner::Finished),
         };
         if let Some(owner) = known.cycles.get(&id) {
             return Ok(*owner);
@@ -147,8 +151,10 @@ impl Timeline {
 
 /// Keeps what a session's receipt needs of a tool call: its count, and its time.
 fn tally(event: &Event, tallies: &mut BTreeMap<CycleId, (Time, Tallied)>) {
-    let counts = [ToolStarted::KIND, ToolCompleted::KIND].contains(&event.kind.as_str());
-    let Some(session) = event.cycle().filter(|_| counts) else { return };
+    if ![ToolStarted::KIND, ToolCompleted::KIND].contains(&event.kind.as_str()) {
+        return;
+    }
+    let Some(session) = event.cycle() else { return };
     let new = (event.at, Tallied { tools: Default::default(), first: event.id });
     let (at, Tallied { tools, .. }) = tallies.entry(session).or_insert(new);
     let status = event.data.get("status").and_then(|status| status.as_str());

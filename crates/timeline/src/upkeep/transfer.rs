@@ -12,7 +12,7 @@ use spine_core::{
 use super::{Archive, BlobFault, Progress, Source};
 use crate::{Prepared, Query, Timeline, blobs::Blobs, spill};
 
-/// Each blob in a bucket is a round trip.
+/// Blobs are copied in parallel, since each one in a bucket takes a round trip.
 const COPY_THREADS: usize = 8;
 
 #[derive(Debug, Default, Serialize)]
@@ -87,9 +87,14 @@ impl Source<'_> {
         target.expect_bulk()?;
         self.pages(progress, |mut page| {
             done.events += page.len() as u64;
-            let ids = |event: &Event| match (event.kind == Tallied::KIND).then(|| event.payload()).flatten() {
-                Some(Payload::Tallied(tally)) => [event.id, tally.first],
-                _ => [event.id; 2],
+            let ids = |event: &Event| {
+                if event.kind == Tallied::KIND
+                    && let Some(Payload::Tallied(tally)) = event.payload()
+                {
+                    [event.id, tally.first]
+                } else {
+                    [event.id; 2]
+                }
             };
             let mut asked: Vec<EventId> = page.iter().flat_map(ids).collect();
             asked.dedup();
@@ -112,7 +117,7 @@ impl Timeline {
 
     /// Into an empty timeline every event keeps its `seq`. Into another, they follow what is there.
     pub fn copy_to(&self, target: &Self, progress: Progress<'_>) -> Result<Transfer> {
-        // Its own prunes, and not those that it has been told of by an earlier copy.
+        // Only the target's own prunes count, and not markers that an earlier copy brought from here.
         let ours = self.prunes()?;
         let pruned = target
             .prunes()?
@@ -137,7 +142,7 @@ impl Timeline {
         self.forget_derived().map(|()| restored)
     }
 
-    /// Events are otherwise only appended, so those up to one `seq` are the timeline at one moment.
+    /// Fails if a prune ran during `work`. Without one, the events up to a `seq` are a consistent snapshot.
     pub(super) fn unpruned<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let traces = || self.read(&Query::default().kinds(&[Pruned::KIND, Tallied::KIND]).newest(1));
         let (before, done) = (traces()?, work()?);

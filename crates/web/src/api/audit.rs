@@ -10,5 +10,5 @@ use crate::{
 pub fn latest(call: &Call<'_>) -> Answer {
     call.query.only(&[])?;
     let none = || Problem::new(StatusCode::NOT_FOUND, "no audit has been recorded; run `spine audit`");
-    json(StatusCode::OK, &spine_audit::latest(&call.host.timeline)?.ok_or_else(none)?)
+    json(StatusCode::OK, &spine_audit::latest(&call.app.timeline)?.ok_or_else(none)?)
 }

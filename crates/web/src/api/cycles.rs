@@ -9,7 +9,6 @@ use axum::{
 use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::Sandbox;
-use spine_runner::Placed;
 
 use super::fields;
 use crate::{
@@ -37,15 +36,15 @@ pub fn list(call: &Call<'_>) -> Answer {
 }
 
 pub fn receipt(call: &Call<'_>) -> Answer {
-    json(StatusCode::OK, &call.host.full_receipt(call.cycle()?).refuse(StatusCode::NOT_FOUND, call.host)?)
+    json(StatusCode::OK, &call.app.full_receipt(call.cycle()?).refuse(StatusCode::NOT_FOUND, call.app)?)
 }
 
 pub fn diff(call: &Call<'_>) -> Answer {
-    json(StatusCode::OK, &call.host.changes(call.cycle()?)?.unwrap_or_default())
+    json(StatusCode::OK, &spine_cycles::changes(&call.app.timeline, call.cycle()?)?.unwrap_or_default())
 }
 
 pub fn agents(call: &Call<'_>) -> Answer {
-    let agents = call.host.agents.iter().map(|(name, config)| Agent {
+    let agents = call.app.agents.iter().map(|(name, config)| Agent {
         name,
         model: config.model.as_deref(),
         effort: config.effort.as_deref(),
@@ -56,13 +55,13 @@ pub fn agents(call: &Call<'_>) -> Answer {
 }
 
 pub fn dispatch(call: &Call<'_>) -> Answer {
-    placed(call, actions::dispatch(call, fields(call)?, key(call)?, false)?)
+    accepted(call, actions::dispatch(call, fields(call)?, key(call)?, false)?)
 }
 
 pub fn act(call: &Call<'_>) -> Answer {
     match actions::act(call, fields(call)?, key(call)?, false)? {
-        (_, Some(new)) => placed(call, new),
-        (id, None) => json(StatusCode::OK, &call.host.full_receipt(id)?),
+        (_, Some(new)) => accepted(call, new),
+        (id, None) => json(StatusCode::OK, &call.app.full_receipt(id)?),
     }
 }
 
@@ -71,8 +70,8 @@ fn key<'a>(call: &Call<'a>) -> Result<Option<&'a str>, Problem> {
     key.map_err(|_| Problem::bad("the idempotency key is not UTF-8"))
 }
 
-fn placed(call: &Call<'_>, placed: Placed) -> Answer {
-    let status = if matches!(placed, Placed::Started(_)) { StatusCode::CREATED } else { StatusCode::OK };
-    let location = [(header::LOCATION, format!("/api/v1/cycles/{}", placed.id()))];
-    Ok((location, json(status, &call.host.full_receipt(placed.id())?)?).into_response())
+fn accepted(call: &Call<'_>, accepted: actions::Accepted) -> Answer {
+    let status = if accepted.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    let location = [(header::LOCATION, format!("/api/v1/cycles/{}", accepted.id))];
+    Ok((location, json(status, &call.app.full_receipt(accepted.id)?)?).into_response())
 }

@@ -4,7 +4,6 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::{Event, Seq, cursor::Cursor};
-use spine_timeline::Query;
 
 use crate::{
     call::{Answer, Call, json},
@@ -32,7 +31,7 @@ pub struct Hit {
 
 pub fn list(call: &Call<'_>) -> Answer {
     call.query.only(&[filters::KEYS, &["before", "after", "limit", "full"]])?;
-    let (timeline, filter) = (&call.host.timeline, filters::events(call.host, &call.query, &call.zone)?);
+    let (timeline, filter) = (&call.app.timeline, filters::events(call.app, &call.query, &call.zone)?);
     let (limit, head) = (filters::limit(&call.query, 100, 1000)?, timeline.head()?);
     let (mut events, reached) = match (call.query.parsed("after")?, call.query.parsed("before")?) {
         (Some(_), Some(_)) => return Err(Problem::bad("give `after` or `before`, and not both")),
@@ -40,7 +39,7 @@ pub fn list(call: &Call<'_>) -> Answer {
             (timeline.sift(&filter, Seq(before.unwrap_or(i64::MAX).min(head.0 + 1)), limit)?, head)
         }
         (Some(cursor), None) => {
-            let (mut events, mut reached) = (Vec::new(), stream::known(call.host, cursor)?.seq);
+            let (mut events, mut reached) = (Vec::new(), stream::known(call.app, cursor)?.seq);
             for _ in 0..MAX_PAGES {
                 let page;
                 (page, reached) = timeline.sift_after(&filter, reached, 1000)?;
@@ -55,30 +54,24 @@ pub fn list(call: &Call<'_>) -> Answer {
         }
     };
     if call.query.parsed("full")?.unwrap_or(false) {
-        events.iter_mut().try_for_each(|event| timeline.restore(event))?;
+        for event in &mut events {
+            timeline.restore(event)?;
+        }
     }
     json(StatusCode::OK, &Events { events, cursor: timeline.cursor_at(reached)?, more: reached < head })
 }
 
-/// The event that the path names, with previews in place of large values.
-pub fn named(call: &Call<'_>) -> Result<Event, Problem> {
-    let seqs = Some(call.path.parsed("seq")?.map(Seq).into_iter().collect());
-    let found = call.host.timeline.read(&Query { seqs, ..Query::default() })?.pop();
-    found
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such event; it may have been pruned"))
-}
-
 pub fn one(call: &Call<'_>) -> Answer {
-    let mut event = named(call)?;
-    call.host.timeline.restore(&mut event)?;
+    let mut event = call.event()?;
+    call.app.timeline.restore(&mut event)?;
     json(StatusCode::OK, &event)
 }
 
 pub fn search(call: &Call<'_>) -> Answer {
     call.query.only(&[&["q", "cycle", "limit"]])?;
     let (trace, limit) =
-        (filters::events(call.host, &call.query, &call.zone)?.trace, filters::limit(&call.query, 20, 500)?);
-    let hits = call.host.timeline.search(call.query.get("q").unwrap_or_default(), trace, limit, drop);
-    let hits = hits.refuse(StatusCode::BAD_REQUEST, call.host)?.into_iter();
+        (filters::events(call.app, &call.query, &call.zone)?.trace, filters::limit(&call.query, 20, 500)?);
+    let hits = call.app.timeline.search(call.query.get("q").unwrap_or_default(), trace, limit, drop);
+    let hits = hits.refuse(StatusCode::BAD_REQUEST, call.app)?.into_iter();
     json(StatusCode::OK, &hits.map(|hit| Hit { event: hit.event, excerpt: hit.excerpt }).collect::<Vec<_>>())
 }

@@ -13,24 +13,26 @@ use serde_json::json;
 use spine_ingest::{import::relay, otlp::Encoding};
 
 use crate::{
-    App, body,
-    hosts::Lane,
+    body,
     problem::{Problem, respond},
+    state::{Lane, Shared},
     tokens::Bearer,
 };
 
 pub async fn receive(
-    State(app): State<Arc<App>>,
+    State(shared): State<Arc<Shared>>,
     Extension(bearer): Extension<Bearer>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let mut upload = body::receive(&app, &headers, body, relay::MAX_BYTES).await?;
-    app.blocking(Lane::Ingest, move |host| {
-        let facts = relay::decode(upload.plain()?, &bearer.name)
-            .map_err(|why| Problem::bad(format!("the body is not what `spine import --to` sends: {why}")))?;
-        let counts = json!(relay::store(&host.timeline, facts)?);
-        Ok(respond(StatusCode::OK, Encoding::Json, counts.to_string().into_bytes()))
-    })
-    .await
+    let mut upload = body::receive(&shared, &headers, body, relay::MAX_BYTES).await?;
+    shared
+        .blocking(Lane::Ingest, move |app| {
+            let facts = relay::decode(upload.plain()?, &bearer.name).map_err(|why| {
+                Problem::bad(format!("the body is not what `spine import --to` sends: {why}"))
+            })?;
+            let counts = json!(relay::store(&app.timeline, facts)?);
+            Ok(respond(StatusCode::OK, Encoding::Json, counts.to_string().into_bytes()))
+        })
+        .await
 }

@@ -12,19 +12,19 @@ use crate::{
 };
 
 pub fn cost(call: &Call<'_>) -> Answer {
-    let (host, query) = (call.host, &call.query);
+    let (app, query) = (call.app, &call.query);
     query.only(&[&["by", "since", "until", "tz"]])?;
     let by: Result<Vec<_>> = query.all("by").flat_map(|list| list.split(',')).map(str::parse).collect();
     let question = by
         .and_then(|by| Question::new(&by, query.get("since"), query.get("until"), call.zone.clone(), now()));
-    json(
-        StatusCode::OK,
-        &host.ledger.report(&host.timeline, &question.refuse(StatusCode::BAD_REQUEST, host)?)?,
-    )
+    json(StatusCode::OK, &app.ledger.report(&app.timeline, &question.refuse(StatusCode::BAD_REQUEST, app)?)?)
 }
 
 pub fn fleet(call: &Call<'_>) -> Answer {
-    json(StatusCode::OK, &spine_digest::roster::roster(call.host, &(call.app.site.setup)()?, now())?)
+    json(
+        StatusCode::OK,
+        &spine_digest::roster::roster(call.app, &call.app.config.digest_setup(spine_app::USUAL_URL), now())?,
+    )
 }
 
 pub fn digest(call: &Call<'_>) -> Answer {
@@ -36,8 +36,8 @@ pub fn digest_of_window(call: &Call<'_>) -> Result<Digest, Problem> {
     let window =
         period::window(call.query.get("since"), call.query.get("until"), USUAL_WINDOW, &call.zone, now());
     Ok(spine_digest::of_window(
-        call.host,
-        &(call.app.site.setup)()?,
-        window.refuse(StatusCode::BAD_REQUEST, call.host)?,
+        call.app,
+        &call.app.config.digest_setup(spine_app::USUAL_URL),
+        window.refuse(StatusCode::BAD_REQUEST, call.app)?,
     )?)
 }

@@ -34,19 +34,19 @@ pub struct Revoked<'a> {
 }
 
 pub fn list(call: &Call<'_>) -> Answer {
-    json(StatusCode::OK, &tokens::list(&call.host.timeline)?)
+    json(StatusCode::OK, &tokens::list(&call.app.timeline)?)
 }
 
 pub fn issue(call: &Call<'_>) -> Answer {
     let NewToken { name, scope } = strictly(fields(call)?, &["name", "scope"])?;
     let scope = scope.unwrap_or(Scope::Ingest);
-    let token = tokens::issue(&call.host.timeline, &name, scope, &call.bearer.name)
-        .refuse(StatusCode::BAD_REQUEST, call.host)?;
+    let token = tokens::issue(&call.app.timeline, &name, scope, &call.bearer.name)
+        .refuse(StatusCode::BAD_REQUEST, call.app)?;
     json(StatusCode::CREATED, &IssuedToken { name, scope, token })
 }
 
 pub fn revoke(call: &Call<'_>) -> Answer {
     let name = call.part("name");
-    tokens::revoke(&call.host.timeline, name, &call.bearer.name).refuse(StatusCode::NOT_FOUND, call.host)?;
+    tokens::revoke(&call.app.timeline, name, &call.bearer.name).refuse(StatusCode::NOT_FOUND, call.app)?;
     json(StatusCode::OK, &Revoked { revoked: name })
 }

@@ -12,7 +12,7 @@ use crate::{
 
 /// `None` if the config names none.
 pub fn configured(call: &Call<'_>) -> Result<Option<Wiki>, Problem> {
-    call.app.site.wiki.as_deref().map(Wiki::open).transpose().refuse(StatusCode::NOT_FOUND, call.host)
+    call.shared.options.wiki.as_deref().map(Wiki::open).transpose().refuse(StatusCode::NOT_FOUND, call.app)
 }
 
 fn required(call: &Call<'_>) -> Result<Wiki, Problem> {
@@ -26,12 +26,12 @@ pub fn grid(call: &Call<'_>) -> Answer {
 }
 
 pub fn upload(call: &Call<'_>) -> Answer {
-    let (wiki, query, host) = (required(call)?, &call.query, call.host);
+    let (wiki, query, app) = (required(call)?, &call.query, call.app);
     query.only(&[&["register", "name", "asset", "replace"]])?;
     let needed = |key| query.get(key).ok_or_else(|| Problem::bad(format!("give the parameter `{key}`")));
-    let register = wiki.register(needed("register")?).refuse(StatusCode::BAD_REQUEST, host)?;
+    let register = wiki.register(needed("register")?).refuse(StatusCode::BAD_REQUEST, app)?;
     let item = if query.parsed("asset")? == Some(true) { Item::asset } else { Item::page }(needed("name")?);
-    let item = item.refuse(StatusCode::BAD_REQUEST, host)?;
+    let item = item.refuse(StatusCode::BAD_REQUEST, app)?;
     let replace = if query.parsed("replace")? == Some(true) { Replace::Asked } else { Replace::Never };
     let published =
         wiki.put(register, &item, call.body, replace).map_err(|error| match error.hints.first() {
@@ -47,7 +47,7 @@ pub fn upload(call: &Call<'_>) -> Answer {
         let (at, file, by) = (now(), published.file.clone(), call.bearer.name.clone());
         let id = EventId::derive(at, &[file.as_bytes(), &at.micros().to_be_bytes()]);
         let event = WikiPublished { file, bytes: call.body.len(), replaced: published.replaced, by };
-        host.timeline.claim(Fact::apart(id, at, &event.into()))?;
+        app.timeline.claim(Fact::apart(id, at, &event.into()))?;
     }
     json(StatusCode::OK, &published)
 }

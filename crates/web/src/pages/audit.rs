@@ -19,7 +19,7 @@ pub fn page(call: &Call<'_>) -> Answer {
     let frame = Frame::new(call, "/audit")?;
     let main = html! {
         #audit data-live {
-            @match spine_audit::latest(&call.host.timeline)? {
+            @match spine_audit::latest(&call.app.timeline)? {
                 Some(report) => (whole(call, &report)),
                 None => {
                     h1 { "Could an agent delete the fleet's data for good?" }

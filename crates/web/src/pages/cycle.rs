@@ -22,10 +22,10 @@ use crate::{
 const PAGE: usize = 400;
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (mut frame, host, id) = (Frame::new(call, "/")?, call.host, call.cycle()?);
-    let receipt = match host.full_receipt(id) {
+    let (mut frame, app, id) = (Frame::new(call, "/")?, call.app, call.cycle()?);
+    let receipt = match app.full_receipt(id) {
         Ok(receipt) => receipt,
-        Err(_) if !host.is_dispatched(id)? => {
+        Err(_) if !spine_cycles::is_dispatched(&app.timeline, id)? => {
             return Ok(Redirect::to(&format!("/traces/{}", id.trace())).into_response());
         }
         Err(error) => return Err(Problem::of(StatusCode::NOT_FOUND, &error)),
@@ -35,19 +35,16 @@ pub fn page(call: &Call<'_>) -> Answer {
     if call.part("id") != whole {
         return Ok(Redirect::to(&call.query.link(&format!("/cycles/{id}"), &[])).into_response());
     }
-    let mut events = host.timeline.sift(
-        &Filter { trace: Some(id.trace()), ..Filter::default() },
-        frame.before()?,
-        PAGE,
-    )?;
+    let mut events =
+        app.timeline.sift(&Filter { trace: Some(id.trace()), ..Filter::default() }, frame.before()?, PAGE)?;
     let earlier = events.last().filter(|_| events.len() == PAGE).map(|first| first.seq.0.to_string());
     events.reverse();
     if receipt.status == Status::Imported {
         // Its files may have been imported in any order.
         events.sort_by_key(|event| event.at);
     }
-    let sequels = host.ledger.cycles(
-        &host.timeline,
+    let sequels = app.ledger.cycles(
+        &app.timeline,
         &CycleFilter { follows: Some(id), ..CycleFilter::default() },
         Some(10),
     )?;

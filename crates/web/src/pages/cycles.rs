@@ -125,7 +125,7 @@ pub fn page(call: &Call<'_>) -> Answer {
 fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
     let task = one_line(receipt.task(), 160);
     let hit = listing.hits.get(&receipt.id).zip(call.query.get("q"));
-    let excerpt = hit.and_then(|(event, text)| call.host.timeline.excerpt(event.clone(), text).ok());
+    let excerpt = hit.and_then(|(event, text)| call.app.timeline.excerpt(event.clone(), text).ok());
     let detail = match receipt.status {
         Status::Waiting => {
             receipt.approvals.pending.first().map(|request| format!("asks: {}", request.action))

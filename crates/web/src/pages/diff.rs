@@ -26,7 +26,7 @@ const MAX_LINE_BYTES: usize = 2000;
 const MAX_FILES: usize = 50;
 
 pub fn section(call: &Call<'_>, receipt: &Receipt) -> Result<Markup, Problem> {
-    let (timeline, changes) = (&call.host.timeline, &receipt.changes);
+    let (timeline, changes) = (&call.app.timeline, &receipt.changes);
     let mut latest =
         timeline.read(&Query::cycle(receipt.id).kinds(&[WorkspaceChanged::KIND]).newest(1))?.pop();
     let large = latest.as_ref().and_then(stored_apart).filter(|bytes| *bytes > AT_ONCE_BYTES);
@@ -62,7 +62,7 @@ pub fn section(call: &Call<'_>, receipt: &Receipt) -> Result<Markup, Problem> {
 
 pub fn page(call: &Call<'_>) -> Answer {
     let (frame, id) = (Frame::new(call, "/")?, call.cycle()?);
-    let patch = coloured(&call.host.changes(id)?.unwrap_or_default().patch);
+    let patch = coloured(&spine_cycles::changes(&call.app.timeline, id)?.unwrap_or_default().patch);
     if call.is_refresh() {
         return Ok(Html(patch.0).into_response());
     }

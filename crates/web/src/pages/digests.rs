@@ -10,7 +10,7 @@ use super::{
     parts::{clock, tabs},
 };
 use crate::{
-    api::{events::named, reports},
+    api::reports,
     call::{Answer, Call, link},
     problem::Refuse,
 };
@@ -19,7 +19,7 @@ const PAGE: usize = 50;
 
 pub fn list(call: &Call<'_>) -> Answer {
     let frame = Frame::new(call, "/digests")?;
-    let issued = spine_digest::issued(call.host, call.query.parsed("before")?.map(Seq), PAGE)?;
+    let issued = spine_digest::issued(call.app, call.query.parsed("before")?.map(Seq), PAGE)?;
     let windows = [("Last hour", "1h"), ("24 hours", "24h"), ("7 days", "7d")];
     let main = html! {
         .toolbar { h1 { "Digests" } (tabs("A digest of", windows.map(|(name, since)| (name, link("/digest", &[("since", since)]), false)))) }
@@ -47,7 +47,7 @@ pub fn list(call: &Call<'_>) -> Answer {
 }
 
 pub fn issued(call: &Call<'_>) -> Answer {
-    show(call, &spine_digest::read(call.host, named(call)?).refuse(StatusCode::NOT_FOUND, call.host)?)
+    show(call, &spine_digest::read(call.app, call.event()?).refuse(StatusCode::NOT_FOUND, call.app)?)
 }
 
 pub fn of_window(call: &Call<'_>) -> Answer {

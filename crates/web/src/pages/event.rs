@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use spine_core::{
     Event, Payload,
     event::BLOBS_KEY,
-    reading::Reading,
+    event_summary::EventSummary,
     text::{exposed, printable},
 };
 
@@ -14,10 +14,7 @@ use super::{
     Frame, Live, markdown,
     parts::{clock, size},
 };
-use crate::{
-    api::events::named,
-    call::{Answer, Call, link},
-};
+use crate::call::{Answer, Call, link};
 
 /// A browser labours over more than this, so beyond it there is only a link to the JSON.
 const MAX_SHOWN_BYTES: usize = 2 << 20;
@@ -78,16 +75,16 @@ fn block(event: &Event, text: &str) -> Markup {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, mut event) = (Frame::new(call, "/timeline")?, named(call)?);
-    let (stored, reading) = (json!(event), Reading::of(&event));
-    let lost = call.host.timeline.restore(&mut event).err();
+    let (frame, mut event) = (Frame::new(call, "/timeline")?, call.event()?);
+    let (stored, summary) = (json!(event), EventSummary::of(&event));
+    let lost = call.app.timeline.restore(&mut event).err();
     if call.is_refresh() {
         return lost.map_or_else(|| Ok(Html(body(&event).0).into_response()), |error| Err(error.into()));
     }
-    let of_cycle = call.host.timeline.sources().is_of_cycle(&event)?;
+    let of_cycle = call.app.timeline.sources().is_of_cycle(&event)?;
     let main = html! {
         h1 { (event.kind) span.dim { " #" (event.seq.0) } }
-        p { span.label.(reading.tone) { (reading.label) } " " (reading.text) }
+        p { span.label.(summary.tone) { (summary.label) } " " (summary.text) }
         p.dim {
             (clock(event.at, &call.zone))
             @if let Some(trace) = event.trace_id {

@@ -12,11 +12,13 @@ use super::{
 use crate::call::{Answer, Call, link};
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, setup, now) = (Frame::new(call, "/fleet")?, (call.app.site.setup)()?, now());
-    let roster = roster(call.host, &setup, now)?;
+    let (frame, setup, now) =
+        (Frame::new(call, "/fleet")?, call.app.config.digest_setup(spine_app::USUAL_URL), now());
+    let roster = roster(call.app, &setup, now)?;
     let main = html! {
         #fleet data-live {
             h1 { (roster.headline()) }
+            @for trouble in roster.hosts.iter().filter_map(|host| host.trouble.as_ref()) { p.card.bad { (super::parts::sentence(trouble)) } }
             @for (kind, members) in roster.groups() {
                 @let audited = kind == MemberKind::Host && roster.audited_at.is_some();
                 @if !members.is_empty() {

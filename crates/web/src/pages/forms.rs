@@ -18,14 +18,14 @@ use crate::{
 
 pub fn dispatch(call: &Call<'_>) -> Answer {
     let (fields, key) = posted(call);
-    let placed = actions::dispatch(call, fields, key.as_deref(), true)?;
-    Ok(Redirect::to(&cycle_url(placed.id())).into_response())
+    let accepted = actions::dispatch(call, fields, key.as_deref(), true)?;
+    Ok(Redirect::to(&cycle_url(accepted.id)).into_response())
 }
 
 pub fn act(call: &Call<'_>) -> Answer {
     let (fields, key) = posted(call);
     let (id, new) = actions::act(call, fields, key.as_deref(), true)?;
-    Ok(Redirect::to(&cycle_url(new.map_or(id, |new| new.id()))).into_response())
+    Ok(Redirect::to(&cycle_url(new.map_or(id, |new| new.id))).into_response())
 }
 
 /// A form's fields as the API's, and its idempotency key.
@@ -36,6 +36,7 @@ fn posted(call: &Call<'_>) -> (Data, Option<String>) {
         let value = match name.as_str() {
             "prompt" | "text" => text.into(),
             "checks" => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
+            "after" => text.split([',', ' ']).map(str::trim).filter(|word| !word.is_empty()).collect(),
             "network" | "commit" | "worktree" => Value::Bool(true),
             "fix" => text.trim().parse::<u32>().map_or_else(|_| text.as_str().into(), Value::from),
             _ => text.trim().into(),
@@ -47,7 +48,7 @@ fn posted(call: &Call<'_>) -> (Data, Option<String>) {
 
 pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, open: bool) -> Markup {
     let recent: Vec<&Receipt> = recent
-        .filter(|receipt| receipt.status != Status::Imported && receipt.host == call.host.name)
+        .filter(|receipt| receipt.status != Status::Imported && receipt.host == call.app.name)
         .collect();
     let latest = recent.iter().max_by_key(|receipt| receipt.queued_at);
     let folder = |receipt: &Receipt| {
@@ -55,17 +56,17 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
             receipt.worktree.as_ref().map_or(&receipt.config.requested.cwd, |worktree| &worktree.repository);
         folder.display().to_string()
     };
-    let workers = call.host.workers().unwrap_or_default();
-    let places: BTreeSet<&str> = workers
+    let workers = spine_cycles::workers::workers(&call.app.timeline).unwrap_or_default();
+    let targets: BTreeSet<&str> = workers
         .iter()
         .flat_map(|worker| worker.beat.offer.labels.iter().chain([&worker.beat.host]))
         .map(String::as_str)
         .collect();
     let remote = workers.iter().flat_map(|worker| worker.beat.offer.agents.keys());
-    let agents: BTreeSet<&str> = call.host.agents.keys().chain(remote).map(String::as_str).collect();
+    let agents: BTreeSet<&str> = call.app.agents.keys().chain(remote).map(String::as_str).collect();
     let folders: BTreeSet<String> = recent.iter().map(|receipt| folder(receipt)).collect();
     // A folder that is filled in would override an agent's own.
-    let some_have_folders = call.host.agents.values().any(|agent| agent.cwd.is_some());
+    let some_have_folders = call.app.agents.values().any(|agent| agent.cwd.is_some());
     let here = env::current_dir().unwrap_or_default().display().to_string();
     let text = |name: &str, label: &str, example: &str| html! { label { (label) input name=(name) placeholder=(example) autocapitalize="none"; } };
     html! {
@@ -75,7 +76,7 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                 label { span.unseen { "Task" } textarea name="prompt" rows="3" required placeholder="What should the agent do?" {} }
                 .fields {
                     (choice("agent", "Agent", None, agents, Some(latest.map_or("codex", |receipt| &receipt.agent))))
-                    @if !places.is_empty() { (choice("on", "Host or label", Some("this server"), places, None)) }
+                    @if !targets.is_empty() { (choice("on", "Host or label", Some("this server"), targets, None)) }
                     label.wide {
                         "Folder"
                         input name="cwd" list="folders" autocapitalize="none" spellcheck="false"
@@ -93,6 +94,7 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                         (text("model", "Model", "")) (text("effort", "Effort", "high"))
                         (text("budget_usd", "Budget in dollars", "5")) (text("timeout", "Time limit", "30m"))
                         label { "Tries at fixing a check" input name="fix" type="number" min="0" placeholder="0"; }
+                        (text("after", "After these cycles", "7F3K2A, 9QW4ZB")) (text("from", "Branch from", "a revision or a cycle"))
                     }
                     p.switches {
                         @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own")] {

@@ -2,9 +2,10 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use spine_core::{CycleId, Status, Time, text::printable, time::rough};
+use spine_core::{CycleId, Status, Time, time::rough};
 use spine_timeline::now;
 
+pub use super::document::sentence;
 use crate::call::Params;
 
 /// The shape says it as well as the colour.
@@ -35,17 +36,6 @@ pub fn clock(at: Time, zone: &TimeZone) -> Markup {
 
 pub fn ago(at: Time, zone: &TimeZone) -> Markup {
     html! { time datetime=(at) title=(at.local(zone, "%F %T %Z")) { (rough(now().since(at))) " ago" } }
-}
-
-/// One of Spine's own messages, with its `quoted` words as code.
-pub fn sentence(text: &str) -> Markup {
-    let text = printable(text);
-    let paired = text.matches('`').count().is_multiple_of(2);
-    html! {
-        @if paired {
-            @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } }
-        } @else { (text) }
-    }
 }
 
 pub fn size(bytes: u64) -> String {

@@ -49,7 +49,7 @@ impl Range {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, host, zone, now) = (Frame::new(call, "/spend")?, call.host, &call.zone, now());
+    let (frame, app, zone, now) = (Frame::new(call, "/spend")?, call.app, &call.zone, now());
     let range = call.query.parsed("range")?.unwrap_or(Range::Month);
     let (periods, unit, key_format, label_format) = range.periods(date_of(now, zone));
     let since = periods.first().map(|first| midnight(*first, zone));
@@ -60,7 +60,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         zone: zone.clone(),
         now,
     };
-    let (report, usual) = host.ledger.report_with_usual_rate(&host.timeline, &question)?;
+    let (report, usual) = app.ledger.report_with_usual_rate(&app.timeline, &question)?;
     let bars = |column: usize| {
         let mut bars: Vec<Bar> = (periods.iter())
             .map(|date| Bar {
@@ -91,10 +91,9 @@ pub fn page(call: &Call<'_>) -> Answer {
         )
     };
     let mut sums: BTreeMap<&str, Spend> = BTreeMap::new();
-    report
-        .rows
-        .iter()
-        .for_each(|row| *sums.entry(row.key[0].1.as_deref().unwrap_or_default()).or_default() += row.spend);
+    for row in &report.rows {
+        *sums.entry(row.key[0].1.as_deref().unwrap_or_default()).or_default() += row.spend;
+    }
     let ranges = [
         ("7 days", Range::Week),
         ("30 days", Range::Month),

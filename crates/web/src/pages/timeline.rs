@@ -3,13 +3,13 @@
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use serde_json::json;
+use spine_app::App;
 use spine_core::{
     Event, Result,
-    reading::Reading,
+    event_summary::EventSummary,
     text::{exposed, one_line},
     words,
 };
-use spine_runner::Host;
 
 use super::{
     Frame, Live,
@@ -28,16 +28,14 @@ words! {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, host, mut query) = (Frame::new(call, "/timeline")?, call.host, call.query.clone());
+    let (frame, app, mut query) = (Frame::new(call, "/timeline")?, call.app, call.query.clone());
     let (filter, mode) =
-        (filters::events(host, &query, &call.zone)?, query.parsed("mode")?.unwrap_or(Mode::Readable));
+        (filters::events(app, &query, &call.zone)?, query.parsed("mode")?.unwrap_or(Mode::Readable));
     // `last` must go on meaning the same cycle in the stream.
-    query
-        .0
-        .iter_mut()
-        .filter(|(key, _)| key == "cycle")
-        .for_each(|(_, id)| *id = filter.trace.map(|trace| trace.to_string()).unwrap_or_default());
-    let events = host.timeline.sift(&filter, frame.before()?, PAGE)?;
+    for (_, id) in query.0.iter_mut().filter(|(key, _)| key == "cycle") {
+        *id = filter.trace.map(|trace| trace.to_string()).unwrap_or_default();
+    }
+    let events = app.timeline.sift(&filter, frame.before()?, PAGE)?;
     let (is_latest, filtered) = (query.get("before").is_none(), filter != spine_timeline::Filter::default());
     let modes = [("Readable", Mode::Readable), ("Raw", Mode::Raw), ("Errors", Mode::Errors)];
     let older =
@@ -66,7 +64,7 @@ pub fn page(call: &Call<'_>) -> Answer {
             @else { a href=(query.link("/timeline", &[("before", "")])) { "Back to now" } }
         }
         (chips(&query, "/timeline", FILTERS))
-        ol #feed.events data-newest-first { (rows(host, &events, mode, &call.zone)?) }
+        ol #feed.events data-newest-first { (rows(app, &events, mode, &call.zone)?) }
         p.empty.if-no-feed {
             @if mode == Mode::Errors { "No errors here. " } @else if filtered { "No event matches. " }
             @else { "Nothing has happened yet. Run a task, " code { "spine import" } " your agents' logs, or send OTLP to this server. " }
@@ -78,12 +76,12 @@ pub fn page(call: &Call<'_>) -> Answer {
     frame.show("Timeline", live, main)
 }
 
-pub fn rows(host: &Host, events: &[Event], mode: Mode, zone: &TimeZone) -> Result<Markup> {
-    let mut sources = host.timeline.sources();
+pub fn rows(app: &App, events: &[Event], mode: Mode, zone: &TimeZone) -> Result<Markup> {
+    let mut sources = app.timeline.sources();
     Ok(html! {
         @for event in events {
-            @let (reading, source) = (Reading::of(event), sources.of(event)?);
-            li.(reading.tone) id={ "event-" (event.seq.0) } data-seq=(event.seq.0) {
+            @let (summary, source) = (EventSummary::of(event), sources.of(event)?);
+            li.(summary.tone) id={ "event-" (event.seq.0) } data-seq=(event.seq.0) {
                 a.when href={ "/events/" (event.seq.0) } data-row { (clock(event.at, zone)) }
                 span.whose {
                     @match event.trace_id {
@@ -92,12 +90,12 @@ pub fn rows(host: &Host, events: &[Event], mode: Mode, zone: &TimeZone) -> Resul
                         None => {},
                     }
                 }
-                span.agent title=[source.host.as_ref().map(|host| one_line(host, 80))] {
+                span.agent title=[source.host.as_ref().map(|app| one_line(app, 80))] {
                     @if let Some(agent) = &source.agent { a href=(link("/timeline", &[("agent", agent)])) { (one_line(agent, 40)) } }
                 }
                 a.kind href=(link("/timeline", &[("kind", &event.kind)])) { (one_line(&event.kind, 100)) }
                 @if mode == Mode::Raw { code.text { (exposed(&json!(event).to_string())) } }
-                @else { span.text { @if reading.label != event.kind { span.label { (reading.label) } " " } (reading.text) } }
+                @else { span.text { @if summary.label != event.kind { span.label { (summary.label) } " " } (summary.text) } }
             }
         }
     })

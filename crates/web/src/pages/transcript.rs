@@ -6,8 +6,8 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use spine_core::{
     Event, Payload,
+    event_summary::{EventSummary, Tone},
     kinds::{Purpose, ToolStatus},
-    reading::{Reading, Tone},
     text::one_line,
 };
 
@@ -61,7 +61,7 @@ pub fn patches(events: &[Event], zone: &TimeZone) -> Markup {
 }
 
 fn tool(event: &Event, call: &str, result: Option<&Event>, zone: &TimeZone) -> Markup {
-    let Reading { label, text, .. } = Reading::of(event);
+    let EventSummary { label, text, .. } = EventSummary::of(event);
     html! {
         li.tool id={ "tool-" (call) } {
             details {
@@ -74,13 +74,13 @@ fn tool(event: &Event, call: &str, result: Option<&Event>, zone: &TimeZone) -> M
 }
 
 fn state(call: &str, result: Option<&Event>) -> Markup {
-    let (tone, text) = match result.and_then(|result| Some((Reading::of(result), result.payload()?))) {
-        Some((reading, Payload::ToolCompleted(end))) => match (end.status, end.exit_code) {
+    let (tone, text) = match result.and_then(|result| Some((EventSummary::of(result), result.payload()?))) {
+        Some((summary, Payload::ToolCompleted(end))) => match (end.status, end.exit_code) {
             (ToolStatus::Ok, _) => (Tone::Quiet, "✓".to_owned()),
-            (ToolStatus::Failed, Some(code)) => (reading.tone, format!("exit {code}")),
-            _ => (reading.tone, reading.label),
+            (ToolStatus::Failed, Some(code)) => (summary.tone, format!("exit {code}")),
+            _ => (summary.tone, summary.label),
         },
-        Some((reading, _)) => (Tone::Quiet, one_line(&reading.text, 30)),
+        Some((summary, _)) => (Tone::Quiet, one_line(&summary.text, 30)),
         None => (Tone::Quiet, "…".to_owned()),
     };
     html! { span.result.(tone) id={ "state-" (call) } data-patch { (text) } }
@@ -91,7 +91,8 @@ fn output(call: &str, result: Option<&Event>) -> Markup {
 }
 
 fn entry(event: &Event, zone: &TimeZone) -> Markup {
-    let (Reading { tone, label, text }, id) = (Reading::of(event), format!("event-{}", event.seq.0));
+    let (EventSummary { tone, label, text }, id) =
+        (EventSummary::of(event), format!("event-{}", event.seq.0));
     let (time, label) = (clock(event.at, zone), html! { span.label.(tone) { (label) } });
     let folded = |summary: Markup| html! { li id=(id) { details { summary data-row { (label) (summary) (time) } (body(event)) } } };
     let line = |text: Markup| html! { li.line id=(id) { (label) span.text { (text) } (time) } };

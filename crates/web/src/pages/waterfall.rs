@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use spine_core::{
     Event, Payload, Seq, SpanId, Time, TraceId,
-    reading::{Reading, Tone},
+    event_summary::{EventSummary, Tone},
     text::{counted, grouped, one_line},
     time::brief,
 };
@@ -54,7 +54,7 @@ fn spans(events: &[Event]) -> Vec<Span> {
             Some(Payload::CycleQueued(_)) => "cycle".to_owned(),
             Some(Payload::SessionImported(_)) => "session".to_owned(),
             Some(Payload::TurnStarted(turn)) => turn.subagent.unwrap_or_else(|| "turn".to_owned()),
-            Some(Payload::ToolStarted(_)) => Reading::of(event).text,
+            Some(Payload::ToolStarted(_)) => EventSummary::of(event).text,
             Some(Payload::CheckStarted(check)) => format!("check: {}", check.command),
             Some(Payload::OtelSpan(whole)) => {
                 let tone = if whole.error.is_some() { Tone::Bad } else { Tone::Plain };
@@ -68,7 +68,7 @@ fn spans(events: &[Event]) -> Vec<Span> {
                 | Payload::ToolCompleted(_)
                 | Payload::CheckCompleted(_),
             ) => {
-                (span.open, span.tone) = (false, Reading::of(event).tone);
+                (span.open, span.tone) = (false, EventSummary::of(event).tone);
                 continue;
             }
             _ => continue,
@@ -105,7 +105,9 @@ fn as_tree(spans: &[Span]) -> Vec<(usize, &Span)> {
 
 pub fn render(trace: TraceId, events: &[Event], running: bool) -> Markup {
     let mut spans = spans(events);
-    spans.iter_mut().filter(|span| span.open && running).for_each(|span| span.end = span.end.max(now()));
+    for span in spans.iter_mut().filter(|span| span.open && running) {
+        span.end = span.end.max(now());
+    }
     let (Some(start), Some(end)) =
         (spans.iter().map(|span| span.start).min(), spans.iter().map(|span| span.end).max())
     else {
@@ -141,11 +143,8 @@ pub fn render(trace: TraceId, events: &[Event], running: bool) -> Markup {
 
 pub fn page(call: &Call<'_>) -> Answer {
     let (frame, trace) = (Frame::new(call, "/timeline")?, call.cycle()?.trace());
-    let mut events = call.host.timeline.sift(
-        &Filter { trace: Some(trace), ..Filter::default() },
-        frame.before()?,
-        PAGE,
-    )?;
+    let mut events =
+        call.app.timeline.sift(&Filter { trace: Some(trace), ..Filter::default() }, frame.before()?, PAGE)?;
     let earlier = events.last().filter(|_| events.len() == PAGE).map(|first| first.seq.0.to_string());
     events.reverse();
     let main = html! {

@@ -30,14 +30,14 @@ pub fn of_style(text: &[u8]) -> Outline {
 /// Tokenised as a browser does it, so that what is in a comment or a script is no link.
 pub fn of_page(page: &[u8]) -> Outline {
     let (mut outline, mut tag, mut attribute) = (Outline::default(), Vec::new(), Vec::new());
-    // What a tag's other attributes decide: a `link`'s address, and a `meta`'s.
-    let (mut held, mut counts) = (None, false);
+    // The address in a `link` or `meta` tag waits for the tag's end, since its other attributes say whether it is a link.
+    let (mut pending, mut is_link) = (None, false);
     let mut emitter =
         CallbackEmitter::new(|event: CallbackEvent<'_>, span: Span<usize>| -> Option<Infallible> {
             match event {
                 CallbackEvent::OpenStartTag { name } => {
                     name.clone_into(&mut tag);
-                    (held, counts) = (None, name == b"link");
+                    (pending, is_link) = (None, name == b"link");
                 }
                 CallbackEvent::AttributeName { name } => name.clone_into(&mut attribute),
                 CallbackEvent::AttributeValue { value } => {
@@ -45,12 +45,12 @@ pub fn of_page(page: &[u8]) -> Outline {
                     match (tag.as_slice(), attribute.as_slice()) {
                         (_, b"id") | (b"a", b"name") => outline.anchors.extend([text()]),
                         (b"base", b"href") => outline.base = outline.base.take().or_else(|| Some(text())),
-                        (b"link", b"href") => held = Some((span.start, text())),
-                        (b"link", b"rel") => counts = !matches!(value, b"preconnect" | b"dns-prefetch"),
+                        (b"link", b"href") => pending = Some((span.start, text())),
+                        (b"link", b"rel") => is_link = !matches!(value, b"preconnect" | b"dns-prefetch"),
                         (b"meta", b"content") => {
-                            held = refresh_target(&text()).map(|target| (span.start, target))
+                            pending = refresh_target(&text()).map(|target| (span.start, target))
                         }
-                        (b"meta", b"http-equiv") => counts = value.eq_ignore_ascii_case(b"refresh"),
+                        (b"meta", b"http-equiv") => is_link = value.eq_ignore_ascii_case(b"refresh"),
                         (_, b"href" | b"xlink:href" | b"src" | b"poster") | (b"object", b"data") => {
                             outline.links.push((span.start, text()));
                         }
@@ -61,7 +61,13 @@ pub fn of_page(page: &[u8]) -> Outline {
                         _ => {}
                     }
                 }
-                CallbackEvent::CloseStartTag { .. } => outline.links.extend(held.take().filter(|_| counts)),
+                CallbackEvent::CloseStartTag { .. } => {
+                    if let Some(link) = pending.take()
+                        && is_link
+                    {
+                        outline.links.push(link);
+                    }
+                }
                 CallbackEvent::String { value } if tag == b"style" => outline.style(span.start, value),
                 CallbackEvent::EndTag { .. } => tag.clear(),
                 _ => {}

@@ -115,9 +115,11 @@ fn scan(site: &Site<'_>, entry: &Entry, finished: bool) -> Result<Scanned> {
         scanned.problems.push(problem(line_at(cause.valid_up_to()), Kind::Encoding, message));
     }
     if finished && is_page(entry) && entry.path != crate::name::FALLBACK {
-        let blank = text.trim_ascii().is_empty().then_some("it is empty");
-        let why = blank.or(starter::is_untouched(&bytes).then_some("it is still the starter"));
-        scanned.problems.extend(why.map(|why| Problem::of(&entry.file, Kind::Unwritten, why)));
+        if text.trim_ascii().is_empty() {
+            scanned.problems.push(Problem::of(&entry.file, Kind::Unwritten, "it is empty"));
+        } else if starter::is_untouched(&bytes) {
+            scanned.problems.push(Problem::of(&entry.file, Kind::Unwritten, "it is still the starter"));
+        }
     }
     let Ok(own) = Url::parse(&format!("https://{}{}", site.wiki.host(entry.register), link_to(&entry.path)))
     else {

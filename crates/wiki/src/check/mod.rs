@@ -1,4 +1,4 @@
-//! Finds what a reader would trip over.
+//! Finds dead links, missing pages, and files that would not be served.
 
 mod html;
 mod links;

@@ -14,8 +14,8 @@ pub fn check(site: &Site<'_>, chosen: &[Entity]) -> Vec<Problem> {
     // An entity must be spelled alike in all registers; any other name need only be unique in its own.
     let mut spellings: BTreeMap<(Option<Register>, String), BTreeMap<&str, &str>> = BTreeMap::new();
     for entry in &site.entries {
-        let entity = Entity::of_file(&entry.path).filter(|_| entry.kind == files::Kind::File);
-        let within = entity.is_none().then_some(entry.register);
+        let entity = if entry.kind == files::Kind::File { Entity::of_file(&entry.path) } else { None };
+        let within = if entity.is_none() { Some(entry.register) } else { None };
         spellings.entry((within, folded(&entry.path))).or_default().entry(&entry.path).or_insert(&entry.file);
         if !entry.chosen {
             continue;

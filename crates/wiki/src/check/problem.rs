@@ -52,9 +52,12 @@ impl Checked {
         } else {
             counted(self.problems.len() as u64, "problem")
         };
-        let live =
-            (self.requests > 0).then(|| format!(", with {}", counted(self.requests as u64, "live request")));
+        let live = if self.requests > 0 {
+            format!(", with {}", counted(self.requests as u64, "live request"))
+        } else {
+            String::new()
+        };
         let (pages, links) = (counted(self.pages as u64, "page"), counted(self.links as u64, "link"));
-        format!("{problems} in {pages} and {links}{}", live.unwrap_or_default())
+        format!("{problems} in {pages} and {links}{live}")
     }
 }

@@ -75,5 +75,5 @@ fn part(range: &str, size: u64) -> Option<Range<u64>> {
         (first, "") => number(first)?..size,
         (first, last) => number(first)?..number(last)?.saturating_add(1).min(size),
     };
-    (!range.is_empty()).then_some(range)
+    if range.is_empty() { None } else { Some(range) }
 }

@@ -67,7 +67,7 @@ impl Server {
                 .hint("Give --listen a free address, such as 127.0.0.1:7421.")
         })?;
         let local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
-        let preview = local.then(|| Preview::new(&wiki.domain)).transpose()?;
+        let preview = if local { Some(Preview::new(&wiki.domain)?) } else { None };
         Ok(Self { listener, site: Arc::new(Site { wiki, preview }) })
     }
 
@@ -137,7 +137,9 @@ impl Site {
         let charset = if media::is_text(media_type) { "; charset=utf-8" } else { "" };
         let mut response =
             Response::builder().status(status).header(header::CONTENT_TYPE, format!("{media_type}{charset}"));
-        if let Some((preview, _)) = previewed.filter(|_| preview::has_links(media_type, about.len())) {
+        if let Some((preview, _)) = previewed
+            && preview::has_links(media_type, about.len())
+        {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             return response.body(preview.rewrite(&bytes, port).into()).map_err(io::Error::other);
@@ -197,7 +199,7 @@ fn body(mut file: io::Take<File>) -> io::Result<Body> {
     }
     Ok(Body::from_stream(futures_util::stream::try_unfold(file, |mut file| async move {
         let (bytes, file) = spawn_blocking(move || chunk(&mut file).map(|bytes| (bytes, file))).await??;
-        io::Result::Ok((!bytes.is_empty()).then_some((bytes, file)))
+        io::Result::Ok(if bytes.is_empty() { None } else { Some((bytes, file)) })
     })))
 }
 

@@ -75,7 +75,7 @@ mod tests {
     #[test]
     fn no_two_types_share_a_name() {
         let mut components = Components::new();
-        super::super::paths(&mut components);
+        super::super::paths(&mut components, &[]);
         let (requests, replies) = (components.requests.definitions(), components.replies.definitions());
         for (name, schema) in requests.iter().chain(replies) {
             // A generator numbers the second type that it meets under one name.

@@ -28,14 +28,16 @@ use super::{
 };
 use crate::{
     actions::{Decision, Steer},
-    call::{Answer, Call, json},
-    routes,
+    call::{Answer, json},
     tokens::Token,
 };
 
-pub fn document(_: &Call<'_>) -> Answer {
+/// A route's method, path and scope.
+pub type Route = (String, &'static str, Option<Scope>);
+
+pub fn document(routes: &[Route]) -> Answer {
     let mut components = Components::new();
-    let paths = paths(&mut components);
+    let paths = paths(&mut components, routes);
     let document = json!({
         "openapi": "3.1.0",
         "info": {"title": "Spine", "version": env!("CARGO_PKG_VERSION"), "description": "Later versions may add fields and enum values."},
@@ -46,10 +48,10 @@ pub fn document(_: &Call<'_>) -> Answer {
     json(StatusCode::OK, &document)
 }
 
-fn paths(components: &mut Components) -> Value {
+fn paths(components: &mut Components, routes: &[Route]) -> Value {
     let mut paths = json!({});
     for operation in operations() {
-        paths[operation.path][operation.method] = operation.described(components);
+        paths[operation.path][operation.method] = operation.described(components, routes);
     }
     paths
 }
@@ -245,7 +247,7 @@ fn operations() -> Vec<Operation> {
 }
 
 impl Operation {
-    fn described(&self, components: &mut Components) -> Value {
+    fn described(&self, components: &mut Components, routes: &[Route]) -> Value {
         let content = |media: &str, schema: Value| json!({media: {"schema": schema}});
         let text = components.request(of::<String>);
         let reply =
@@ -274,7 +276,7 @@ impl Operation {
             responses[if self.name == "issueToken" { "201" } else { "200" }] = reply("Done", success);
         }
         let mut described = json!({
-            "operationId": self.name, "summary": self.summary, "security": [{"token": self.scopes()}],
+            "operationId": self.name, "summary": self.summary, "security": [{"token": self.scopes(routes)}],
             "parameters": parameters, "responses": responses,
         });
         if let Some(takes) = self.takes {
@@ -286,14 +288,14 @@ impl Operation {
         described
     }
 
-    fn scopes(&self) -> Vec<Scope> {
+    fn scopes(&self, routes: &[Route]) -> Vec<Scope> {
         let whole = format!("/api/v1{}", self.path);
         let serves = |path: &str| {
             path == whole || path.strip_suffix("{action}").is_some_and(|stem| whole.starts_with(stem))
         };
-        let routes = routes()
-            .into_iter()
+        let routes = routes
+            .iter()
             .filter(|(method, path, _)| method.eq_ignore_ascii_case(self.method) && serves(path));
-        routes.filter_map(|(.., scope)| scope).collect()
+        routes.filter_map(|(.., scope)| *scope).collect()
     }
 }

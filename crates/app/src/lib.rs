@@ -1,0 +1,27 @@
+//! What every front door stands on: the config, one way to submit, control and read cycles, and background work.
+
+mod app;
+pub mod background;
+pub mod commission;
+mod config;
+mod dispatching;
+mod indexing;
+mod live_config;
+mod locations;
+pub mod logging;
+mod scheduler;
+pub mod services;
+pub mod wait;
+pub mod worker;
+
+pub use app::App;
+pub use config::{BotConfig, Config, Transcriber, USUAL_URL};
+pub use live_config::LiveConfig;
+pub use locations::{database_access, home};
+pub use spine_dispatch::{
+    MAX_PROMPT_BYTES, Order, Submission, Submitted,
+    control::{CANCEL_TIME, decide, steer, steered_by},
+    delegation::ask_for_child,
+    idempotency::{Earlier, started_by},
+};
+pub use spine_runner::{Home, capability};

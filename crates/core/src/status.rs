@@ -1,0 +1,102 @@
+//! Where a cycle stands, and why it failed.
+
+use crate::{Error, words};
+
+words! {
+    Status {
+        Queued = "queued",
+        Running = "running",
+        /// For a person to answer an approval.
+        Waiting = "waiting",
+        Completed = "completed",
+        Failed = "failed",
+        Cancelled = "cancelled",
+        /// A session that Spine did not run.
+        Imported = "imported",
+    }
+}
+
+impl Status {
+    /// The one word that says most about how a cycle stands.
+    pub fn word(self, reason: Option<Reason>, verified: bool) -> &'static str {
+        match reason {
+            Some(reason) => reason.as_str(),
+            None if verified && self == Self::Completed => "verified",
+            None => self.as_str(),
+        }
+    }
+
+    pub fn mark(self) -> char {
+        match self {
+            Self::Queued => '○',
+            Self::Running | Self::Waiting => '●',
+            Self::Completed => '✓',
+            Self::Failed => '✗',
+            Self::Cancelled => '–',
+            Self::Imported => '↓',
+        }
+    }
+
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::Waiting)
+    }
+}
+
+words! {
+    /// Why a cycle failed.
+    Reason {
+        CheckFailed = "check_failed",
+        ConfigMismatch = "config_mismatch",
+        SandboxBroken = "sandbox_broken",
+        AgentError = "agent_error",
+        AgentExited = "agent_exited",
+        Timeout = "timeout",
+        Stalled = "stalled",
+        OverBudget = "over_budget",
+        RunnerLost = "runner_lost",
+        /// No checks were given, some tool call was denied, and nothing changed.
+        Blocked = "blocked",
+        /// Spine itself could not go on, as on a full disk.
+        RunnerError = "runner_error",
+        /// The worker that it was sent to would not, or could not, run it.
+        Refused = "refused",
+        /// A cycle that it was to start after did not complete.
+        DependencyFailed = "dependency_failed",
+        /// A newer Spine gave a reason that this one does not know.
+        Unknown = "unknown",
+    }
+}
+
+/// A typed reason, with its explanation for a person.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub reason: Reason,
+    pub error: Error,
+}
+
+impl Reason {
+    /// The nearest reason that the first release knows. It reads an outcome with any other as still queued.
+    #[must_use]
+    pub fn in_first_release(self) -> Self {
+        match self {
+            Self::CheckFailed
+            | Self::ConfigMismatch
+            | Self::SandboxBroken
+            | Self::AgentError
+            | Self::AgentExited
+            | Self::Timeout
+            | Self::Stalled
+            | Self::OverBudget
+            | Self::RunnerLost
+            | Self::Blocked
+            | Self::RunnerError
+            | Self::Refused => self,
+            Self::DependencyFailed => Self::Refused,
+            Self::Unknown => Self::RunnerError,
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>, next_step: impl Into<String>) -> Failure {
+        Failure { reason: self, error: Error::new(message).hint(next_step) }
+    }
+}

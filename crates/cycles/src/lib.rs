@@ -1,0 +1,12 @@
+//! Reads cycles back: records, receipts, families, repeats and workers. It writes nothing, and starts no process.
+
+pub mod family;
+mod find;
+mod receipt;
+mod record;
+pub mod repeats;
+pub mod workers;
+
+pub use find::{find, unfinished};
+pub use receipt::{changes, full_receipt, receipt};
+pub use record::{has_event, has_finished, is_dispatched, outcome, record, restore_for_fold};

@@ -1,0 +1,37 @@
+//! Everything between a request and its runner: `submit`, the queue and its dispatcher, recovery, delegation, workers,
+//! deliveries and schedules.
+
+mod admission;
+pub mod attached;
+pub mod control;
+pub mod delegation;
+pub mod delivery;
+mod dependencies;
+pub mod detached;
+mod dispatcher;
+mod follow_up;
+pub mod idempotency;
+mod needs;
+pub mod outbox;
+mod plan;
+pub mod queue;
+mod record;
+pub mod recovery;
+mod resolve;
+mod run;
+pub mod schedule;
+mod send;
+pub mod start_dispatcher;
+mod submit;
+mod task;
+mod validate;
+mod worker;
+mod worker_policy;
+
+pub use dispatcher::Dispatcher;
+pub use run::Local;
+pub use submit::{Submission, Submitted, probe, submit};
+pub use task::Order;
+pub use validate::MAX_PROMPT_BYTES;
+pub use worker::{Worker, WorkerNews};
+pub use worker_policy::WorkerConfig;

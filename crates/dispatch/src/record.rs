@@ -1,0 +1,121 @@
+//! Puts a resolved task on the timeline, and gives it a runner or a place in the queue.
+
+use spine_core::{
+    Fact, Result,
+    fold::Record,
+    kinds::{ChatWatches, Destination, Notice},
+};
+use spine_runner::{Machine, PreparedAgent, RunFolder, control::link_child, worktrees};
+use spine_timeline::now;
+
+use crate::{
+    admission::{self, Turn, ask_for_turn},
+    detached,
+    needs::Needs,
+    outbox,
+    queue::{self, Entry, Queue, SavedTask},
+    start_dispatcher::wake_or_start,
+    task::Task,
+};
+
+/// A cycle that is on the timeline, and that this process holds.
+pub(crate) struct Recorded {
+    pub record: Record,
+    pub folder: RunFolder,
+    pub entry: Entry,
+    /// Present if it has its turn.
+    pub agent: Option<PreparedAgent>,
+}
+
+/// Checks a task against the installed agent, and records it. One that is refused leaves no trace.
+pub(crate) fn record_here(
+    machine: &Machine,
+    task: Task,
+    attached: bool,
+    notify: Option<Destination>,
+) -> Result<Recorded> {
+    let Machine { home, timeline, .. } = machine;
+    let Task { id, queued, deliveries, .. } = task;
+    let (folder, mut record) = (RunFolder::create(home, timeline, id)?, Record::new(id, now(), queued));
+    let mut steps = || -> Result<(Entry, Option<PreparedAgent>)> {
+        let entry = entry_for(machine, &record, attached)?;
+        let turn = ask_for_turn(machine, &folder, &entry)?;
+        if let Turn::Now = turn {
+            let (base, spec) = (worktrees::base(timeline, &record.queued.spec)?, &mut record.queued.spec);
+            if let (Some(worktree), Some(base)) = (&mut spec.worktree, base) {
+                worktree.base = base;
+            }
+            worktrees::ensure(home, spec)?;
+        }
+        let agent = PreparedAgent::new(machine, &record, &folder)?;
+        if attached {
+            outbox::enqueue(home, id, &deliveries, None)?;
+        } else {
+            let (queued, deliveries) = (record.queued.clone(), deliveries.clone());
+            let task = SavedTask { queued, deliveries, environment: queue::environment(timeline) };
+            queue::write(&folder.task_file(), &entry, Some(&task))?;
+        }
+        let mut facts = opening_facts(&record, notify.clone());
+        if let Turn::Later(Some(obstacle)) = turn {
+            let why = obstacle.describe(&entry.needs, &admission::limits(machine));
+            facts.push(Fact::once(id, "waiting", record.queued_at, &Notice::from(why).into()));
+        }
+        timeline.append(facts)?;
+        if let Some(parent) = record.queued.links.owner() {
+            link_child(timeline, parent, id, None)?;
+        }
+        Ok((entry, matches!(turn, Turn::Now).then_some(agent)))
+    };
+    match steps() {
+        Ok((entry, agent)) => Ok(Recorded { record, folder, entry, agent }),
+        // It may have been queued all the same. Recovery finds its folder, and can tell.
+        Err(error) if error.outage => Err(error),
+        Err(error) => {
+            if let Some(worktree) = record.queued.spec.worktree.filter(|worktree| worktree.is_made_by(id)) {
+                worktrees::discard_new(home, &worktree);
+            }
+            outbox::discard(home, id);
+            folder.remove();
+            Err(error)
+        }
+    }
+}
+
+pub(crate) fn entry_for(machine: &Machine, record: &Record, attached: bool) -> Result<Entry> {
+    let spec = &record.queued.spec;
+    let (needs, cwd, after) =
+        (Needs::of(&machine.timeline, record)?, spec.settings.cwd.clone(), spec.after.clone());
+    Ok(Entry { needs, cwd, after, attached, failed_starts: 0, not_before: None })
+}
+
+/// The cycle's first event, and the one that shows it in a chat.
+pub(crate) fn opening_facts(record: &Record, notify: Option<Destination>) -> Vec<Fact> {
+    let mut facts = vec![Fact::once(record.id, "", record.queued_at, &record.queued.clone().into())];
+    if let Some(to) = notify {
+        facts.push(ChatWatches { to, reply_to: None, heard: None }.into_fact(record.id, now()));
+    }
+    facts
+}
+
+/// Leaves a recorded cycle, whose folder holds its task, to a runner of its own or to the dispatcher.
+pub(crate) fn detach(machine: &Machine, folder: RunFolder, has_turn: bool) -> Result<()> {
+    let id = folder.id;
+    if has_turn {
+        detached::start_runner(&machine.home, folder);
+        return Ok(());
+    }
+    Queue::of(&machine.home, &machine.timeline).push(id, &folder.task_file())?;
+    folder.remove();
+    // It is queued all the same, and the next command tries again.
+    if let Err(error) = wake_or_start(machine) {
+        tracing::warn!(cycle = %id, "no dispatcher could be started: {}", error.sentences());
+    }
+    Ok(())
+}
+
+/// For a cycle that a runner starts: a child, or a parent's continuation.
+pub(crate) fn record_and_detach(machine: &Machine, task: Task) -> Result<()> {
+    machine.ledger.admit(&machine.timeline, &task.queued.spec.agent, &task.queued.requested_by)?;
+    let Recorded { folder, agent, .. } = record_here(machine, task, false, None)?;
+    detach(machine, folder, agent.is_some())
+}

@@ -1,0 +1,41 @@
+//! What is asked for, and what it becomes once it is resolved.
+
+use serde::{Deserialize, Serialize};
+use spine_core::{CycleId, Request, kinds::CycleQueued};
+
+/// What a front door can ask for.
+#[derive(Clone, Debug)]
+pub enum Order {
+    Run(Request),
+    /// Goes on with a finished cycle's conversation, under its settings except for those in the request.
+    Continue(CycleId, Request),
+    /// The same task afresh, likewise.
+    Retry(CycleId, Request),
+}
+
+/// A cycle that is ready to be recorded.
+pub(crate) struct Task {
+    pub id: CycleId,
+    pub queued: CycleQueued,
+    pub deliveries: Vec<Delivery>,
+    /// It is for a worker, and all that would take it are silent.
+    pub workers_are_silent: bool,
+}
+
+/// Where a receipt goes when its cycle has finished.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Delivery {
+    Command {
+        command: String,
+        cwd: std::path::PathBuf,
+    },
+    Webhook {
+        url: String,
+    },
+    /// Continues the parent's conversation, as the cycle `next`, whose receipt goes where the parent's did.
+    Parent {
+        parent: CycleId,
+        next: CycleId,
+        then: Vec<Delivery>,
+    },
+}

@@ -1,0 +1,75 @@
+//! Closes a cycle whose runner died. Nothing is run again, since agents have side effects.
+
+use std::{path::Path, time::Duration};
+
+use spine_core::{CycleId, Reason, Result};
+use spine_process::lock::await_free;
+use spine_timeline::{Timeline, offline::NO_RETRY};
+use spine_workspace::Workspace;
+
+use crate::{
+    outcome::{commit, conclude, own_changes},
+    recorder::Recorder,
+    run_folder::RunFolder,
+    stop::Stop,
+};
+
+/// Longer than a keeper needs to stop a tree, and then to look at a large repository.
+const KEEPER_TIME: Duration = Duration::from_secs(60);
+
+/// For a keeper whose runner died, once the agent has stopped. Recovery may come hours later, and by then the
+/// folder may hold other people's edits.
+pub fn note_last_changes(run_folder: &Path) {
+    if let Ok(Some(mut workspace)) = Workspace::reopen(run_folder)
+        && !workspace.is_up_to_date()
+    {
+        // If this fails, recovery looks for itself, and says so.
+        workspace.look().ok();
+    }
+}
+
+/// `folder` is `None` if that is gone too.
+pub fn close(timeline: &Timeline, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
+    let record = spine_cycles::record(timeline, id)?;
+    if record.finished.is_some() {
+        return Ok(());
+    }
+    tracing::warn!(cycle = %id, "closing a cycle whose runner is gone");
+    let mut recorder = Recorder::taking_over(timeline, record);
+    recorder.usage_complete = false;
+    if let Some(folder) = folder {
+        await_free(&folder.keeper_lock(), KEEPER_TIME);
+        if let Err(error) = salvage(timeline, folder, &mut recorder) {
+            recorder.warn(format!("its changes could not be listed or committed: {}", error.message));
+        }
+    }
+    let lost = Reason::RunnerLost.because(
+        "the runner ended without recording an outcome: it was killed, or its machine stopped or ran out of disk",
+        format!("What it changed is still in place: see `spine diff {}`. Nothing was run again.", id.short()),
+    );
+    let record = &mut recorder.record;
+    if let Some(worktree) = record.queued.spec.worktree.as_ref().filter(|worktree| worktree.path.exists()) {
+        record.work.merge = Some(worktree.merge_command());
+    }
+    conclude(timeline, recorder, Err(Stop::Failed(lost)), &NO_RETRY)
+}
+
+/// Lists what a lost cycle changed, and in a worktree commits it, as its runner would have.
+fn salvage(timeline: &Timeline, folder: &RunFolder, recorder: &mut Recorder<'_>) -> Result<()> {
+    let Some(mut workspace) = Workspace::reopen(&folder.path)? else { return Ok(()) };
+    let (in_worktree, up_to_date) =
+        (recorder.record.queued.spec.worktree.is_some(), workspace.is_up_to_date());
+    let list = if up_to_date { Workspace::last_changes } else { Workspace::changes };
+    workspace.remove_placeholders();
+    let changed = own_changes(&recorder.record, &mut workspace, list)?;
+    if in_worktree {
+        return commit(timeline, recorder, &mut workspace, changed);
+    }
+    if !up_to_date && !changed.changes.is_empty() {
+        recorder.warn(
+            "its changes were listed only when the loss was found, so they may include later edits by others",
+        );
+    }
+    recorder.record(changed);
+    Ok(())
+}

@@ -1,0 +1,246 @@
+//! Turns an operator's message into a new cycle, a steer or a continuation, at most once.
+
+use std::{collections::VecDeque, path::Path, sync::mpsc::Receiver, thread, time::Duration};
+
+use serde_json::json;
+use spine_app::{App, Order, Submission, started_by, steer, steered_by};
+use spine_core::{
+    Approvals, CycleId, Error, Event, Fact, Request, Result, Sandbox,
+    fold::Record,
+    kinds::{ChatAsked, ChatDue, ChatHandled, ChatWatches},
+    permission::Permissions,
+    text::markdown_text,
+};
+use spine_timeline::{derived::CycleFilter, now};
+
+use crate::{bot::Bot, media::Fetched};
+
+/// An album's photos come as separate messages, within about this long.
+const ALBUM_TIME: Duration = Duration::from_millis(1500);
+
+pub type Ask = (Event, ChatAsked);
+
+struct Done {
+    cycle: CycleId,
+    started: bool,
+    heard: Option<String>,
+}
+
+impl Bot<'_> {
+    pub(crate) fn run_tasks(&self, asked: &Receiver<Ask>) {
+        let mut queue: VecDeque<Ask> = VecDeque::new();
+        self.repeat(|| {
+            let Some((event, first)) = queue.front() else {
+                queue.extend(asked.recv_timeout(Duration::from_millis(200)));
+                return Ok(());
+            };
+            let album = first.album.clone();
+            if album.is_some() {
+                thread::sleep(ALBUM_TIME.saturating_sub(now().since(event.at)));
+            }
+            queue.extend(asked.try_iter());
+            let belongs = |place: usize, ask: &Ask| place == 0 || (album.is_some() && ask.1.album == album);
+            let together: Vec<&Ask> = queue
+                .iter()
+                .enumerate()
+                .filter(|(place, ask)| belongs(*place, ask))
+                .map(|(_, ask)| ask)
+                .collect();
+            self.handle(&together)?;
+            queue = queue
+                .drain(..)
+                .enumerate()
+                .filter(|(place, ask)| !belongs(*place, ask))
+                .map(|(_, ask)| ask)
+                .collect();
+            Ok(())
+        });
+    }
+
+    /// Whatever comes of it is recorded in one commit, so after a crash it is either settled or done again.
+    fn handle(&self, together: &[&Ask]) -> Result<()> {
+        let Some((event, first)) = together.first() else { return Ok(()) };
+        let texts: Vec<&str> =
+            together.iter().map(|(_, ask)| ask.text.as_str()).filter(|text| !text.is_empty()).collect();
+        let attachments = together.iter().flat_map(|(_, ask)| ask.attachments.clone()).collect();
+        let (at, to, reply_to) = (now(), self.at(first.place), Some(first.message_id));
+        let done = self.carry_out(event, &ChatAsked { text: texts.join("\n"), attachments, ..first.clone() });
+        let reply = |text: String| ChatDue::because(event.id, at, to.clone(), reply_to, markdown_text(&text));
+        let follow_up = match &done {
+            Err(error) => Some(reply(format!("✗ {}", error.sentences()))),
+            Ok(Done { cycle, started: true, heard }) => {
+                Some(ChatWatches { to: to.clone(), reply_to, heard: heard.clone() }.into_fact(*cycle, at))
+            }
+            Ok(Done { heard, .. }) => heard.as_ref().map(|heard| reply(format!("Heard: “{heard}”"))),
+        };
+        let steered = done.as_ref().is_ok_and(|done| !done.started);
+        let (cycle, error) =
+            (done.as_ref().ok().map(|done| done.cycle), done.err().map(|error| error.message));
+        let handled = together.iter().map(|(event, _)| {
+            Fact::apart(
+                event.id.derived(ChatHandled::KIND),
+                at,
+                &ChatHandled { asked: event.id, cycle, error: error.clone() }.into(),
+            )
+        });
+        self.app.timeline.append(handled.chain(follow_up).collect())?;
+        if steered {
+            // A steer gets no message of its own. A chat may forbid reactions, and nothing depends on this one.
+            let reaction = json!([{"type": "emoji", "emoji": "👍"}]);
+            let params =
+                json!({"chat_id": first.place.chat, "message_id": first.message_id, "reaction": reaction});
+            self.api.call("setMessageReaction", &params).ok();
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, event: &Event, ask: &ChatAsked) -> Result<Done> {
+        let (key, by) = (event.id.to_string(), ask.from.id.requester());
+        // The config may have changed since it was asked.
+        if !self.is_operator(ask.from.id) {
+            return Err(Error::new("Only an operator can ask for that."));
+        }
+        let started = started_by(&self.app.timeline, &key, &by)?.map(|cycle| (cycle, true));
+        let earlier = started.or(steered_by(&self.app.timeline, &key, &by)?.map(|cycle| (cycle, false)));
+        if let Some((cycle, started)) = earlier {
+            return Ok(Done {
+                cycle,
+                started,
+                heard: self.fetch(&ask.attachments, true).ok().and_then(|fetched| fetched.heard),
+            });
+        }
+        let (app, Fetched { heard, files }) = (self.bots.live.open()?, self.fetch(&ask.attachments, false)?);
+        let mut task = [Some(ask.text.clone()), heard.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n\n")
+            .trim()
+            .to_owned();
+        if task.is_empty() {
+            if files.is_empty() && ask.quoted.is_none() {
+                return Err(Error::new("Say what I should do.").hint("/help shows what I can."));
+            }
+            "Look at what was sent, and say what it is. Change nothing.".clone_into(&mut task);
+        }
+        if !files.is_empty() {
+            task += &files.iter().fold("\n\nThese files came with the message:".to_owned(), |list, file| {
+                format!("{list}\n{}", file.display())
+            });
+        }
+        let replied =
+            ask.reply_to.map(|message| self.cycle_of(ask.place.chat, message)).transpose()?.flatten();
+        let replied = replied
+            .map(|cycle| {
+                let latest = self.latest_of(cycle)?;
+                // This closes it if its runner is gone.
+                app.has_finished(latest)?;
+                app.record(latest)
+            })
+            .transpose()?;
+        let request = Request {
+            attended: true,
+            budget_usd: self.config().budget,
+            approvals: self.config().approvals,
+            ..Request::default()
+        };
+        let order = match replied {
+            Some(record) if !self.may_direct(&app, &record) => {
+                return Err(Error::new(format!(
+                    "Cycle {} runs as another agent, or with more access than I have.",
+                    record.id.short()
+                ))
+                .hint("Mention me in a new message to start a cycle of my own."));
+            }
+            Some(record) if record.finished.is_none() => {
+                app.ledger.within_budgets(&app.timeline, &self.config().agent, &by)?;
+                match steer(&app, record.id, &task, Some(&key), &by) {
+                    // It has finished in this instant.
+                    Err(_) if app.has_finished(record.id)? => {
+                        Order::Continue(record.id, Request { prompt: task, ..request })
+                    }
+                    steered => return steered.map(|()| Done { cycle: record.id, started: false, heard }),
+                }
+            }
+            Some(record) if record.work.turns > 0 => {
+                let prompt = task + &self.context(event, ask, Some(record.queued_at))?;
+                Order::Continue(record.id, Request { prompt, ..request })
+            }
+            _ => {
+                let (agent, cwd, prompt) = (
+                    Some(self.config().agent.clone()),
+                    self.config().cwd.clone(),
+                    task + &self.context(event, ask, None)?,
+                );
+                Order::Run(Request {
+                    prompt,
+                    agent,
+                    cwd,
+                    sandbox: self.config().sandbox,
+                    worktree: self.config().worktree,
+                    ..request
+                })
+            }
+        };
+        // The runner will read the config as it is now.
+        if let Some(mistake) = self.bots.live.mistake() {
+            return Err(mistake);
+        }
+        let submitted = app.submit(Submission { key: Some(&key), ..Submission::new(order, &by) })?;
+        Ok(Done { cycle: submitted.id, started: true, heard })
+    }
+
+    /// A chat may be shown any cycle, and directs none that has more access than its own would have.
+    fn may_direct(&self, app: &App, record: &Record) -> bool {
+        let (config, spec) = (self.config(), &record.queued.spec);
+        let Some(agent) = app.agents.get(&config.agent) else { return false };
+        let sandbox = config.sandbox.or(agent.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
+        let open = !sandbox.confines();
+        let own_folder =
+            config.cwd.as_deref().or(agent.cwd.as_deref()).unwrap_or(".".as_ref()).canonicalize();
+        // A worktree holds its whole repository.
+        let is_ours = |cwd: &Path, own: &Path| match &spec.worktree {
+            Some(worktree) => worktree.repository.starts_with(own) || own.starts_with(&worktree.repository),
+            None => cwd.starts_with(own),
+        };
+        let permissions = Permissions {
+            sandbox,
+            // An operator can always be asked.
+            approvals: if open {
+                Approvals::Allow
+            } else {
+                config.approvals.or(agent.approvals).map_or(Approvals::Ask, |own| own.max(Approvals::Ask))
+            },
+            network: open || agent.network,
+            writes_beside_agent: true,
+            may_work_in: &|cwd| {
+                open || spec.settings.sandbox == Sandbox::ReadOnly
+                    || own_folder.as_ref().is_ok_and(|own| is_ours(cwd, own))
+            },
+            may_add: &|dir| {
+                open || agent.add_dirs.iter().any(|ours| ours.canonicalize().is_ok_and(|ours| ours == dir))
+            },
+        };
+        spec.agent == config.agent
+            && permissions.excess(Request::of_spec(spec).demands().access, spec.driver).is_none()
+    }
+
+    /// The last cycle of a conversation.
+    pub(crate) fn latest_of(&self, mut cycle: CycleId) -> Result<CycleId> {
+        loop {
+            let follow_ups = self.app.ledger.cycles(
+                &self.app.timeline,
+                &CycleFilter { follows: Some(cycle), ..CycleFilter::default() },
+                None,
+            )?;
+            let continues = |id: &CycleId| {
+                *id > cycle
+                    && self.app.record(*id).is_ok_and(|record| record.queued.links.continues.is_some())
+            };
+            match follow_ups.into_iter().map(|head| head.id).find(continues) {
+                Some(next) => cycle = next,
+                None => return Ok(cycle),
+            }
+        }
+    }
+}

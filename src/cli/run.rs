@@ -1,0 +1,132 @@
+//! `spine run`, `continue` and `retry`.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::{
+        atomic::AtomicBool,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+};
+
+use clap::Args;
+use spine_app::{App, Order, Submission};
+use spine_core::{Approvals, Context, Receipt, Request, Result};
+
+use crate::{
+    cli::{
+        input::{person, read_prompt},
+        keyboard::Keyboard,
+        live::Live,
+        options::CycleOptions,
+        signals::{ignore_suspend, interrupt_flag},
+        verdict::Verdict,
+    },
+    render::{output, receipt},
+};
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The task, or `-` to read it from standard input
+    pub prompt: Option<String>,
+    /// Read the task from a file
+    #[arg(long, short, value_name = "SPEC.md", conflicts_with = "prompt")]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+#[derive(Args)]
+pub struct ContinueArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    pub id: String,
+    /// What to say next, or `-` to read it from standard input
+    pub text: String,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+#[derive(Args)]
+pub struct RetryArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    pub id: String,
+    #[command(flatten)]
+    pub options: CycleOptions,
+}
+
+pub fn run(app: &App, args: RunArgs, json: bool) -> Result<Verdict> {
+    let said = prompt(args.prompt.as_deref(), args.file.as_deref())?;
+    start(app, said, args.options, json, Order::Run)
+}
+
+pub fn go_on(app: &App, args: ContinueArgs, json: bool) -> Result<Verdict> {
+    let (id, said) = (app.find(&args.id)?, prompt(Some(&args.text), None)?);
+    start(app, said, args.options, json, |changes| Order::Continue(id, changes))
+}
+
+pub fn retry(app: &App, args: RetryArgs, json: bool) -> Result<Verdict> {
+    let id = app.find(&args.id)?;
+    start(app, (String::new(), false), args.options, json, |changes| Order::Retry(id, changes))
+}
+
+fn start(
+    app: &App,
+    (prompt, used_stdin): (String, bool),
+    options: CycleOptions,
+    json: bool,
+    order: impl FnOnce(Request) -> Order,
+) -> Result<Verdict> {
+    let (keyboard, by) = (Keyboard::open(!used_stdin), person());
+    let (detach, quiet, notify) = (options.detach, options.quiet, options.notify.clone());
+    let order = order(options.into_request(prompt, keyboard.is_attended()));
+    let submission = Submission { notify, ..Submission::new(order, &by) };
+    if detach {
+        let id = app.submit(submission)?.id;
+        return receipt::print(&app.full_receipt(id)?, json).map(|()| Verdict::Good);
+    }
+    let finished = run_here(app, submission, Some(keyboard), quiet, &*interrupt_flag()?)?;
+    receipt::print(&finished, json).map(|()| Verdict::of_cycle(&finished))
+}
+
+/// Runs a cycle in this process, and shows it live.
+pub fn run_here(
+    app: &App,
+    submission: Submission<'_>,
+    keyboard: Option<Keyboard>,
+    quiet: bool,
+    interrupted: &AtomicBool,
+) -> Result<Receipt> {
+    ignore_suspend()?;
+    let submitted = app.submit(Submission { attached: true, ..submission })?;
+    let (id, (running, ended)) = (submitted.id, mpsc::channel::<()>());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let pause = |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            let watch = || {
+                let asks = app.record(id)?.queued.spec.settings.approvals == Approvals::Ask;
+                Live::new(app, id, quiet, if asks { keyboard } else { None })?.watch(pause)
+            };
+            if let Err(error) = watch() {
+                output::warning(&format!("the live view ended, and the cycle goes on: {error}"));
+            }
+        });
+        let _running = running;
+        submitted.attached.map_or(Ok(()), |cycle| cycle.run(interrupted))
+    })?;
+    app.full_receipt(id)
+}
+
+/// The task, and whether it came from standard input.
+fn prompt(given: Option<&str>, file: Option<&std::path::Path>) -> Result<(String, bool)> {
+    match (given, file) {
+        (_, Some(path)) if path.as_os_str() != "-" => {
+            let name = path.display().to_string();
+            Ok((read_prompt(File::open(path).context(format_args!("cannot read {name}"))?, &name)?, false))
+        }
+        (Some(prompt), _) if prompt != "-" => Ok((prompt.to_owned(), false)),
+        (None, None) if io::stdin().is_terminal() => Ok((String::new(), false)),
+        _ => Ok((read_prompt(io::stdin(), "standard input")?, true)),
+    }
+}

@@ -1,0 +1,23 @@
+//! Exit codes.
+
+use spine_core::{Receipt, Status};
+
+/// How a command that was carried out turned out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    /// A failed or cancelled cycle, or findings.
+    Bad,
+    /// The exit code of a program that Spine stood in front of.
+    Passed(u8),
+}
+
+impl Verdict {
+    pub fn of_cycle(receipt: &Receipt) -> Self {
+        Self::good_if(!matches!(receipt.status, Status::Failed | Status::Cancelled))
+    }
+
+    pub fn good_if(good: bool) -> Self {
+        if good { Self::Good } else { Self::Bad }
+    }
+}

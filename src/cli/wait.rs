@@ -1,0 +1,100 @@
+//! `spine wait`.
+
+use std::{thread, time::Instant};
+
+use clap::Args;
+use spine_app::{
+    App,
+    wait::{News, Wait},
+};
+use spine_core::{CycleId, Error, Receipt, Result, text::counted, time::Limit};
+use spine_timeline::{now, offline::none_if_offline};
+
+use crate::{
+    cli::{
+        input::{find_all, parse},
+        keyboard::Keyboard,
+        live::Live,
+        verdict::Verdict,
+    },
+    render::{cycles, output, receipt, style::modeline},
+};
+
+#[derive(Args)]
+pub struct WaitArgs {
+    /// Each is an id, a unique prefix or suffix of one, or `last`
+    #[arg(value_name = "ID", default_value = "last")]
+    pub ids: Vec<String>,
+
+    /// Wait for every cycle that is unfinished now, and for their children
+    #[arg(long, conflicts_with = "ids")]
+    pub all: bool,
+
+    /// Give up waiting after this long; the cycles go on
+    #[arg(long, value_name = "TIME", value_parser = parse::<Limit>)]
+    pub timeout: Option<Limit>,
+
+    /// Print only the receipts
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+pub fn wait(app: &App, args: &WaitArgs, json: bool) -> Result<Verdict> {
+    match &args.ids[..] {
+        _ if args.all => {
+            let mut ids = spine_cycles::unfinished(&app.timeline, &app.ledger, None)?;
+            // Another client runs those, for as long as it likes.
+            ids.retain(|id| app.record(*id).is_ok_and(|record| !record.queued.links.tapped));
+            several(app, Wait::new(app, &ids).with_descendants(), args, json)
+        }
+        [only] => one(app, app.find(only)?, args, json),
+        ids => several(app, Wait::new(app, &find_all(app, ids)?), args, json),
+    }
+}
+
+fn one(app: &App, id: CycleId, args: &WaitArgs, json: bool) -> Result<Verdict> {
+    let started = Instant::now();
+    if !app.has_finished(id)? {
+        Live::new(app, id, args.quiet, Some(Keyboard::open(true)).filter(Keyboard::is_attended))?.watch(
+            |time| {
+                thread::sleep(time);
+                none_if_offline(app.has_finished(id)).is_ok_and(|finished| finished != Some(true))
+                    && !args.timeout.is_some_and(|limit| limit.passed(started.elapsed()))
+            },
+        )?;
+    }
+    let finished = app.full_receipt(id)?;
+    if !finished.status.is_final() {
+        return Err(Error::new(format!("cycle {} is still {}", id.short(), finished.status))
+            .hint("It goes on. Wait again, or cancel it."));
+    }
+    receipt::print(&finished, json).map(|()| Verdict::of_cycle(&finished))
+}
+
+fn several(app: &App, mut wait: Wait<'_>, args: &WaitArgs, json: bool) -> Result<Verdict> {
+    wait.until_finished(args.timeout.and_then(|limit| limit.0), |news| match news {
+        News::AsksForApproval(id) => {
+            let short = id.short();
+            output::warning(&format!("cycle {short} is waiting for an approval: see `spine wait {short}`"));
+        }
+        News::Finished(id) => {
+            if !args.quiet
+                && let Ok(finished) = app.receipt(id)
+            {
+                output::aside(&format!("{} {}", id.short(), modeline(&finished, now())));
+            }
+        }
+    })?;
+    let receipts: Vec<Receipt> = wait.cycles.iter().map(|id| app.full_receipt(*id)).collect::<Result<_>>()?;
+    match receipts.iter().filter(|receipt| !receipt.status.is_final()).count() {
+        0 if json => output::json(&receipts)?,
+        0 if receipts.is_empty() => output::aside("No cycle is queued or running."),
+        0 => cycles::print(&receipts)?,
+        left => {
+            let all = counted(receipts.len() as u64, "cycle");
+            return Err(Error::new(format!("the time is up, with {left} of {all} unfinished"))
+                .hint("They go on. Wait again, or see `spine list`."));
+        }
+    }
+    Ok(Verdict::good_if(receipts.iter().all(|receipt| Verdict::of_cycle(receipt) == Verdict::Good)))
+}

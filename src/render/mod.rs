@@ -1,0 +1,12 @@
+//! How things look in a terminal.
+
+pub mod audit;
+pub mod chart;
+pub mod csv;
+pub mod cycles;
+pub mod output;
+pub mod progress;
+pub mod receipt;
+pub mod style;
+pub mod table;
+pub mod wiki;
