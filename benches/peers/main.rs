@@ -9,6 +9,7 @@ mod import;
 mod ingest;
 mod pages;
 mod programs;
+mod queue;
 mod server;
 mod table;
 mod viewers;
@@ -23,8 +24,9 @@ const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
 /// Its name, the peers that it needs, and what measures it in a scratch folder.
 type Part = (&'static str, &'static [&'static str], fn(&Table, &Path));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("cycle", &[], cycle::cycle),
+    ("queue", &[], queue::measure),
     ("snapshot", &[], cycle::snapshot),
     ("import", &["agentsview", "ccusage"], import::measure),
     ("ingest", &["phoenix"], ingest::measure),
