@@ -38,6 +38,10 @@ pub struct CycleOptions {
     #[arg(long, value_name = "ID")]
     pub after: Vec<String>,
 
+    /// A name to find the cycle by later; it can be repeated
+    #[arg(long = "label", value_name = "NAME")]
+    pub labels: Vec<String>,
+
     /// Return at once, and leave the cycle running
     #[arg(long, short)]
     pub detach: bool,
@@ -114,6 +118,7 @@ impl CycleOptions {
             on: self.on,
             after: self.after,
             from: self.from,
+            labels: self.labels,
         }
     }
 }

@@ -327,5 +327,8 @@ fn a_cycle_that_waited_while_the_program_was_replaced_still_has_its_tools() {
     rig.sh(&install);
     rig.release("first");
     rig.wait(&first);
-    like(&attached.finish().receipt(), json!({"warnings": [], "tree": {"children": [{"status": "completed"}]}}));
+    like(
+        &attached.finish().receipt(),
+        json!({"warnings": [], "tree": {"children": [{"status": "completed"}]}}),
+    );
 }

@@ -6,5 +6,6 @@ mod config;
 mod cycles;
 mod dependencies;
 mod imports;
+mod labels;
 mod queue;
 mod recovery;

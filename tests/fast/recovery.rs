@@ -10,7 +10,8 @@ use spine_test_support::{Rig, changed_paths, eventually, has, like};
 fn a_lost_cycle_and_the_next_each_claim_only_their_own_changes() {
     let rig = Rig::mock();
     // It takes its time to die, and writes as it does.
-    let child = format!("trap 'sleep 0.5; echo lost >> dying; exit' TERM; touch lost; {}", rig.holding("first"));
+    let child =
+        format!("trap 'sleep 0.5; echo lost >> dying; exit' TERM; touch lost; {}", rig.holding("first"));
     let slow = format!("setsid sh -c \"{child}\" & wait");
     let lost = rig.detach(&slow, &[]);
     rig.await_file("first.held");
@@ -91,6 +92,7 @@ fn an_outcome_that_a_newer_version_wrote_reads_as_finished() {
     let ids =
         [(); 2].map(|()| rig.run_task("true", &["--check", "false"])["id"].as_str().unwrap().to_owned());
     let database = rusqlite::Connection::open(rig.path("spine/timeline.db")).unwrap();
+    database.execute_batch("DROP TRIGGER events_append_only").unwrap();
     let change = "UPDATE events SET data = jsonb_set(data, ?1, 'from_the_future') WHERE kind = 'cycle.finished' AND seq = ?2";
     for (field, event) in ["$.reason", "$.status"].iter().zip(rig.events("cycle.finished")) {
         assert_eq!(database.execute(change, (field, event["seq"].as_i64())).unwrap(), 1);

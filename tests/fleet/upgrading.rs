@@ -26,7 +26,9 @@ fn a_worker_takes_new_options_only_once_the_first_releases_database_is_upgraded(
     machine.spine(&["db", "upgrade"]).refused(&["owner"]);
 
     assert_eq!([(); 2].map(|()| hq.json(&["db", "upgrade"])["upgraded"].take()), [true, false]);
-    eventually("its features", || hq.events("worker.heartbeat").pop().unwrap().to_string().contains("\"after\""));
+    eventually("its features", || {
+        hq.events("worker.heartbeat").pop().unwrap().to_string().contains("\"after\"")
+    });
     like(&hq.run(&after_it), json!({"status": "completed", "host": "a", "after": [first["id"]]}));
     assert_eq!(fleet.cluster.sql(&url, "SELECT format FROM spine.settings").unwrap(), "1");
     // No worker of the first release answers to a name with a `+` in it.

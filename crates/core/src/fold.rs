@@ -68,7 +68,13 @@ impl Record {
         }
         let work = &mut self.work;
         match payload {
-            Payload::CycleAssigned(claim) => self.queued = claim.queued.clone(),
+            Payload::CycleAssigned(claim) => {
+                let sent = std::mem::replace(&mut self.queued, claim.queued.clone());
+                // An older worker leaves them out.
+                if self.queued.spec.labels.is_empty() {
+                    self.queued.spec.labels = sent.spec.labels;
+                }
+            }
             Payload::CycleStarted(started) => {
                 work.started_at = Some(at);
                 work.base.clone_from(&started.base);
@@ -231,6 +237,7 @@ impl Record {
             retries: self.queued.links.retries,
             after: spec.after.clone(),
             from: spec.from.clone(),
+            labels: spec.labels.clone(),
             project: self.queued.links.project.clone(),
             trace_id: self.id.trace(),
             root_span_id: self.id.root_span(),

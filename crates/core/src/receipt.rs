@@ -126,6 +126,8 @@ pub struct Receipt {
     pub after: Vec<CycleId>,
     /// The revision or cycle that its worktree was asked to start from.
     pub from: Option<String>,
+    #[serde(default)]
+    pub labels: Vec<String>,
     pub project: Option<PathBuf>,
     pub trace_id: TraceId,
     pub root_span_id: SpanId,

@@ -124,6 +124,7 @@ impl Receipt {
             retries,
             after,
             from,
+            labels,
             answer,
             changes,
             merge,
@@ -197,6 +198,9 @@ impl Receipt {
         rows.extend(repeat_rows(repeats, repeated.as_ref()));
         for warning in warnings {
             rows.push(Row::line("warning", warning).toned(Tone::Warn).at(Detail::Brief));
+        }
+        if !labels.is_empty() {
+            rows.push(Row::line("labels", &labels.join(", ")));
         }
         if !after.is_empty() {
             rows.push(Row::spans("after", with_commas(after.iter().copied().map(Span::Cycle))));

@@ -3,19 +3,21 @@
 //! Each function here takes the request apart with no `..`, so a new option does not compile until it has a place
 //! in all of them.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Approvals, CycleSpec, DriverKind, Result, Sandbox, Settings, Usd,
+    Approvals, CycleSpec, DriverKind, Error, Result, Sandbox, Settings, Usd,
     permission::Access,
     spec::{Param, Worktree},
     target::Feature,
     time::Limit,
 };
 
+const MAX_LABELS: usize = 20;
+const MAX_LABEL_CHARS: usize = 50;
 const USUAL_TIMEOUT: Limit = Limit::minutes(30);
 const USUAL_IDLE_TIMEOUT: Limit = Limit::minutes(10);
 
@@ -59,6 +61,8 @@ pub struct Request {
     pub after: Vec<String>,
     /// What its worktree starts from: a git revision, or the id of a cycle, which it then waits for.
     pub from: Option<String>,
+    /// Names to find the cycle by later.
+    pub labels: Vec<String>,
 }
 
 impl Request {
@@ -93,6 +97,7 @@ impl Request {
             on: _,
             after,
             from,
+            labels,
         } = self;
         let sandbox = sandbox.unwrap_or(Sandbox::WorkspaceWrite);
         let usual_approvals = match driver {
@@ -126,6 +131,7 @@ impl Request {
             worktree,
             after: after.iter().map(|id| id.parse()).collect::<Result<_>>()?,
             from,
+            labels: tidy_labels(labels)?,
         })
     }
 
@@ -147,6 +153,7 @@ impl Request {
             worktree,
             after,
             from,
+            labels,
         } = spec.clone();
         Self {
             prompt,
@@ -172,6 +179,7 @@ impl Request {
             on: None,
             after: after.iter().map(ToString::to_string).collect(),
             from,
+            labels,
         }
     }
 
@@ -212,6 +220,7 @@ impl Request {
             on: self.on,
             after: or(self.after, old.after),
             from: self.from.or(old.from),
+            labels: [old.labels, self.labels].concat(),
         }
     }
 
@@ -241,6 +250,7 @@ impl Request {
             on: _,
             after,
             from,
+            labels: _,
         } = self;
         let access = Access {
             cwd: cwd.as_deref(),
@@ -264,6 +274,19 @@ impl Request {
     }
 }
 
+/// Trimmed, sorted, and each once.
+fn tidy_labels(labels: Vec<String>) -> Result<Vec<String>> {
+    let labels: BTreeSet<&str> = labels.iter().map(|label| label.trim()).collect();
+    let is_plain = |label: &&str| {
+        (1..=MAX_LABEL_CHARS).contains(&label.chars().count()) && !label.contains(char::is_control)
+    };
+    if labels.len() > MAX_LABELS || !labels.iter().all(is_plain) {
+        return Err(Error::new("a label is empty, too long or on several lines, or there are too many")
+            .hint(format!("Give up to {MAX_LABELS} labels of up to {MAX_LABEL_CHARS} characters.")));
+    }
+    Ok(labels.into_iter().map(str::to_owned).collect())
+}
+
 pub struct Demands<'a> {
     pub access: Access<'a>,
     pub features: Vec<Feature>,
@@ -282,7 +305,7 @@ mod tests {
             "approvals": "allow", "attended": true, "network": true, "add_dirs": ["/d"], "checks": ["c"],
             "trust_checks": true, "fix": 2, "timeout": "1m", "idle_timeout": "2m", "budget_usd": 3,
             "params": [{"method": "m", "key": "k", "value": 1}], "commit": true, "worktree": true,
-            "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main",
+            "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main", "labels": ["l"],
         });
         from_value(request).unwrap()
     }

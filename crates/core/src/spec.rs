@@ -156,6 +156,8 @@ pub struct CycleSpec {
     pub after: Vec<CycleId>,
     /// What its worktree starts from, if not `HEAD`: a git revision, or a cycle's whole id.
     pub from: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
 }
 
 #[cfg(test)]

@@ -140,6 +140,7 @@ impl Bot<'_> {
             .transpose()?;
         let request = Request {
             attended: true,
+            labels: self.config().labels,
             budget_usd: self.config().budget,
             approvals: self.config().approvals,
             ..Request::default()

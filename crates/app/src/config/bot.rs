@@ -21,6 +21,7 @@ pub struct BotConfig {
     pub worktree: bool,
     /// For each cycle.
     pub budget: Option<Usd>,
+    pub labels: Vec<String>,
     pub chats: Vec<ChatId>,
     pub operators: Vec<UserId>,
     /// How many earlier messages a task is given.
@@ -40,6 +41,7 @@ impl Default for BotConfig {
             approvals: None,
             worktree: false,
             budget: None,
+            labels: Vec::new(),
             chats: Vec::new(),
             operators: Vec::new(),
             context: 20,

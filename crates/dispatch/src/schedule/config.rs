@@ -94,6 +94,8 @@ pub struct Schedule {
     network: Option<bool>,
     #[serde(default)]
     checks: Vec<String>,
+    #[serde(default)]
+    labels: Vec<String>,
     fix: Option<u32>,
     timeout: Option<Limit>,
     budget: Option<Usd>,
@@ -141,7 +143,7 @@ impl Schedule {
     }
 
     pub(super) fn request(&self) -> Request {
-        let Self { prompt, agent, cwd, on, model, effort, checks, .. } = self.clone();
+        let Self { prompt, agent, cwd, on, model, effort, checks, labels, .. } = self.clone();
         let Self { sandbox, network, fix, timeout, budget: budget_usd, commit, worktree, .. } = *self;
         let prompt = prompt.unwrap_or_default();
         Request {
@@ -154,6 +156,7 @@ impl Schedule {
             sandbox,
             network,
             checks,
+            labels,
             fix,
             timeout,
             budget_usd,

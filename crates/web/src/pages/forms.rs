@@ -37,6 +37,7 @@ fn posted(call: &Call<'_>) -> (Data, Option<String>) {
             "prompt" | "text" => text.into(),
             "checks" => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
             "after" => text.split([',', ' ']).map(str::trim).filter(|word| !word.is_empty()).collect(),
+            "labels" => text.split(',').map(str::trim).filter(|label| !label.is_empty()).collect(),
             "network" | "commit" | "worktree" => Value::Bool(true),
             "fix" => text.trim().parse::<u32>().map_or_else(|_| text.as_str().into(), Value::from),
             _ => text.trim().into(),
@@ -95,6 +96,7 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                         (text("budget_usd", "Budget in dollars", "5")) (text("timeout", "Time limit", "30m"))
                         label { "Tries at fixing a check" input name="fix" type="number" min="0" placeholder="0"; }
                         (text("after", "After these cycles", "7F3K2A, 9QW4ZB")) (text("from", "Branch from", "a revision or a cycle"))
+                        (text("labels", "Labels", "checkout, urgent"))
                     }
                     p.switches {
                         @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own")] {
