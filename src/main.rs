@@ -5,7 +5,7 @@ mod render;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
-use spine_process::{background::Role, keeper};
+use spine_process::{background::Role, keeper, ports};
 
 use crate::cli::{signals::interrupt_flag, verdict::Verdict};
 
@@ -14,6 +14,9 @@ fn main() -> ExitCode {
     let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
     if first == keeper::ARGUMENT {
         return keeper::main(&words[2..], spine_runner::lost::note_last_changes);
+    }
+    if first == ports::ARGUMENT {
+        return ports::main(&words[2..]);
     }
     let done = match first.parse::<Role>() {
         Ok(role) if role.as_str() == first => interrupt_flag()

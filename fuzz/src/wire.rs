@@ -86,6 +86,7 @@ fn driver(kind: DriverKind) -> Box<dyn Driver> {
         round: 0,
         instructions: None,
         mcp: None,
+        package_cache: None,
         scratch: cache.clone(),
     };
     Agent::locate("fuzz", config, &cache).unwrap().drive(invocation).unwrap()

@@ -73,7 +73,7 @@ pub fn audit(app: &App, args: AuditArgs, json: bool) -> Result<Verdict> {
     if json {
         output::json(&report)?;
     } else if args.markdown {
-        output::verbatim(&spine_audit::markdown(&report))?;
+        output::verbatim(spine_audit::markdown(&report))?;
     } else {
         crate::render::audit::print(&report)?;
     }

@@ -84,7 +84,7 @@ pub fn demo(json: bool) -> Result<Verdict> {
     };
     let cycle = |steps: Vec<Step>, commit: bool| -> Result<Receipt> {
         model.script(steps.into_iter().map(|step| step.after(Duration::from_millis(300))));
-        let order = Order::Run(Request { commit, ..request.clone() });
+        let order = Order::Run(Request { commit: Some(commit), ..request.clone() });
         let receipt = run_here(&app, Submission::new(order, "demo"), None, false, &interrupted)?;
         tell(&(receipt::render(&receipt) + "\n"))?;
         if receipt.status == Status::Cancelled {

@@ -22,6 +22,10 @@ pub struct DiffArgs {
     pub id: String,
     /// Compare with this cycle's settings and outcome
     pub other: Option<String>,
+
+    /// Print all that its worktree holds, with the work of the cycles that it continues
+    #[arg(long, conflicts_with = "other")]
+    pub branch: bool,
 }
 
 pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
@@ -35,6 +39,7 @@ pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
         };
     }
     let changed = match spine_cycles::changes(&app.timeline, id)? {
+        _ if args.branch => app.branch_changes(id)?,
         Some(changed) => changed,
         None if !spine_cycles::is_dispatched(&app.timeline, id)? => {
             return Err(Error::new(format!(
@@ -67,7 +72,7 @@ pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
     }
     if !io::stdout().is_terminal() {
         // Unchanged, so that `git apply` takes it.
-        return output::verbatim(&changed.patch);
+        return output::verbatim(changed.patch_bytes());
     }
     printable(&changed.patch).lines().try_for_each(|line| {
         let style = match line.bytes().next() {

@@ -94,8 +94,8 @@ pub fn digest(app: &App, args: DigestArgs, json: bool) -> Result<()> {
     let outline = Outline::of_digest(&digest, &zone);
     match (json, args.markdown, args.html) {
         (true, ..) => output::json(&digest),
-        (_, true, _) => output::verbatim(&outline.markdown(&setup.url)),
-        (_, _, true) => output::verbatim(&outline.page(&setup.url)),
+        (_, true, _) => output::verbatim(outline.markdown(&setup.url)),
+        (_, _, true) => output::verbatim(outline.page(&setup.url)),
         _ => output::line(&text(&outline)),
     }
 }

@@ -3,9 +3,9 @@
 use clap::Command;
 
 pub const GROUPS: &[(&str, &[&str])] = &[
-    ("Run tasks", &["run", "wait", "continue", "retry", "steer", "approve", "deny", "cancel"]),
+    ("Run tasks", &["run", "wait", "continue", "retry", "steer", "approve", "deny", "cancel", "check"]),
     ("See what happened", &["list", "show", "diff", "follow", "cost", "digest", "search", "worktrees"]),
-    ("Get started", &["demo", "doctor", "agents", "completions", "help"]),
+    ("Get started", &["demo", "init", "doctor", "agents", "completions", "help"]),
     ("Run a fleet", &["serve", "worker", "fleet", "schedule", "telegram", "token", "db", "audit"]),
     ("Bring in and query records", &["import", "emit", "events", "sql", "prices"]),
     ("Other tools", &["wiki", "mcp", "wire"]),

@@ -10,7 +10,7 @@ use std::{
 use console::Term;
 use spine_app::App;
 use spine_core::{
-    CycleId, Event, Result, Spend,
+    Approvals, CycleId, Event, Result, Spend,
     event_summary::{EventSummary, Tone},
     fold::Record,
     kinds::{ApprovalAnswered, ApprovalRequested, CycleFinished, LlmReported},
@@ -122,8 +122,19 @@ impl<'a> Live<'a> {
     }
 
     fn ask(&mut self) -> Result<()> {
-        let Some(request) =
-            self.record.work.approvals.pending.first().filter(|_| self.keyboard.is_some()).cloned()
+        // Under another policy, the runner answers the agent's own requests.
+        let is_for_person = |request: &&ApprovalRequested| {
+            self.record.queued.spec.settings.approvals == Approvals::Ask || request.is_for_setup()
+        };
+        let Some(request) = self
+            .record
+            .work
+            .approvals
+            .pending
+            .first()
+            .filter(is_for_person)
+            .filter(|_| self.keyboard.is_some())
+            .cloned()
         else {
             return Ok(());
         };
@@ -182,12 +193,13 @@ impl Drop for Live<'_> {
 }
 
 fn question(request: &ApprovalRequested) -> String {
+    let (who, says) = if request.is_for_setup() { ("Spine", "") } else { ("The agent", "It says: ") };
     let reason =
-        request.reason.as_ref().map(|reason| format!(" {DIM}It says: {}{DIM:#}", one_line(reason, 300)));
+        request.reason.as_ref().map(|reason| format!(" {DIM}{says}{}{DIM:#}", one_line(reason, 300)));
     let action: String =
         exposed(&request.action).lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect();
     format!(
-        "{YELLOW}? The agent asks for approval.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
+        "{YELLOW}? {who} asks for approval.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
         reason.unwrap_or_default()
     )
 }

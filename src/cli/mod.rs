@@ -3,6 +3,7 @@
 mod agents;
 mod audit;
 mod cancel;
+mod check;
 mod control;
 mod cost;
 mod db;
@@ -15,6 +16,7 @@ mod events;
 mod fleet;
 mod help;
 mod import;
+mod init;
 mod input;
 mod keyboard;
 mod list;
@@ -86,6 +88,10 @@ enum Command {
     Deny(control::DecideArgs),
     /// Stop cycles and their children, or clear the queue
     Cancel(cancel::CancelArgs),
+    /// Look at this repository, try its set-up and checks, and add its table to the config
+    Init(init::InitArgs),
+    /// Run set-up and the checks as a cycle would, with no model
+    Check(check::CheckArgs),
     /// Print a cycle's receipt
     Show(show::ShowArgs),
     /// List cycles, newest first
@@ -180,6 +186,8 @@ pub fn run(words: Vec<OsString>) -> Result<Verdict> {
         Command::Approve(args) => control::decide(&open()?, &args, true, json).map(done),
         Command::Deny(args) => control::decide(&open()?, &args, false, json).map(done),
         Command::Cancel(args) => cancel::cancel(&args, json).map(done),
+        Command::Init(args) => init::init(open()?, args, json),
+        Command::Check(args) => check::check(&open()?, args, json),
         Command::Show(args) => show::show(&open()?, &args, json).map(done),
         Command::List(args) => list::list(&open()?, &args, json).map(done),
         Command::Diff(args) => diff::diff(&open()?, &args, json).map(done),
@@ -221,7 +229,7 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     // Into memory, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "spine", &mut script);
-    output::verbatim(&String::from_utf8_lossy(&script))
+    output::verbatim(script)
 }
 
 #[test]

@@ -27,9 +27,21 @@ pub struct CycleOptions {
     /// Commit the agent's changes if the cycle completes
     #[arg(long)]
     pub commit: bool,
+
+    /// Do not commit, although the project or the earlier cycle does
+    #[arg(long, conflicts_with = "commit")]
+    pub no_commit: bool,
+
+    /// The message of its commit [default: the task's title or first sentence]
+    #[arg(long, value_name = "TEXT")]
+    pub message: Option<String>,
     /// Work on a new branch in a worktree of its own, and commit the result there
     #[arg(long)]
     pub worktree: bool,
+
+    /// Work in the folder itself, although the project or the earlier cycle has a worktree
+    #[arg(long, conflicts_with_all = ["worktree", "from"])]
+    pub no_worktree: bool,
     /// Work in a worktree that starts from this revision, or from this cycle's work once it has completed
     #[arg(long, value_name = "ID|REV")]
     pub from: Option<String>,
@@ -103,7 +115,7 @@ impl CycleOptions {
             sandbox: self.sandbox,
             approvals: self.approvals,
             attended: !self.detach && someone_is_there,
-            network: if self.network { Some(true) } else { None },
+            network: switch(self.network, false),
             add_dirs: if self.add_dirs.is_empty() { None } else { Some(self.add_dirs) },
             checks: self.checks,
             trust_checks: self.trust_checks,
@@ -112,8 +124,9 @@ impl CycleOptions {
             idle_timeout: self.idle_timeout,
             budget_usd: self.budget,
             params: self.params,
-            commit: self.commit,
-            worktree: self.worktree,
+            commit: switch(self.commit, self.no_commit),
+            message: self.message,
+            worktree: switch(self.worktree, self.no_worktree),
             on_finish: self.on_finish,
             on: self.on,
             after: self.after,
@@ -121,4 +134,9 @@ impl CycleOptions {
             labels: self.labels,
         }
     }
+}
+
+/// `None` leaves it to the config.
+pub fn switch(on: bool, off: bool) -> Option<bool> {
+    if on || off { Some(on) } else { None }
 }

@@ -105,8 +105,12 @@ pub fn run_here(
         scope.spawn(move || {
             let pause = |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
             let watch = || {
-                let asks = app.record(id)?.queued.spec.settings.approvals == Approvals::Ask;
-                Live::new(app, id, quiet, if asks { keyboard } else { None })?.watch(pause)
+                // Set-up asks a person whatever the policy.
+                let spec = app.record(id)?.queued.spec;
+                let asks = spec.settings.approvals == Approvals::Ask;
+                let live =
+                    Live::new(app, id, quiet, keyboard.filter(|keyboard| asks || keyboard.is_attended()))?;
+                live.watch(pause)
             };
             if let Err(error) = watch() {
                 output::warning(&format!("the live view ended, and the cycle goes on: {error}"));

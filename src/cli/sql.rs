@@ -51,7 +51,7 @@ pub fn sql(app: &App, args: SqlArgs, json: bool) -> Result<()> {
     match (json, args.csv) {
         (true, _) => output::verbatim(if streamed { "]\n" } else { "[]\n" }),
         (_, true) if streamed => Ok(()),
-        (_, true) => output::verbatim(&heading(&columns)),
+        (_, true) => output::verbatim(heading(&columns)),
         _ => print_table(&columns, &rows),
     }
 }

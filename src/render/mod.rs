@@ -9,4 +9,5 @@ pub mod progress;
 pub mod receipt;
 pub mod style;
 pub mod table;
+pub mod trial;
 pub mod wiki;

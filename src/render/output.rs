@@ -29,17 +29,17 @@ pub fn line(text: &str) -> Result<()> {
 }
 
 /// Exactly these bytes.
-pub fn verbatim(text: &str) -> Result<()> {
+pub fn verbatim(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+    written(stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()))
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    verbatim(&inert(serde_json::to_string_pretty(value).context("cannot encode JSON")? + "\n"))
+    verbatim(inert(serde_json::to_string_pretty(value).context("cannot encode JSON")? + "\n"))
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    verbatim(&inert(serde_json::to_string(value).context("cannot encode JSON")? + "\n"))
+    verbatim(inert(serde_json::to_string(value).context("cannot encode JSON")? + "\n"))
 }
 
 /// JSON allows C1 controls unescaped, and some terminals obey them.

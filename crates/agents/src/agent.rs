@@ -30,8 +30,7 @@ pub struct AgentConfig {
     /// The folder that it works in, unless a task names another.
     pub cwd: Option<PathBuf>,
     pub approvals: Option<Approvals>,
-    #[serde(default)]
-    pub network: bool,
+    pub network: Option<bool>,
     #[serde(default)]
     pub add_dirs: Vec<PathBuf>,
     /// Run on every cycle, before a task's own.
@@ -144,6 +143,24 @@ impl Agent {
         };
         let folders = self.config.state_dirs.clone().unwrap_or_else(|| usual.into_iter().flatten().collect());
         folders.into_iter().map(|folder| folder.canonicalize().unwrap_or(folder)).collect()
+    }
+
+    /// The copy of bubblewrap that comes with it, for a machine that has none.
+    pub fn bundled_bubblewrap(&self) -> Option<PathBuf> {
+        let (package, program) = (self.tested()?, self.program.canonicalize().ok()?);
+        let own_folder = program.parent()?.parent()?;
+        // npm puts the native package beside the launcher's, or inside it.
+        let scopes = [own_folder.parent()?.to_owned(), own_folder.join("node_modules/@openai")];
+        let children =
+            |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let targets =
+            scopes.into_iter().flat_map(children).flat_map(|native| children(native.join("vendor")));
+        let file = package.bubblewrap?;
+        [own_folder.to_owned()]
+            .into_iter()
+            .chain(targets)
+            .map(|folder| folder.join(file))
+            .find(|path| path.is_file())
     }
 
     pub fn version(&self) -> Result<String> {

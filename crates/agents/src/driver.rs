@@ -29,6 +29,8 @@ pub struct Invocation {
     pub instructions: Option<String>,
     /// Spine's MCP server, for an agent that may delegate.
     pub mcp: Option<Launch>,
+    /// A throwaway folder in the temporary one, where its commands keep package caches.
+    pub package_cache: Option<PathBuf>,
     /// A folder for the driver's own files, hidden from sandboxed commands.
     pub scratch: PathBuf,
 }
@@ -63,12 +65,6 @@ impl Steps {
     }
 }
 
-/// A command inside a sandbox.
-pub struct Confined {
-    pub launch: Launch,
-    pub enforced_by: String,
-}
-
 /// A state machine over an agent's messages. It never blocks on the agent, so the runner's deadlines hold at
 /// every point, the handshake included.
 pub trait Driver {
@@ -95,9 +91,6 @@ pub trait Driver {
 
     /// A request that the agent should have answered at once, and has not.
     fn awaiting(&self) -> Option<&str>;
-
-    /// Wraps a check so that it runs under `workspace-write`.
-    fn confine(&self, command: &str) -> Result<Confined>;
 
     /// Names that the agent's sandbox creates, empty, in each writable folder, and leaves behind if it is killed.
     fn placeholders(&self) -> &'static [&'static str];

@@ -26,6 +26,8 @@ pub struct Package {
     pub args: &'static [&'static str],
     /// Where it keeps its own files, under the user's home, if Spine's sandbox must let it.
     pub state_dir: Option<&'static str>,
+    /// Where its native package has a copy of bubblewrap.
+    pub bubblewrap: Option<&'static str>,
 }
 
 pub const CODEX: Package = Package {
@@ -37,6 +39,7 @@ pub const CODEX: Package = Package {
     megabytes: 420,
     args: &[],
     state_dir: None,
+    bubblewrap: Some("codex-resources/bwrap"),
 };
 
 pub const CLAUDE: Package = Package {
@@ -48,6 +51,7 @@ pub const CLAUDE: Package = Package {
     megabytes: 330,
     args: &[],
     state_dir: None,
+    bubblewrap: None,
 };
 
 pub const GEMINI: Package = Package {
@@ -59,6 +63,7 @@ pub const GEMINI: Package = Package {
     megabytes: 100,
     args: &["--acp"],
     state_dir: Some(".gemini"),
+    bubblewrap: None,
 };
 
 pub const PACKAGES: &[&Package] = &[&CODEX, &CLAUDE, &GEMINI];

@@ -5,7 +5,6 @@ mod acp;
 mod agent;
 pub mod claude;
 pub mod codex;
-pub mod denial;
 mod driver;
 mod drivers;
 pub mod install;
@@ -13,7 +12,8 @@ mod sandbox;
 pub mod wire;
 
 pub use agent::{Agent, AgentConfig};
-pub use driver::{Confined, Driver, Invocation, Login, MCP_NAME, Step, Steps};
+pub use driver::{Driver, Invocation, Login, MCP_NAME, Step, Steps};
+pub use sandbox::BROKEN_SANDBOX;
 
 fn field(value: &serde_json::Value) -> Option<String> {
     value.as_str().map(str::to_owned)

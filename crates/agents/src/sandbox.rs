@@ -1,12 +1,9 @@
-//! Judges an agent's sandbox by its probe, and lends Spine's own to checks.
+//! Judges an agent's sandbox by its probe.
 
 use spine_core::{Failure, Reason, Result, Sandbox, kinds::SandboxProbed};
-use spine_process::{
-    Launch, ProtectedPaths,
-    sandbox::{self, Rules},
-};
+use spine_process::ProtectedPaths;
 
-use crate::{Confined, Invocation, Steps};
+use crate::Steps;
 
 pub const BROKEN_SANDBOX: &str = "The sandbox needs bubblewrap and unprivileged user namespaces; `spine doctor` says what is \
     missing. On a machine you can afford to lose, --sandbox danger-full-access runs without one.";
@@ -25,17 +22,4 @@ pub fn judge_probe(
     let Some(fault) = fault else { return Ok(()) };
     Err(Reason::SandboxBroken
         .because(format!("the {sandbox} sandbox does not work here: {fault}"), BROKEN_SANDBOX))
-}
-
-/// A check under `workspace-write`.
-pub fn confine_check(command: &str, invocation: &Invocation) -> Result<Confined> {
-    let rules = Rules {
-        sandbox: Sandbox::WorkspaceWrite,
-        network: invocation.settings.network,
-        state: &[],
-        read_only: &[],
-        screened: &[],
-    };
-    let launch = sandbox::wrap(Launch::shell(command), &invocation.settings, &invocation.protected, &rules)?;
-    Ok(Confined { launch, enforced_by: sandbox::ENFORCER.to_owned() })
 }

@@ -8,12 +8,13 @@ use std::{
 };
 
 use spine_agents::install::PACKAGES;
-use spine_core::{CycleId, Error, Receipt, Result, Status, fold::Record};
+use spine_core::{CycleId, Error, Receipt, Result, Status, fold::Record, kinds::WorkspaceChanged};
 use spine_cycles::workers;
 use spine_dispatch::{Submission, Submitted, control, queue::Queue, start_dispatcher};
 use spine_ledger::{Ledger, PricingConfig};
-use spine_runner::{Home, Machine};
+use spine_runner::{Home, Machine, worktrees};
 use spine_timeline::{Access, Redactor, Timeline};
+use spine_workspace::worktree::changes_between;
 
 use crate::config::Config;
 
@@ -55,7 +56,15 @@ impl App {
         let name = name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
         let pricing = PricingConfig { prices: config.prices.clone(), budgets: config.budgets.clone() };
         let ledger = Ledger::new(&home.data, pricing);
-        let machine = Machine { name, home, timeline, ledger, cycles: config.cycles.clone(), agents };
+        let machine = Machine {
+            name,
+            home,
+            timeline,
+            ledger,
+            cycles: config.cycles.clone(),
+            agents,
+            projects: config.projects.clone(),
+        };
         Ok(Self { machine, config, may_start_dispatcher: true, failed_recovery: Mutex::default() })
     }
 
@@ -87,6 +96,30 @@ impl App {
     /// With its children and its repeats.
     pub fn full_receipt(&self, id: CycleId) -> Result<Receipt> {
         self.current(id, spine_cycles::full_receipt)
+    }
+
+    /// All that a cycle's worktree holds: its own work, and that of the conversation before it.
+    pub fn branch_changes(&self, id: CycleId) -> Result<WorkspaceChanged> {
+        let (record, short) = (self.record(id)?, id.short());
+        let Some(worktree) = &record.queued.spec.worktree else {
+            return Err(Error::new(format!("cycle {short} has no branch of its own"))
+                .hint(format!("`spine diff {short}` shows its changes.")));
+        };
+        if record.finished.is_none() || !worktree.repository.exists() {
+            return Err(Error::new(format!(
+                "cycle {short} has not finished, or its repository is not on this machine"
+            ))
+            .hint(format!("Ask on {}, once it has finished.", record.queued.host)));
+        }
+        let mut changed = changes_between(
+            &worktree.repository,
+            &worktree.base,
+            &worktrees::last_commit(&self.timeline, id)?,
+        )?;
+        for text in [&mut changed.patch].into_iter().chain(&mut changed.patch_latin1) {
+            *text = self.timeline.redactor().text(text).into_owned();
+        }
+        Ok(changed)
     }
 
     /// A cycle whose runner is gone is closed first, so that waiting for it ends.
@@ -125,6 +158,13 @@ impl App {
     ) -> Result<Receipt> {
         let mut receipt = read(&self.timeline, &self.ledger, id)?;
         if receipt.status.is_final() {
+            // Git is asked only about a worktree of this home's.
+            if let Some(worktree) =
+                receipt.worktree.as_ref().filter(|worktree| worktree.path.starts_with(self.home.worktrees()))
+                && receipt.host == self.name
+            {
+                receipt.merge.take_if(|_| !worktrees::awaits_merge(worktree, receipt.commit.as_deref()));
+            }
             return Ok(receipt);
         }
         match self.keep_going(&[id]) {

@@ -6,6 +6,8 @@ pub mod commission;
 mod config;
 mod dispatching;
 mod indexing;
+pub mod init;
+mod listing;
 mod live_config;
 mod locations;
 pub mod logging;
@@ -16,6 +18,7 @@ pub mod worker;
 
 pub use app::App;
 pub use config::{BotConfig, Config, Transcriber, USUAL_URL};
+pub use listing::Narrowing;
 pub use live_config::LiveConfig;
 pub use locations::{database_access, home};
 pub use spine_dispatch::{
@@ -23,5 +26,6 @@ pub use spine_dispatch::{
     control::{CANCEL_TIME, decide, steer, steered_by},
     delegation::ask_for_child,
     idempotency::{Earlier, started_by},
+    try_checks,
 };
-pub use spine_runner::{Home, capability};
+pub use spine_runner::{Home, capability, trial};

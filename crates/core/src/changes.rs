@@ -36,6 +36,9 @@ pub struct Changes {
     /// Ignored files that were written, and new ignored folders. They are named, and neither compared nor committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
+    /// Ignored files and folders that were deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_deleted: Vec<String>,
 }
 
 impl Changes {
@@ -45,13 +48,20 @@ impl Changes {
 
     /// An ignored folder does not count, since merely running code makes caches.
     pub fn touches_anything(&self) -> bool {
-        !self.is_empty() || self.ignored.iter().any(|path| !path.ends_with('/'))
+        !self.is_empty()
+            || !self.ignored_deleted.is_empty()
+            || self.ignored.iter().any(|path| !path.ends_with('/'))
     }
 
     /// `14 files, +1,770 −212, commit 0abf1bb`.
     pub fn summary(&self) -> String {
         if self.is_empty() {
-            return if self.ignored.is_empty() { "nothing" } else { "only what git ignores" }.to_owned();
+            return if self.ignored.is_empty() && self.ignored_deleted.is_empty() {
+                "nothing"
+            } else {
+                "only what git ignores"
+            }
+            .to_owned();
         }
         let sum = |lines: fn(&FileChange) -> Option<u64>| grouped(self.files.iter().filter_map(lines).sum());
         let files = counted(self.files.len() as u64, "file");

@@ -135,7 +135,9 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
             )
         }
         Payload::WorkspaceChanged(changed) => (Plain, "changed", changed.changes.summary()),
-        Payload::CheckStarted(check) => (Quiet, "check", check.command),
+        Payload::CheckStarted(check) => {
+            (Quiet, if check.of.setup { "set-up" } else { "check" }, check.command)
+        }
         Payload::CheckCompleted(check) => check_end(&check),
         Payload::AuditFound(found) => (found.finding.severity.tone(), "finding", found.finding.message),
         Payload::AuditFixed(fixed) => {
@@ -230,16 +232,14 @@ fn tool_end(tool: &ToolCompleted) -> (Tone, &'static str, String) {
 }
 
 fn check_end(check: &CheckCompleted) -> (Tone, &'static str, String) {
-    let result = &check.result;
+    let (result, label) = (&check.result, if check.of.setup { "set-up" } else { "check" });
     let head = format!("{} ({})", result.command, brief(Duration::from_millis(result.duration_ms)));
     match result.exit_code {
-        _ if result.passed => (Tone::Good, "check", head),
-        None => (Tone::Bad, "check", format!("{head} was stopped")),
-        code => (
-            Tone::Bad,
-            "check",
-            format!("{head} {}", with_exit(code.map(i64::from), last_line(&check.output))),
-        ),
+        _ if result.passed => (Tone::Good, label, head),
+        None => (Tone::Bad, label, format!("{head} was stopped")),
+        code => {
+            (Tone::Bad, label, format!("{head} {}", with_exit(code.map(i64::from), last_line(&check.output))))
+        }
     }
 }
 

@@ -129,11 +129,12 @@ impl Record {
                 }
             }
             Payload::WorkspaceChanged(changed) => work.changes = changed.changes.clone(),
-            Payload::CheckStarted(check) => {
-                if check.index == 0 {
-                    work.checks.clear();
-                }
-            }
+            Payload::CheckStarted(check) => match (check.index, check.of.setup) {
+                (0, true) => work.setup.clear(),
+                (0, false) => (work.checks, work.checked_tree) = (Vec::new(), check.of.tree.clone()),
+                _ => {}
+            },
+            Payload::CheckCompleted(check) if check.of.setup => work.setup.push(check.result.clone()),
             Payload::CheckCompleted(check) => work.checks.push(check.result.clone()),
             // No `_`, so that a new kind does not compile until it is folded or listed here.
             Payload::CycleQueued(_)
@@ -218,6 +219,8 @@ impl Record {
         let (spec, work) = (&self.queued.spec, self.work.clone());
         let finished = self.finished.as_ref().map(|(_, finished)| finished);
         let reported_model = work.effective.as_ref().and_then(|effective| effective.model.clone());
+        // The first release stored both for cycles that had failed.
+        let completed = self.status() == Status::Completed;
         Receipt {
             id: self.id,
             status: self.status(),
@@ -225,7 +228,7 @@ impl Record {
             error: finished.and_then(|finished| finished.error.clone()),
             hint: finished.and_then(|finished| finished.hint.clone()),
             waiting_for: self.waiting_for(),
-            verified: finished.is_some_and(|finished| finished.verified),
+            verified: completed && finished.is_some_and(|finished| finished.verified),
             agent: spec.agent.clone(),
             driver: spec.driver,
             provider: work.provider,
@@ -251,7 +254,10 @@ impl Record {
             answer: work.answer,
             changes: work.changes,
             worktree: spec.worktree.clone(),
-            merge: work.merge,
+            commit: work.commit,
+            merge: if completed { work.merge } else { None },
+            setup: work.setup,
+            checked_tree: work.checked_tree,
             checks: work.checks,
             fixes: work.fixes,
             tools: work.tools,

@@ -22,6 +22,9 @@ pub struct Links {
     /// Another client runs it, and `spine wire tap` only listens.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tapped: bool,
+    /// Spine made this task, for a folder of its own, so no project's table applies.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outside_projects: bool,
     /// The [`Target`] that it was sent to.
     pub on: Option<String>,
     /// What was asked of the worker, less the prompt. Until one takes it, the cycle's spec is only a forecast.

@@ -59,8 +59,14 @@ pub struct Work {
     pub enforced_by: Option<String>,
     pub answer: Option<String>,
     pub changes: Changes,
-    /// The latest round of checks.
+    /// The latest run of its set-up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub setup: Vec<CheckResult>,
+    /// The latest run of its checks.
     pub checks: Vec<CheckResult>,
+    pub checked_tree: Option<String>,
+    /// The commit that holds the task's work.
+    pub commit: Option<String>,
     /// How many times a failing check went back to the agent.
     pub fixes: u32,
     pub tools: ToolCounts,
@@ -110,7 +116,7 @@ pub struct Receipt {
     pub hint: Option<String>,
     /// Why it is queued or waiting.
     pub waiting_for: Option<WaitingFor>,
-    /// At least one check ran, and all passed.
+    /// It completed, at least one check ran, and all passed on the tree that was kept.
     pub verified: bool,
     pub agent: String,
     pub driver: DriverKind,
@@ -141,9 +147,15 @@ pub struct Receipt {
     pub answer: Option<String>,
     pub changes: Changes,
     pub worktree: Option<Worktree>,
-    /// The command that merges its worktree, if that holds work.
+    /// The commit that holds the task's work, that of earlier cycles in its worktree included.
+    pub commit: Option<String>,
+    /// The command that merges that commit, if the cycle completed and it is not merged yet.
     pub merge: Option<String>,
+    #[serde(default)]
+    pub setup: Vec<CheckResult>,
     pub checks: Vec<CheckResult>,
+    /// The git tree that the last checks ran on.
+    pub checked_tree: Option<String>,
     pub fixes: u32,
     pub tools: ToolCounts,
     pub approvals: ApprovalCounts,

@@ -127,7 +127,10 @@ impl Receipt {
             labels,
             answer,
             changes,
+            worktree,
+            commit,
             merge,
+            setup,
             checks,
             fixes,
             tools,
@@ -159,7 +162,7 @@ impl Receipt {
             trace_id: _,
             root_span_id: _,
             session_id: _,
-            worktree: _,
+            checked_tree: _,
             fingerprint: _,
         } = self;
         let trouble = if *status == Status::Completed { Detail::Normal } else { Detail::Brief };
@@ -178,7 +181,8 @@ impl Receipt {
             rows.push(Row::spans("asks", [Span::Code(exposed(&request.action))]).at(Detail::Full));
         }
         rows.extend(change_rows(changes, *status));
-        rows.extend(checks.iter().map(|result| self.check_row(result)));
+        rows.extend(setup.iter().map(|result| self.check_row("set-up", result)));
+        rows.extend(checks.iter().map(|result| self.check_row("checks", result)));
         if *fixes > 0 {
             let trips = counted((*fixes).into(), "trip");
             rows.push(Row::line("checks", &format!("after {trips} back to the agent")).toned(Tone::Quiet));
@@ -216,6 +220,12 @@ impl Receipt {
         rows.push(Row::spans("cycle", [Span::Code(id.to_string())]));
         if let Some(merge) = merge {
             rows.push(Row::spans("merge", [Span::Code(printable(merge))]).at(Detail::Brief));
+        } else if let (Some(worktree), Some(commit), false) = (worktree, commit, *status == Status::Completed)
+        {
+            rows.push(Row::line(
+                "branch",
+                &format!("its work so far is {commit:.7}, on {}", worktree.branch),
+            ));
         }
         if let Some(hint) = hint {
             rows.push(Row::spans("next", [Span::Message(printable(hint))]).at(trouble).urgent());
@@ -226,7 +236,7 @@ impl Receipt {
         rows
     }
 
-    fn check_row(&self, result: &CheckResult) -> Row {
+    fn check_row(&self, label: &'static str, result: &CheckResult) -> Row {
         let (tone, mark) = if result.passed { (Tone::Good, "✓") } else { (Tone::Bad, "✗") };
         let end = match result.exit_code {
             Some(0) => String::new(),
@@ -237,7 +247,7 @@ impl Receipt {
         let confinement = if unconfined { ", outside the sandbox" } else { "" };
         let took = brief(Duration::from_millis(result.duration_ms));
         Row::spans(
-            "checks",
+            label,
             [
                 Span::Toned(tone, mark.to_owned()),
                 text(" "),
@@ -306,6 +316,11 @@ fn change_rows(changes: &Changes, status: Status) -> Vec<Row> {
             text(one_line(&changes.ignored.join(", "), 200)),
         ];
         rows.push(Row::spans("changed", ignored).at(Detail::Full));
+    }
+    if !changes.ignored_deleted.is_empty() {
+        let deleted =
+            format!("deleted, and ignored by git: {}", one_line(&changes.ignored_deleted.join(", "), 200));
+        rows.push(Row::line("changed", &deleted).toned(Tone::Warn).at(Detail::Brief));
     }
     rows
 }

@@ -95,7 +95,9 @@ pub fn requested(spec: &CycleSpec) -> Value {
     else {
         return Value::Null;
     };
-    all.remove("settings");
+    for key in ["settings", "labels", "message"] {
+        all.shift_remove(key);
+    }
     all.extend(settings);
     all.insert("worktree".to_owned(), spec.worktree.is_some().into());
     all.into()

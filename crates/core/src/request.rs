@@ -7,9 +7,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    Approvals, CycleSpec, DriverKind, Error, Result, Sandbox, Settings, Usd,
+    Approvals, CycleSpec, Data, DriverKind, Error, Result, Sandbox, Settings, Usd,
     permission::Access,
     spec::{Param, Worktree},
     target::Feature,
@@ -50,9 +51,11 @@ pub struct Request {
     pub idle_timeout: Option<Limit>,
     pub budget_usd: Option<Usd>,
     pub params: Vec<Param>,
-    pub commit: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<bool>,
     /// Work on a branch of its own, from the last commit, so that several tasks can run at once.
-    pub worktree: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<bool>,
     /// Commands and URLs that get the receipt, beside those in the config.
     pub on_finish: Vec<String>,
     /// The host or label of the worker that is to run it. Folders are then that machine's.
@@ -63,9 +66,24 @@ pub struct Request {
     pub from: Option<String>,
     /// Names to find the cycle by later.
     pub labels: Vec<String>,
+    /// The message of its commit.
+    pub message: Option<String>,
 }
 
 impl Request {
+    /// Every option, as JSON. Those that were not given are `null`, `false` or empty.
+    pub fn fields(&self) -> Data {
+        let whole = Self {
+            commit: self.commit.or(Some(false)),
+            worktree: self.worktree.or(Some(false)),
+            ..self.clone()
+        };
+        match serde_json::json!(whole) {
+            Value::Object(fields) => fields,
+            _ => Data::new(),
+        }
+    }
+
     /// Fills in the defaults. Folders must be resolved by now, and `after` must hold whole ids.
     pub fn into_spec(
         self,
@@ -98,6 +116,7 @@ impl Request {
             after,
             from,
             labels,
+            message,
         } = self;
         let sandbox = sandbox.unwrap_or(Sandbox::WorkspaceWrite);
         let usual_approvals = match driver {
@@ -127,11 +146,14 @@ impl Request {
             timeout: timeout.unwrap_or(USUAL_TIMEOUT),
             idle_timeout: idle_timeout.unwrap_or(USUAL_IDLE_TIMEOUT),
             budget_usd,
-            commit,
+            commit: commit == Some(true),
             worktree,
             after: after.iter().map(|id| id.parse()).collect::<Result<_>>()?,
             from,
             labels: tidy_labels(labels)?,
+            message,
+            commit_branch: None,
+            project_settings: None,
         })
     }
 
@@ -154,6 +176,9 @@ impl Request {
             after,
             from,
             labels,
+            message,
+            commit_branch: _,
+            project_settings: _,
         } = spec.clone();
         Self {
             prompt,
@@ -173,13 +198,14 @@ impl Request {
             idle_timeout: Some(idle_timeout),
             budget_usd,
             params,
-            commit,
-            worktree: worktree.is_some(),
+            commit: Some(commit),
+            worktree: Some(worktree.is_some()),
             on_finish: Vec::new(),
             on: None,
             after: after.iter().map(ToString::to_string).collect(),
             from,
             labels,
+            message,
         }
     }
 
@@ -214,13 +240,14 @@ impl Request {
             idle_timeout: self.idle_timeout.or(old.idle_timeout),
             budget_usd: self.budget_usd.or(old.budget_usd),
             params: or(self.params, old.params),
-            commit: self.commit || old.commit,
-            worktree: self.worktree || old.worktree,
+            commit: self.commit.or(old.commit),
+            worktree: self.worktree.or(old.worktree),
             on_finish: self.on_finish,
             on: self.on,
             after: or(self.after, old.after),
             from: self.from.or(old.from),
             labels: [old.labels, self.labels].concat(),
+            message: self.message.or(old.message),
         }
     }
 
@@ -251,6 +278,7 @@ impl Request {
             after,
             from,
             labels: _,
+            message,
         } = self;
         let access = Access {
             cwd: cwd.as_deref(),
@@ -260,7 +288,10 @@ impl Request {
             network: *network == Some(true),
             trust_checks: *trust_checks,
             params: !params.is_empty(),
-            writes_beside_agent: !checks.is_empty() || *commit || *worktree || from.is_some(),
+            writes_beside_agent: !checks.is_empty()
+                || *commit == Some(true)
+                || *worktree == Some(true)
+                || from.is_some(),
             on_finish: !on_finish.is_empty(),
         };
         let mut features = Vec::new();
@@ -269,6 +300,9 @@ impl Request {
         }
         if from.is_some() {
             features.push(Feature::From);
+        }
+        if message.is_some() {
+            features.push(Feature::Message);
         }
         Demands { access, features }
     }
@@ -305,7 +339,7 @@ mod tests {
             "approvals": "allow", "attended": true, "network": true, "add_dirs": ["/d"], "checks": ["c"],
             "trust_checks": true, "fix": 2, "timeout": "1m", "idle_timeout": "2m", "budget_usd": 3,
             "params": [{"method": "m", "key": "k", "value": 1}], "commit": true, "worktree": true,
-            "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main", "labels": ["l"],
+            "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main", "labels": ["l"], "message": "m",
         });
         from_value(request).unwrap()
     }

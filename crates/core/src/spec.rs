@@ -120,13 +120,25 @@ impl Worktree {
         self.repository.join(folder.strip_prefix(&self.path).unwrap_or(folder)).components().collect()
     }
 
-    pub fn merge_command(&self) -> String {
-        format!(
-            "git -C {} merge {}",
-            crate::text::shell_word(&self.repository.to_string_lossy()),
-            self.branch
-        )
+    /// It names the commit, since a later cycle may move the branch.
+    pub fn merge_command(&self, commit: &str) -> String {
+        format!("git -C {} merge {commit}", crate::text::shell_word(&self.repository.to_string_lossy()))
     }
+}
+
+/// What a `[projects.NAME]` table gives a cycle, beside the defaults of its options.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProjectSpec {
+    pub name: String,
+    /// Its folder in the user's own checkout.
+    pub path: PathBuf,
+    /// The same, relative to its repository's root. Set-up runs there, and the paths below start there.
+    pub folder: PathBuf,
+    pub setup: Vec<String>,
+    pub copy: Vec<PathBuf>,
+    pub local_ports: Vec<u16>,
+    pub guard: Vec<String>,
 }
 
 /// A task with every default filled in. It holds no secrets: an agent's environment stays in the config.
@@ -158,6 +170,17 @@ pub struct CycleSpec {
     pub from: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// For its commit.
+    pub message: Option<String>,
+    /// The branch that was checked out when `commit` was asked for, or `HEAD` if none was.
+    pub commit_branch: Option<String>,
+    pub project_settings: Option<ProjectSpec>,
+}
+
+impl CycleSpec {
+    pub fn commits(&self) -> bool {
+        self.commit || self.worktree.is_some()
+    }
 }
 
 #[cfg(test)]

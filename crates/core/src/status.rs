@@ -62,6 +62,8 @@ words! {
         Refused = "refused",
         /// A cycle that it was to start after did not complete.
         DependencyFailed = "dependency_failed",
+        SetupFailed = "setup_failed",
+        CommitFailed = "commit_failed",
         /// A newer Spine gave a reason that this one does not know.
         Unknown = "unknown",
     }
@@ -92,7 +94,7 @@ impl Reason {
             | Self::RunnerError
             | Self::Refused => self,
             Self::DependencyFailed => Self::Refused,
-            Self::Unknown => Self::RunnerError,
+            Self::SetupFailed | Self::CommitFailed | Self::Unknown => Self::RunnerError,
         }
     }
 

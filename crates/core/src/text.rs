@@ -163,6 +163,18 @@ pub fn listed<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words.into_iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
 }
 
+/// The first few names, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 6;
+    let first: Vec<String> = names.iter().take(SHOWN).map(|name| one_line(name, 60)).collect();
+    let more = if names.len() > SHOWN {
+        format!(" and {} more", grouped((names.len() - SHOWN) as u64))
+    } else {
+        String::new()
+    };
+    listed(first.iter().map(String::as_str)) + &more
+}
+
 pub fn not_one_of(word: &str, words: &[&str]) -> Error {
     let guess = nearest(word, words.iter().copied()).map(|word| format!("; did you mean `{word}`?"));
     Error::new(format!(

@@ -9,4 +9,6 @@ pub mod workers;
 
 pub use find::{find, unfinished};
 pub use receipt::{changes, full_receipt, receipt};
-pub use record::{has_event, has_finished, is_dispatched, outcome, record, restore_for_fold};
+pub use record::{
+    has_event, has_finished, is_dispatched, outcome, record, require_whole_task, restore_for_fold,
+};

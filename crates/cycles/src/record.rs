@@ -80,6 +80,19 @@ pub fn restore_for_fold(timeline: &Timeline, event: &mut Event) -> Result<()> {
     if kinds.contains(&event.kind.as_str()) { timeline.restore(event) } else { Ok(()) }
 }
 
+/// Fails if a part of the cycle's task is lost. Its preview will do for a receipt, and must never be run.
+pub fn require_whole_task(timeline: &Timeline, id: CycleId) -> Result<()> {
+    match timeline.read_full(&Query::cycle(id).kinds(&[CycleQueued::KIND, CycleAssigned::KIND])) {
+        Err(error) if !error.outage => Err(Error::new(format!(
+            "the task of cycle {} is not stored whole: {}",
+            id.short(),
+            error.message
+        ))
+        .hint("Give it again with `spine run`.")),
+        read => read.map(drop),
+    }
+}
+
 pub fn has_event(timeline: &Timeline, id: CycleId, kind: &'static str) -> Result<bool> {
     Ok(!timeline.read(&Query::cycle(id).kinds(&[kind]))?.is_empty())
 }

@@ -46,7 +46,7 @@ impl<'a> Attached<'a> {
     pub fn run(self, interrupted: &AtomicBool) -> Result<()> {
         let Self { machine, id, local } = self;
         let Some(local) = local else { return await_worker(machine, id, interrupted) };
-        if local.agent.is_none()
+        if !local.has_turn
             && let Err(stop) = await_turn(machine, &local, interrupted)
         {
             // The dispatcher may have ended it already, and then this changes nothing.
@@ -57,7 +57,7 @@ impl<'a> Attached<'a> {
             release(machine, local.folder);
             return Ok(());
         }
-        run(machine, local.record, local.folder, local.agent, interrupted)
+        run(machine, local.record, local.folder, interrupted)
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::{path::Path, thread, time::Duration};
 
-use spine_agents::install::Package;
 use spine_core::{
     Approvals, CycleId, DriverKind, Error, Event, Fact, Links, Payload, Receipt, Request, Result, Sandbox,
     Settings, Status, Usd,
@@ -20,7 +19,7 @@ use crate::{
     follow_up::continuation,
     outbox::hooks_of,
     record::record_and_detach,
-    resolve::resolve,
+    resolve::{driver_of, resolve},
     task::{Delivery, Task},
 };
 
@@ -108,8 +107,7 @@ fn narrow(machine: &Machine, parent: &Record, asked: Request) -> Result<Request>
         return Err(Error::new(format!("`{}` may hand tasks only to {allowed}", spec.agent)));
     };
     let config = machine.agents.get(&name).cloned().unwrap_or_default();
-    let driver =
-        config.driver.or(Package::named(&name).map(|package| package.driver)).unwrap_or(DriverKind::Codex);
+    let driver = driver_of(&name, &config);
     let cwd = asked.cwd.as_ref().map_or(limits.cwd.clone(), |cwd| limits.cwd.join(cwd));
     let asked = Request { agent: Some(name), cwd: Some(cwd.canonicalize().unwrap_or(cwd)), ..asked };
     let left = family::budget_left(timeline, ledger, parent)?;
@@ -138,7 +136,7 @@ fn narrow(machine: &Machine, parent: &Record, asked: Request) -> Result<Request>
         sandbox: Some(sandbox),
         approvals: driver.approvals_lift_sandbox().then_some(approvals),
         attended: false,
-        network: Some(asked.network.unwrap_or(config.network) && limits.network),
+        network: Some(asked.network.or(config.network).unwrap_or(false) && limits.network),
         add_dirs: Some(add_dirs),
         budget_usd: asked.budget_usd.or(config.budget).into_iter().chain(left).min(),
         ..asked

@@ -24,7 +24,7 @@ pub(crate) fn resolve(machine: &Machine, request: &mut Request, cwd: Option<&Pat
         after.push(find(timeline, ledger, text).map_err(|error| error.about("--after"))?);
     }
     if let Some(from) = &mut request.from {
-        request.worktree = true;
+        request.worktree = Some(true);
         if let Some(earlier) = cycle_named(machine, from, cwd)? {
             require_commits(timeline, earlier)?;
             *from = earlier.to_string();
@@ -66,7 +66,7 @@ fn cycle_named(machine: &Machine, from: &str, cwd: Option<&Path>) -> Result<Opti
 fn require_commits(timeline: &Timeline, id: CycleId) -> Result<()> {
     let earlier = record(timeline, id)?;
     let spec = &earlier.queued.spec;
-    if spec.commit || spec.worktree.is_some() || !earlier.work.changes.commits.is_empty() {
+    if spec.commits() || !earlier.work.changes.commits.is_empty() {
         return Ok(());
     }
     Err(Error::new(format!("cycle {} makes no commit to start from", id.short())).hint(

@@ -14,12 +14,12 @@ pub(crate) fn continuation(
     by: &str,
 ) -> Result<Task> {
     let old = finished_record(machine, of)?;
-    let spec = &old.queued.spec;
+    let mut spec = old.queued.spec.clone();
     if changes.agent.as_ref().is_some_and(|agent| *agent != spec.agent)
         || changes.cwd.is_some()
         || changes.from.is_some()
         || changes.on.as_ref().is_some_and(|on| *on != old.queued.host)
-        || (changes.worktree && spec.worktree.is_none())
+        || (changes.worktree == Some(true) && spec.worktree.is_none())
     {
         return Err(Error::new("a conversation keeps its agent, its host and its folder")
             .hint("To change them, use `spine retry` or `spine run`."));
@@ -33,13 +33,22 @@ pub(crate) fn continuation(
     }
     let on = changes.on.clone().or_else(|| other_host(machine, &old));
     // What the conversation once waited for, and started from, is behind it.
-    let begun = CycleSpec { after: Vec::new(), from: None, ..spec.clone() };
-    let request = Request { worktree: false, on: None, ..inherit(&begun, changes)? };
-    let links = Links { continues: Some(of), ..Links::default() };
+    // Its message was for the commit that it has made, if it made one.
+    let message = spec.message.clone().filter(|_| old.work.changes.commits.is_empty());
+    let begun = CycleSpec { after: Vec::new(), from: None, message, ..spec.clone() };
+    let request = Request { worktree: Some(false), on: None, ..inherit(&begun, changes)? };
+    let links = Links {
+        continues: Some(of),
+        outside_projects: old.queued.links.outside_projects,
+        ..Links::default()
+    };
     let mut task = match on {
         Some(on) => resolve_for_worker(machine, on, id, Request { cwd: None, ..request }, links, by)?,
         None => {
-            worktrees::ensure(&machine.home, spec)?;
+            if let Some(worktree) = &mut spec.worktree {
+                worktree.base = worktrees::restart_point(&machine.timeline, of, worktree)?;
+            }
+            worktrees::ensure(&machine.home, id, &spec)?;
             let links =
                 Links { parent: old.queued.links.parent, project: old.queued.links.project.clone(), ..links };
             resolve(machine, id, Request { cwd: Some(spec.settings.cwd.clone()), ..request }, links, by)?
@@ -74,7 +83,13 @@ pub(crate) fn retry(machine: &Machine, id: CycleId, of: CycleId, changes: Reques
             // These are in the old agent's words.
             (spec.settings.model, spec.settings.effort, spec.params) = (None, None, Vec::new());
         }
-        resolve(machine, id, inherit(&spec, changes)?, Links::default(), by)?
+        resolve(
+            machine,
+            id,
+            inherit(&spec, changes)?,
+            Links { outside_projects: old.queued.links.outside_projects, ..Links::default() },
+            by,
+        )?
     };
     if let Some((earlier, status)) = dependencies::first_failed(&machine.timeline, &task.queued.spec.after)? {
         return Err(dependencies::failure(earlier, status).error);
@@ -96,7 +111,7 @@ fn finished_record(machine: &Machine, id: CycleId) -> Result<Record> {
         return Err(Error::new(format!("cycle {short} has not finished"))
             .hint(format!("Add to it with `spine steer {short} TEXT`, or `spine wait {short}` first.")));
     }
-    Ok(record)
+    spine_cycles::require_whole_task(&machine.timeline, id).map(|()| record)
 }
 
 /// `changes`, with what it leaves out taken from `spec`.

@@ -93,13 +93,11 @@ fn digest(order: &Order) -> String {
 }
 
 fn options(request: &Request) -> Value {
-    let (mut options, unset) = (json!(request), json!(Request::default()));
-    if let Some(options) = options.as_object_mut() {
-        options.retain(|key, value| {
-            *value != unset[key] || FIRST_RELEASE_OPTIONS.split_whitespace().any(|old| old == key)
-        });
-    }
-    options
+    let (mut options, unset) = (request.fields(), Request::default().fields());
+    options.retain(|key, value| {
+        *value != unset[key] || FIRST_RELEASE_OPTIONS.split_whitespace().any(|old| old == key)
+    });
+    options.into()
 }
 
 #[cfg(test)]

@@ -23,8 +23,7 @@ pub(crate) struct Recorded {
     pub record: Record,
     pub folder: RunFolder,
     pub entry: Entry,
-    /// Present if it has its turn.
-    pub agent: Option<PreparedAgent>,
+    pub has_turn: bool,
 }
 
 /// Checks a task against the installed agent, and records it. One that is refused leaves no trace.
@@ -37,7 +36,7 @@ pub(crate) fn record_here(
     let Machine { home, timeline, .. } = machine;
     let Task { id, queued, deliveries, .. } = task;
     let (folder, mut record) = (RunFolder::create(home, timeline, id)?, Record::new(id, now(), queued));
-    let mut steps = || -> Result<(Entry, Option<PreparedAgent>)> {
+    let mut steps = || -> Result<(Entry, bool)> {
         let entry = entry_for(machine, &record, attached)?;
         let turn = ask_for_turn(machine, &folder, &entry)?;
         if let Turn::Now = turn {
@@ -45,9 +44,8 @@ pub(crate) fn record_here(
             if let (Some(worktree), Some(base)) = (&mut spec.worktree, base) {
                 worktree.base = base;
             }
-            worktrees::ensure(home, spec)?;
         }
-        let agent = PreparedAgent::new(machine, &record, &folder)?;
+        PreparedAgent::new(machine, &record, &folder)?;
         if attached {
             outbox::enqueue(home, id, &deliveries, None)?;
         } else {
@@ -64,16 +62,13 @@ pub(crate) fn record_here(
         if let Some(parent) = record.queued.links.owner() {
             link_child(timeline, parent, id, None)?;
         }
-        Ok((entry, matches!(turn, Turn::Now).then_some(agent)))
+        Ok((entry, matches!(turn, Turn::Now)))
     };
     match steps() {
-        Ok((entry, agent)) => Ok(Recorded { record, folder, entry, agent }),
+        Ok((entry, has_turn)) => Ok(Recorded { record, folder, entry, has_turn }),
         // It may have been queued all the same. Recovery finds its folder, and can tell.
         Err(error) if error.outage => Err(error),
         Err(error) => {
-            if let Some(worktree) = record.queued.spec.worktree.filter(|worktree| worktree.is_made_by(id)) {
-                worktrees::discard_new(home, &worktree);
-            }
             outbox::discard(home, id);
             folder.remove();
             Err(error)
@@ -116,6 +111,6 @@ pub(crate) fn detach(machine: &Machine, folder: RunFolder, has_turn: bool) -> Re
 /// For a cycle that a runner starts: a child, or a parent's continuation.
 pub(crate) fn record_and_detach(machine: &Machine, task: Task) -> Result<()> {
     machine.ledger.admit(&machine.timeline, &task.queued.spec.agent, &task.queued.requested_by)?;
-    let Recorded { folder, agent, .. } = record_here(machine, task, false, None)?;
-    detach(machine, folder, agent.is_some())
+    let Recorded { folder, has_turn, .. } = record_here(machine, task, false, None)?;
+    detach(machine, folder, has_turn)
 }

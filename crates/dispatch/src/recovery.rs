@@ -58,7 +58,7 @@ pub(crate) fn close_if_gone(machine: &Machine, id: CycleId) -> Result<()> {
         return Ok(());
     }
     drop(admission);
-    lost::close(&machine.timeline, id, None)
+    lost::close(machine, id, None)
 }
 
 /// Deals with a folder that has no runner, and removes it.
@@ -95,7 +95,7 @@ fn requeue_or_close(machine: &Machine, queue: &Queue, folder: &RunFolder) -> Res
         Err(error) if record.status() == Status::Queued => {
             return end_unstarted(timeline, record, error.into());
         }
-        Ok(None) | Err(_) => return lost::close(timeline, id, Some(folder)),
+        Ok(None) | Err(_) => return lost::close(machine, id, Some(folder)),
     };
     if detached::runner_was_tried(folder) {
         entry.failed_starts += 1;
@@ -109,7 +109,7 @@ fn requeue_or_close(machine: &Machine, queue: &Queue, folder: &RunFolder) -> Res
     }
     outbox::enqueue(home, id, &task.deliveries, Some(&task.environment))?;
     if record.status() != Status::Queued {
-        return lost::close(timeline, id, Some(folder));
+        return lost::close(machine, id, Some(folder));
     }
     let failure = Reason::RunnerLost.because(
         format!("its runner ended {MAX_FAILED_STARTS} times before the cycle had started"),

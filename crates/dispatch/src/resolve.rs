@@ -6,37 +6,76 @@ use std::{
 };
 
 use rustix::fs::{Access, access};
-use spine_agents::AgentConfig;
-use spine_core::{CycleId, Error, Links, Request, Result, Sandbox, kinds::CycleQueued, spec::Worktree};
-use spine_runner::{Home, Machine};
-use spine_workspace::{Repository, root_of, worktree::required_commit};
+use spine_agents::{AgentConfig, install::Package};
+use spine_core::{
+    CycleId, CycleSpec, DriverKind, Error, Links, Request, Result, Sandbox,
+    kinds::CycleQueued,
+    spec::{ProjectSpec, Worktree},
+};
+use spine_runner::{Home, Machine, ProjectConfig};
+use spine_workspace::{
+    Repository, root_of,
+    worktree::{has_branch, required_commit},
+};
 
 use crate::{
+    defaults::{Project, project_of, with_agents, with_projects},
     dependencies,
     send::resolve_for_worker,
     task::{Delivery, Task},
     validate::{folder, validate},
 };
 
+const USUAL_AGENT: &str = "codex";
+
 pub(crate) fn resolve(
+    machine: &Machine,
+    id: CycleId,
+    mut request: Request,
+    links: Links,
+    by: &str,
+) -> Result<Task> {
+    if let Some(on) = request.on.take() {
+        return resolve_for_worker(machine, on, id, request, links, by);
+    }
+    let task = resolve_here(machine, id, request, links, by)?;
+    machine.agent(&task.queued.spec.agent).map(|_| task)
+}
+
+/// Its agent need not be installed.
+pub(crate) fn resolve_here(
     machine: &Machine,
     id: CycleId,
     mut request: Request,
     mut links: Links,
     by: &str,
 ) -> Result<Task> {
-    if let Some(on) = request.on.take() {
-        return resolve_for_worker(machine, on, id, request, links, by);
+    let usual_folder = &machine.agent_config(request.agent.as_deref().unwrap_or(USUAL_AGENT))?.cwd;
+    let mut cwd =
+        folder(request.cwd.as_deref().or(usual_folder.as_deref()).unwrap_or(Path::new(".")), "--cwd")?;
+    let table = if links.outside_projects {
+        None
+    } else {
+        project_of(machine, &original_of(&machine.home, &cwd, links.project.as_deref()))
+    };
+    let name = request
+        .agent
+        .clone()
+        .or_else(|| table.as_ref()?.config.agent.clone())
+        .unwrap_or_else(|| USUAL_AGENT.to_owned());
+    let agent = machine.agent_config(&name)?;
+    request.agent = Some(name.clone());
+    if let Some(table) = &table {
+        request = with_projects(request, table, agent, links.parent.is_some());
     }
-    let agent = machine.agent(request.agent.as_deref().unwrap_or("codex"))?;
-    let deliveries = deliveries(machine, &agent.config, &request);
-    let mut request = with_agents_defaults(request, agent.config);
-    let mut cwd = folder(request.cwd.as_deref().unwrap_or(Path::new(".")), "--cwd")?;
+    let deliveries = deliveries(machine, agent, table.as_ref(), &request);
+    let mut request = with_agents(request, agent.clone());
     if request.from.is_some() {
         Repository::required(&cwd, "--from")?;
     }
     dependencies::resolve(machine, &mut request, Some(&cwd))?;
-    let writes_here = request.sandbox == Some(Sandbox::WorkspaceWrite) && !request.worktree;
+    let in_worktree = request.worktree == Some(true);
+    let writes_here = request.sandbox == Some(Sandbox::WorkspaceWrite) && !in_worktree;
     if writes_here && access(&cwd, Access::WRITE_OK).is_err() {
         return Err(Error::new(format!("you cannot write to {}", cwd.display()))
             .hint("Change its permissions, or use --sandbox read-only."));
@@ -46,46 +85,54 @@ pub(crate) fn resolve(
     add_dirs.retain(|dir| *dir != cwd);
     add_dirs.sort();
     add_dirs.dedup();
-    if request.commit {
-        Repository::required(&cwd, "--commit")?;
+    let mut commit_branch = None;
+    if request.commit == Some(true) {
+        let repository = Repository::required(&cwd, "--commit")?;
+        if !in_worktree && !cwd.starts_with(machine.home.worktrees()) {
+            repository.check_can_commit().map_err(|error| error.about("--commit could not work"))?;
+            commit_branch = Some(repository.branch()?);
+        }
     }
     let project = links.project.take().map_or_else(|| root_of(&cwd), Ok)?;
     let mut worktree = None;
-    if request.worktree {
+    if in_worktree {
         let (planned, inside) = plan_worktree(&machine.home, id, &cwd, &project, request.from.as_deref())?;
         (worktree, cwd) = (Some(planned), inside);
     }
     let spec = Request { cwd: Some(cwd), add_dirs: Some(add_dirs), ..request }.into_spec(
-        agent.name,
-        agent.driver,
+        name.clone(),
+        driver_of(&name, agent),
         worktree,
     )?;
-    validate(&spec)?;
+    let project_settings = table.map(project_settings).transpose()?;
+    let spec = CycleSpec { commit_branch, project_settings, ..spec };
+    validate(&spec, spec.commits() || spec.settings.cwd.starts_with(machine.home.worktrees()))?;
     let links = Links { project: Some(project), ..links };
     let queued = CycleQueued { spec, links, host: machine.name.clone(), requested_by: by.to_owned() };
     Ok(Task { id, queued, deliveries: deliveries?, workers_are_silent: false })
 }
 
-fn with_agents_defaults(request: Request, config: AgentConfig) -> Request {
-    let sandbox = request.sandbox.or(config.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
-    let usual_dirs = if sandbox == Sandbox::ReadOnly { Vec::new() } else { config.add_dirs };
-    let mut checks = config.checks;
-    checks.retain(|check| !request.checks.contains(check));
-    checks.extend_from_slice(&request.checks);
-    Request {
-        cwd: request.cwd.or(config.cwd),
-        model: request.model.or(config.model),
-        effort: request.effort.or(config.effort),
-        sandbox: Some(sandbox),
-        approvals: request.approvals.or(config.approvals),
-        network: request.network.or(Some(config.network)),
-        add_dirs: request.add_dirs.or(Some(usual_dirs)),
-        checks,
-        timeout: request.timeout.or(config.timeout),
-        idle_timeout: request.idle_timeout.or(config.idle_timeout),
-        budget_usd: request.budget_usd.or(config.budget),
-        ..request
+/// One with no driver is refused when its program is looked for.
+pub(crate) fn driver_of(name: &str, agent: &AgentConfig) -> DriverKind {
+    agent.driver.or(Package::named(name).map(|package| package.driver)).unwrap_or(DriverKind::Codex)
+}
+
+/// The folder of `repository` that `folder` stands for, if that is in one of its worktrees.
+fn original_of(home: &Home, folder: &Path, repository: Option<&Path>) -> PathBuf {
+    match (folder.strip_prefix(home.worktrees()), repository) {
+        (Ok(inside), Some(repository)) => {
+            repository.components().chain(inside.components().skip(1)).collect()
+        }
+        _ => folder.to_owned(),
     }
+}
+
+fn project_settings(project: Project<'_>) -> Result<ProjectSpec> {
+    let ProjectConfig { path, setup, copy, mut local_ports, guard, .. } = project.config;
+    let folder = path.strip_prefix(root_of(&path)?).unwrap_or(Path::new("")).to_owned();
+    local_ports.sort_unstable();
+    local_ports.dedup();
+    Ok(ProjectSpec { name: project.name.to_owned(), path, folder, setup, copy, local_ports, guard })
 }
 
 /// Where a cycle asked to run in `cwd` gets its worktree, and the folder in it that stands for `cwd`. The worktree
@@ -113,14 +160,27 @@ fn plan_worktree(
         }
         worktree.repository = project.to_owned();
     }
+    if has_branch(&worktree.repository, &worktree.branch)? {
+        worktree.branch = format!("spine/{id}");
+    }
     Ok((worktree, inside))
 }
 
-fn deliveries(machine: &Machine, agent: &AgentConfig, request: &Request) -> Result<Vec<Delivery>> {
+fn deliveries(
+    machine: &Machine,
+    agent: &AgentConfig,
+    project: Option<&Project<'_>>,
+    request: &Request,
+) -> Result<Vec<Delivery>> {
     // A configured command runs beside the config, where no sandboxed agent can have replaced it.
     let beside_config = machine.home.config_file.parent().unwrap_or(&machine.home.data);
-    let configured =
-        machine.cycles.on_finish.iter().chain(&agent.on_finish).map(|target| delivery(target, beside_config));
+    let configured = machine
+        .cycles
+        .on_finish
+        .iter()
+        .chain(&agent.on_finish)
+        .chain(project.iter().flat_map(|project| &project.config.on_finish))
+        .map(|target| delivery(target, beside_config));
     let here = env::current_dir().unwrap_or_default();
     configured.chain(request.on_finish.iter().map(|target| delivery(target, &here))).collect()
 }

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::atomic::AtomicBool};
 
 use spine_core::{CycleId, Result, fold::Record, kinds::DelegationRequested};
-use spine_runner::{Dispatch, Ending, Machine, PreparedAgent, RunFolder};
+use spine_runner::{Dispatch, Ending, Machine, RunFolder};
 use spine_timeline::offline::retry_while_offline;
 
 use crate::{
@@ -29,7 +29,7 @@ impl Local<'_> {
         }
         // The timeline's copy is redacted, and the agent must get the task as it was written.
         record.queued = task.queued;
-        run(machine, record, folder, None, interrupted)
+        run(machine, record, folder, interrupted)
     }
 }
 
@@ -56,10 +56,9 @@ pub(crate) fn run(
     machine: &Machine,
     record: Record,
     folder: RunFolder,
-    agent: Option<PreparedAgent>,
     interrupted: &AtomicBool,
 ) -> Result<()> {
-    match spine_runner::run(machine, &Local(machine), record, &folder, agent, interrupted)? {
+    match spine_runner::run(machine, &Local(machine), record, &folder, interrupted)? {
         Ending::Finished => release(machine, folder),
         Ending::Postponed => {}
     }

@@ -44,7 +44,8 @@ pub(crate) fn resolve_for_worker(
     dependencies::resolve(machine, &mut request, None)?;
     let worker = willing_worker(&machine.timeline, &on, &request)?;
     let spec = forecast(id, &worker.beat.offer, request.clone())?;
-    validate(&spec)?;
+    // Only the worker knows whether its project commits.
+    validate(&spec, true)?;
     (request.agent, request.prompt) = (Some(spec.agent.clone()), String::new());
     let target = Target::new(&on, &request.demands().features).to_string();
     let links = Links { on: Some(target), request: Some(Box::new(request)), ..links };
@@ -103,7 +104,7 @@ fn forecast(id: CycleId, offer: &Offer, request: Request) -> Result<CycleSpec> {
     let agent = request.agent.clone().unwrap_or_else(|| offer.usual_agent().to_owned());
     let driver = offer.agents.get(&agent).copied().unwrap_or(DriverKind::Codex);
     let cwd = offer.locate(request.cwd.as_deref().unwrap_or(Path::new("")));
-    let worktree = request.worktree.then(|| Worktree {
+    let worktree = (request.worktree == Some(true)).then(|| Worktree {
         repository: cwd.clone(),
         path: cwd.clone(),
         branch: format!("spine/{}", id.short()),

@@ -25,7 +25,7 @@ pub struct Submission<'a> {
     pub notify: Option<Destination>,
     /// The caller will run the cycle in its own process, through [`Submitted::attached`].
     pub attached: bool,
-    /// Leaves out the checks in the agent's config, for a task that is not in its usual folder.
+    /// Leaves out projects' tables and the checks in the agent's, for a task that is not in its usual folder.
     pub only_own_checks: bool,
 }
 
@@ -63,8 +63,8 @@ pub fn submit<'m>(machine: &'m Machine, submission: Submission<'_>) -> Result<Su
     } else if attached {
         Some(Attached::local(machine, record_here(machine, task, true, notify)?))
     } else {
-        let Recorded { folder, agent, .. } = record_here(machine, task, false, notify)?;
-        detach(machine, folder, agent.is_some())?;
+        let Recorded { folder, has_turn, .. } = record_here(machine, task, false, notify)?;
+        detach(machine, folder, has_turn)?;
         None
     };
     Ok(Submitted { id, earlier: None, attached })
@@ -75,7 +75,13 @@ fn task_for(machine: &Machine, order: Order, by: &str, only_own_checks: bool) ->
     let (Order::Run(request) | Order::Continue(_, request) | Order::Retry(_, request)) = &order;
     let own_checks = request.checks.clone();
     let mut task = match order {
-        Order::Run(request) => resolve(machine, id, request, Links::default(), by)?,
+        Order::Run(request) => resolve(
+            machine,
+            id,
+            request,
+            Links { outside_projects: only_own_checks, ..Links::default() },
+            by,
+        )?,
         Order::Continue(of, changes) => follow_up::continuation(machine, id, of, changes, by)?,
         Order::Retry(of, changes) => follow_up::retry(machine, id, of, changes, by)?,
     };
@@ -96,6 +102,12 @@ pub fn probe(machine: &Machine, agent: &str, sandbox: Sandbox, cwd: &Path) -> Re
         cwd: Some(cwd.to_owned()),
         ..Request::default()
     };
-    let task = resolve(machine, machine.new_cycle_id(), request, Links::default(), "probe")?;
+    let task = resolve(
+        machine,
+        machine.new_cycle_id(),
+        request,
+        Links { outside_projects: true, ..Links::default() },
+        "probe",
+    )?;
     spine_runner::probe(machine, &Record::new(task.id, spine_timeline::now(), task.queued))
 }

@@ -10,7 +10,7 @@ use spine_core::{CycleSpec, Error, Result, Sandbox, Usd};
 pub const MAX_PROMPT_BYTES: usize = 1 << 20;
 
 /// Refuses what could not work, and options that would silently do nothing.
-pub(crate) fn validate(spec: &CycleSpec) -> Result<()> {
+pub(crate) fn validate(spec: &CycleSpec, commits: bool) -> Result<()> {
     let blank = |text: &String| text.trim().is_empty();
     let settings = &spec.settings;
     let faults = [
@@ -49,6 +49,12 @@ pub(crate) fn validate(spec: &CycleSpec) -> Result<()> {
             spec.from.iter().any(blank),
             "--from is empty",
             "Name a branch, a commit or a cycle, or leave it out.",
+        ),
+        (spec.message.iter().any(blank), "--message is empty", "Give the commit's message, or leave it out."),
+        (
+            spec.message.is_some() && !commits,
+            "--message has no commit to describe",
+            "Add --commit or --worktree.",
         ),
     ];
     match faults.into_iter().find(|(found, ..)| *found) {

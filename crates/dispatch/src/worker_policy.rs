@@ -72,6 +72,7 @@ pub(crate) fn offer(machine: &Machine, config: &WorkerConfig) -> Result<Offer> {
 pub(crate) fn accept(machine: &Machine, offer: &Offer, sent: &Record, asked: &Request) -> Result<Task> {
     let refuse = |why: Option<String>| why.map_or(Ok(()), |why| Err(Error::new(why)));
     refuse(offer.refusal(asked))?;
+    spine_cycles::require_whole_task(&machine.timeline, sent.id)?;
     let (queued, agent) = (&sent.queued, asked.agent.as_deref().unwrap_or(offer.usual_agent()));
     let config = machine.agents.get(agent).cloned().unwrap_or_default();
     let approvals_count = offer.agents.get(agent).is_none_or(|driver| driver.approvals_lift_sandbox());
@@ -83,7 +84,7 @@ pub(crate) fn accept(machine: &Machine, offer: &Offer, sent: &Record, asked: &Re
         cwd: asked.cwd.as_ref().map(|cwd| offer.locate(cwd)),
         add_dirs: asked.add_dirs.as_ref().map(|dirs| dirs.iter().map(|dir| offer.locate(dir)).collect()),
         sandbox: asked.sandbox.or(Some(config.sandbox.unwrap_or(Sandbox::WorkspaceWrite).min(offer.sandbox))),
-        network: asked.network.or(Some(config.network && offer.network)),
+        network: asked.network.or(Some(config.network == Some(true) && offer.network)),
         approvals: asked.approvals.or(usual_approvals.map(|usual| usual.min(offer.approvals))),
         attended: asked.attended && offer.approvals >= Approvals::Ask,
         ..asked.clone()

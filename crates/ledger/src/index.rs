@@ -168,6 +168,7 @@ impl Page<'_> {
             }
             (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
                 let imported = event.kind == SessionImported::KIND;
+                let inner = |outer: &str, key: &str| event.data.get(outer)?[key].as_str();
                 index.describe_cycle(&CycleRow {
                     id,
                     at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
@@ -178,7 +179,8 @@ impl Page<'_> {
                     },
                     session: if imported { text("session_id").map(Scope::of) } else { None },
                     agent: text("agent").or(text("driver")),
-                    project: text("cwd").or_else(|| event.data.get("settings")?["cwd"].as_str()),
+                    // Or each worktree would be a project of its own.
+                    project: inner("worktree", "repository").or(text("cwd")).or(inner("settings", "cwd")),
                     host: text("host"),
                     requester: text("requested_by"),
                     follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),

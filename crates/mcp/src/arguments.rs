@@ -78,6 +78,16 @@ pub struct Cycle {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Diff {
+    /// The cycle's id.
+    pub id: String,
+    /// All that its worktree holds, the work of the cycles that it continues included.
+    #[serde(default)]
+    pub branch: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Wait {
     /// The cycle's id.
     pub id: String,

@@ -105,10 +105,16 @@ impl Server {
     }
 
     #[tool(description = "What a cycle changed, as a patch.", annotations(read_only_hint = true))]
-    async fn diff(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
+    async fn diff(&self, Parameters(cycle): Parameters<arguments::Diff>) -> CallToolResult {
         self.answer(move |caller| {
-            let changed = spine_cycles::changes(&caller.app.timeline, caller.find(&cycle.id)?)?
-                .ok_or_else(|| Error::new("its changes are listed once its agent has stopped"))?;
+            let id = caller.find(&cycle.id)?;
+            let changed = if cycle.branch {
+                Some(caller.app.branch_changes(id)?)
+            } else {
+                spine_cycles::changes(&caller.app.timeline, id)?
+            };
+            let changed =
+                changed.ok_or_else(|| Error::new("its changes are listed once its agent has stopped"))?;
             let shown = &changed.patch[..changed.patch.floor_char_boundary(MAX_DIFF_BYTES)];
             let cut =
                 if shown.len() < changed.patch.len() { "\n[cut; read the files for the rest]" } else { "" };

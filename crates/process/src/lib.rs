@@ -1,10 +1,12 @@
 //! Starts, confines and stops processes. It knows nothing of agents or of the timeline.
 
 pub mod background;
+pub mod denial;
 mod environment;
 pub mod keeper;
 mod launch;
 pub mod lock;
+pub mod ports;
 pub mod program;
 mod protected_paths;
 pub mod sandbox;

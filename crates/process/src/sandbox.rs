@@ -1,15 +1,17 @@
-//! Spine's own sandbox, for agents that have none and for the checks of agents that lend none.
+//! Spine's own sandbox, for checks, for set-up, and for agents that have none.
 
 use std::{
     env, fs,
     path::{Path, PathBuf},
 };
 
-use spine_core::{Error, Result, Sandbox, Settings};
+use spine_core::{Error, Result, Settings};
 
 use crate::{Launch, ProtectedPaths};
 
 pub const ENFORCER: &str = "Spine's sandbox (bubblewrap)";
+
+const ISOLATION: &str = "--unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --new-session --ro-bind / / --dev /dev --proc /proc";
 
 /// Finds a program that `who` cannot be confined without.
 pub fn require(program: &str, package: &str, who: &str) -> Result<PathBuf> {
@@ -20,65 +22,143 @@ pub fn require(program: &str, package: &str, who: &str) -> Result<PathBuf> {
 }
 
 /// What one sandbox allows beyond the cycle's own folders.
-pub struct Rules<'a> {
-    pub sandbox: Sandbox,
+#[derive(Default)]
+pub struct Rules {
+    /// Whether it may write to the cycle's folders and the temporary one.
+    pub writes: bool,
     pub network: bool,
-    /// Writable at every level.
-    pub state: &'a [PathBuf],
-    pub read_only: &'a [PathBuf],
+    /// These come after the usual ones, and so win where both name one path.
+    pub mounts: Vec<(PathBuf, Mount)>,
+    pub overlay: Option<Overlay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mount {
+    Writable,
+    ReadOnly,
+    Hidden,
     /// Covered with an empty folder that is thrown away.
-    pub screened: &'a [PathBuf],
+    Emptied,
+    /// Writable, and whatever is written is thrown away.
+    Layered,
+    /// Shows this other path, read-only.
+    From(PathBuf),
+    WritableFrom(PathBuf),
+}
+
+/// Shows `folder` with `layer` on top of it. Whatever is written there goes to the layer.
+#[derive(Clone, Debug)]
+pub struct Overlay {
+    pub folder: PathBuf,
+    pub layer: PathBuf,
+    /// An empty folder beside the layer, for the kernel's own use.
+    pub work: PathBuf,
+}
+
+impl Overlay {
+    fn arguments(&self) -> Vec<String> {
+        let [folder, layer, work] =
+            [&self.folder, &self.layer, &self.work].map(|path| path.to_string_lossy());
+        words(&["--overlay-src", &folder, "--overlay", &layer, &work, &folder])
+    }
+}
+
+/// For a command that is not confined, and must only see the files otherwise.
+pub fn wrap_unconfined(
+    bubblewrap: &Path,
+    launch: Launch,
+    cwd: &Path,
+    overlay: Option<&Overlay>,
+    hidden: &[PathBuf],
+) -> Launch {
+    let mut args = words(&["--dev-bind", "/", "/"]);
+    args.extend(overlay.into_iter().flat_map(Overlay::arguments));
+    args.extend(hidden.iter().flat_map(|path| Mount::Hidden.arguments(path)));
+    args.extend(words(&["--chdir", &cwd.to_string_lossy(), "--"]));
+    launch.in_folder(cwd).under(bubblewrap, args)
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| (*word).to_owned()).collect()
 }
 
 pub fn wrap(
+    bubblewrap: &Path,
     launch: Launch,
     settings: &Settings,
     protected: &ProtectedPaths,
-    rules: &Rules<'_>,
-) -> Result<Launch> {
-    let writes = rules.sandbox == Sandbox::WorkspaceWrite;
-    let temporary = [PathBuf::from("/tmp"), env::temp_dir()];
-    let workspace =
-        [&settings.cwd].into_iter().chain(&settings.add_dirs).chain(&temporary).chain(&protected.pinned);
-    let git = git_folders(settings);
-    let mut mounts: Vec<(&Path, &str)> =
-        (workspace.filter(|_| writes).chain(rules.state).map(|path| (path.as_path(), "--bind-try")))
-            .chain(
-                protected
-                    .read_only
-                    .iter()
-                    .chain(rules.read_only)
-                    .chain(&git)
-                    .map(|path| (path.as_path(), "--ro-bind-try")),
-            )
-            .chain(rules.screened.iter().map(|path| (path.as_path(), "--tmpfs")))
-            .chain(protected.hidden.iter().map(|path| (path.as_path(), "hide")))
-            .collect();
+    rules: &Rules,
+) -> Launch {
+    let (temporary, git) = ([PathBuf::from("/tmp"), env::temp_dir()], git_folders(settings));
+    let mut writable: Vec<&PathBuf> = [&settings.cwd]
+        .into_iter()
+        .chain(&settings.add_dirs)
+        .chain(&temporary)
+        .chain(&protected.pinned)
+        .collect();
+    // Mounted again below an overlay, a folder would be the real one.
+    writable.retain(|path| {
+        rules.writes && rules.overlay.as_ref().is_none_or(|overlay| !path.starts_with(&overlay.folder))
+    });
+    let usual = (writable.into_iter().map(|path| (path, &Mount::Writable)))
+        .chain(protected.read_only.iter().chain(&git).map(|path| (path, &Mount::ReadOnly)));
+    let all = usual
+        .chain(rules.mounts.iter().map(|(path, mount)| (path, mount)))
+        .chain(protected.hidden.iter().map(|path| (path, &Mount::Hidden)));
+    let mut mounts: Vec<(&PathBuf, Vec<String>)> =
+        all.map(|(path, mount)| (path, mount.arguments(path))).collect();
+    mounts.extend(rules.overlay.iter().map(|overlay| (&overlay.folder, overlay.arguments())));
     // A later mount covers an earlier one, so the deeper rule comes later.
     mounts.sort_by_key(|(path, _)| path.components().count());
-    let mut args = "--unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --new-session --ro-bind / / --dev /dev --proc /proc"
-        .split(' ')
-        .map(str::to_owned)
-        .collect::<Vec<_>>();
-    for (path, how) in mounts {
-        let name = path.to_string_lossy();
-        let words: &[&str] = match how {
-            "hide" if path.is_dir() => &["--perms", "000", "--tmpfs", &name, "--remount-ro", &name],
-            "hide" => &["--ro-bind", "/dev/null", &name],
-            "--tmpfs" => &[how, &name],
-            _ => &[how, &name, &name],
-        };
-        args.extend(words.iter().map(|word| (*word).to_owned()));
-    }
+
+    let mut args = words(&Vec::from_iter(ISOLATION.split(' ')));
+    args.extend(mounts.into_iter().flat_map(|(_, args)| args));
     if !rules.network {
+        // It still has a loopback device, of its own.
         args.push("--unshare-net".to_owned());
     }
-    if !writes {
+    if !rules.writes {
         // Private to the sandbox, and gone with it.
-        args.extend(["--setenv", "TMPDIR", "/dev/shm"].map(str::to_owned));
+        args.extend(words(&["--setenv", "TMPDIR", "/dev/shm"]));
     }
-    args.push("--".to_owned());
-    Ok(launch.in_folder(&settings.cwd).under(&require("bwrap", "bubblewrap", "this agent")?, args))
+    args.extend(words(&["--chdir", &settings.cwd.to_string_lossy(), "--"]));
+    launch.in_folder(&settings.cwd).under(bubblewrap, args)
+}
+
+impl Mount {
+    fn arguments(&self, path: &Path) -> Vec<String> {
+        let name = &path.to_string_lossy();
+        match self {
+            Self::Writable => words(&["--bind-try", name, name]),
+            Self::ReadOnly => words(&["--ro-bind-try", name, name]),
+            Self::Hidden if path.is_dir() => {
+                words(&["--perms", "000", "--tmpfs", name, "--remount-ro", name])
+            }
+            Self::Hidden => words(&["--ro-bind", "/dev/null", name]),
+            Self::Emptied => words(&["--tmpfs", name]),
+            Self::Layered => words(&["--overlay-src", name, "--tmp-overlay", name]),
+            Self::WritableFrom(source) => words(&["--bind", &source.to_string_lossy(), name]),
+            Self::From(source) => words(&["--ro-bind", &source.to_string_lossy(), name]),
+        }
+    }
+}
+
+/// The sockets of services that run commands for whoever connects. A sandbox with no network could still reach them.
+pub fn service_sockets() -> Vec<PathBuf> {
+    let uid = rustix::process::getuid().as_raw();
+    let system = [
+        "docker.sock",
+        "podman/podman.sock",
+        "containerd/containerd.sock",
+        "dbus/system_bus_socket",
+        "systemd/private",
+    ];
+    let user = ["bus", "systemd/private", "docker.sock", "podman/podman.sock"];
+    let sockets = (system.iter().map(|name| PathBuf::from(format!("/run/{name}"))))
+        .chain(user.iter().map(|name| format!("/run/user/{uid}/{name}").into()))
+        .chain([format!("/tmp/tmux-{uid}").into(), "/tmp/.X11-unix".into()])
+        .chain(env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
+    sockets.filter_map(|path| path.canonicalize().ok()).collect()
 }
 
 /// The `.git` of each writable folder, and for a worktree the repository that it points to. Git's config names

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use spine_core::{CycleId, Result, fold::Record, kinds::DelegationRequested};
 
-pub trait Dispatch {
+pub trait Dispatch: Sync {
     /// Starts a child, or records why not. It fails only if that cannot be recorded.
     fn spawn_child(&self, parent: &Record, asked: DelegationRequested) -> Result<()>;
 

@@ -22,6 +22,7 @@ const PRIVATE: &[&str] = &[
     "derived.db-shm",
     "prices.json",
     "blobs",
+    "leftovers",
     "logs",
     "outbox",
     "run",
@@ -59,7 +60,9 @@ impl Home {
         let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
         create(&self.outbox())?;
         // A sandbox can hide only what exists when it starts. On read-only storage nothing is logged.
-        create(&self.logs()).ok();
+        for folder in [self.logs(), self.leftovers()] {
+            create(&folder).ok();
+        }
         Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })
     }
 
@@ -86,6 +89,16 @@ impl Home {
 
     pub fn outbox(&self) -> PathBuf {
         self.data.join("outbox")
+    }
+
+    pub fn leftovers(&self) -> PathBuf {
+        self.data.join("leftovers")
+    }
+
+    /// Each project has its own, so that one's install scripts cannot change another's packages.
+    pub fn package_caches(&self, project: &Path) -> PathBuf {
+        let hash = blake3::hash(project.as_os_str().as_encoded_bytes());
+        self.cache.join("packages").join(&hash.to_hex()[..16])
     }
 
     pub fn worktrees(&self) -> PathBuf {

@@ -1,22 +1,30 @@
 //! Runs one cycle, as the short list of phases in `phases.rs`. Which cycle runs when is the dispatcher's to say.
 
 pub mod capability;
+mod commit_message;
 mod compare;
 pub mod control;
 mod dispatch;
+mod failed;
 mod fingerprint;
 mod home;
+mod keep;
 pub mod lost;
 mod machine;
 pub mod outcome;
 mod phases;
 mod prepare;
 mod probe;
+mod project;
 mod recorder;
+mod run;
 pub mod run_folder;
 mod session;
+mod set_up;
 mod stop;
 mod tap;
+pub mod trial;
+mod verify;
 mod watch;
 pub mod worktrees;
 
@@ -26,6 +34,7 @@ pub use machine::{CyclesConfig, Machine};
 pub use phases::{Ending, run};
 pub use prepare::PreparedAgent;
 pub use probe::{Probe, probe};
+pub use project::ProjectConfig;
 pub use run_folder::RunFolder;
 pub use stop::Stop;
 pub use tap::Tapped;

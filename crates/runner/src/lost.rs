@@ -4,11 +4,14 @@ use std::{path::Path, time::Duration};
 
 use spine_core::{CycleId, Reason, Result};
 use spine_process::lock::await_free;
-use spine_timeline::{Timeline, offline::NO_RETRY};
+use spine_timeline::offline::NO_RETRY;
 use spine_workspace::Workspace;
 
 use crate::{
-    outcome::{commit, conclude, own_changes},
+    commit_message, keep,
+    machine::Machine,
+    outcome::{conclude, own_changes},
+    prepare::agents_cache,
     recorder::Recorder,
     run_folder::RunFolder,
     stop::Stop,
@@ -29,7 +32,8 @@ pub fn note_last_changes(run_folder: &Path) {
 }
 
 /// `folder` is `None` if that is gone too.
-pub fn close(timeline: &Timeline, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
+pub fn close(machine: &Machine, id: CycleId, folder: Option<&RunFolder>) -> Result<()> {
+    let timeline = &machine.timeline;
     let record = spine_cycles::record(timeline, id)?;
     if record.finished.is_some() {
         return Ok(());
@@ -39,7 +43,8 @@ pub fn close(timeline: &Timeline, id: CycleId, folder: Option<&RunFolder>) -> Re
     recorder.usage_complete = false;
     if let Some(folder) = folder {
         await_free(&folder.keeper_lock(), KEEPER_TIME);
-        if let Err(error) = salvage(timeline, folder, &mut recorder) {
+        spine_verify::remove_throwaway(&agents_cache(id));
+        if let Err(error) = salvage(machine, folder, &mut recorder) {
             recorder.warn(format!("its changes could not be listed or committed: {}", error.message));
         }
     }
@@ -47,29 +52,35 @@ pub fn close(timeline: &Timeline, id: CycleId, folder: Option<&RunFolder>) -> Re
         "the runner ended without recording an outcome: it was killed, or its machine stopped or ran out of disk",
         format!("What it changed is still in place: see `spine diff {}`. Nothing was run again.", id.short()),
     );
-    let record = &mut recorder.record;
-    if let Some(worktree) = record.queued.spec.worktree.as_ref().filter(|worktree| worktree.path.exists()) {
-        record.work.merge = Some(worktree.merge_command());
-    }
     conclude(timeline, recorder, Err(Stop::Failed(lost)), &NO_RETRY)
 }
 
 /// Lists what a lost cycle changed, and in a worktree commits it, as its runner would have.
-fn salvage(timeline: &Timeline, folder: &RunFolder, recorder: &mut Recorder<'_>) -> Result<()> {
+fn salvage(machine: &Machine, folder: &RunFolder, recorder: &mut Recorder<'_>) -> Result<()> {
     let Some(mut workspace) = Workspace::reopen(&folder.path)? else { return Ok(()) };
     let (in_worktree, up_to_date) =
         (recorder.record.queued.spec.worktree.is_some(), workspace.is_up_to_date());
     let list = if up_to_date { Workspace::last_changes } else { Workspace::changes };
     workspace.remove_placeholders();
+    workspace.keeps_new_files |= in_worktree;
     let changed = own_changes(&recorder.record, &mut workspace, list)?;
+    recorder.record(changed.clone());
+    let leftovers = machine.home.leftovers().join(folder.id.to_string());
     if in_worktree {
-        return commit(timeline, recorder, &mut workspace, changed);
-    }
-    if !up_to_date && !changed.changes.is_empty() {
+        let message = commit_message::of(&machine.timeline, &recorder.record, &[]);
+        let kept = keep::commit(&recorder.record, &mut workspace, &message, changed)
+            .inspect_err(|_| drop(workspace.save_leftovers(&leftovers)))?;
+        recorder.record(kept.changed);
+        recorder.record.work.commit = kept.commit;
+    } else if up_to_date {
+        workspace.save_leftovers(&leftovers)?;
+    } else if !changed.changes.is_empty() {
         recorder.warn(
             "its changes were listed only when the loss was found, so they may include later edits by others",
         );
     }
-    recorder.record(changed);
+    for warning in workspace.warnings {
+        recorder.warn(warning);
+    }
     Ok(())
 }

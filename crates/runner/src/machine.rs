@@ -7,7 +7,7 @@ use spine_core::{CycleId, Error, Result, kinds::trace_of_host, text::not_one_of}
 use spine_ledger::Ledger;
 use spine_timeline::Timeline;
 
-use crate::home::Home;
+use crate::{home::Home, project::ProjectConfig};
 
 /// The `[cycles]` table.
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -36,6 +36,7 @@ pub struct Machine {
     pub cycles: CyclesConfig,
     /// The configured agents, and those that exist without configuration.
     pub agents: BTreeMap<String, AgentConfig>,
+    pub projects: BTreeMap<String, ProjectConfig>,
 }
 
 impl Machine {
@@ -55,11 +56,14 @@ impl Machine {
     }
 
     pub fn agent(&self, name: &str) -> Result<Agent> {
-        let config = self.agents.get(name).ok_or_else(|| {
+        Agent::locate(name, self.agent_config(name)?.clone(), &self.home.cache)
+    }
+
+    pub fn agent_config(&self, name: &str) -> Result<&AgentConfig> {
+        self.agents.get(name).ok_or_else(|| {
             let names: Vec<&str> = self.agents.keys().map(String::as_str).collect();
             Error::new(format!("unknown agent: {}", not_one_of(name, &names).message))
                 .hint(format!("Agents are defined as [agents.NAME] in {}.", self.home.config_file.display()))
-        })?;
-        Agent::locate(name, config.clone(), &self.home.cache)
+        })
     }
 }

@@ -64,28 +64,6 @@ pub fn undelivered_steer(text: &str) -> String {
     format!("this came too late to reach the agent: {}", one_line(text, 100))
 }
 
-/// Commits `changed`, which is what the workspace last saw, and records it. It is recorded even if the commit fails.
-pub(crate) fn commit(
-    timeline: &Timeline,
-    recorder: &mut Recorder<'_>,
-    workspace: &mut Workspace,
-    mut changed: WorkspaceChanged,
-) -> Result<()> {
-    if changed.changes.files.is_empty() {
-        if changed.changes != recorder.record.work.changes {
-            recorder.record(changed);
-        }
-        return Ok(());
-    }
-    let prompt = timeline.redactor().text(&recorder.record.queued.spec.prompt);
-    let subject =
-        one_line(prompt.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), 72);
-    let commit = workspace.commit(&format!("{subject}\n\nSpine-Cycle: {}\n", recorder.record.id));
-    changed.changes.commits.extend(commit.clone().ok().flatten());
-    recorder.record(changed);
-    commit.map(drop)
-}
-
 /// What `list` finds in the workspace, less what the cycle cannot have done itself.
 pub(crate) fn own_changes(
     record: &Record,

@@ -1,10 +1,12 @@
 //! Finds a cycle's agent, and checks the task against it. No token is spent.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, env, path::PathBuf};
 
 use spine_agents::{Agent, Driver, Invocation};
-use spine_core::{Result, fold::Record};
+use spine_core::{CycleId, CycleSpec, Result, fold::Record};
 use spine_cycles::family::conversation;
+use spine_process::program;
+use spine_verify::{Caches, Checker};
 
 use crate::{capability::mcp_server, home::Home, machine::Machine, run_folder::RunFolder};
 
@@ -29,9 +31,24 @@ impl PreparedAgent {
             round: 0,
             instructions: agent.config.instructions.clone(),
             mcp: if delegates { Some(mcp_server(&machine.home, &machine.timeline, folder)?) } else { None },
+            package_cache: None,
             scratch: folder.path.clone(),
         };
         Ok(Self { driver: agent.drive(invocation.clone())?, agent, invocation })
+    }
+
+    /// For its commands. Its own `env` has the last word.
+    pub(crate) fn add_variables(&mut self, variables: BTreeMap<String, String>) -> Result<()> {
+        if variables.is_empty() {
+            return Ok(());
+        }
+        for (name, value) in variables {
+            self.agent.config.env.entry(name).or_insert(value);
+        }
+        self.invocation.package_cache =
+            Some(agents_cache(self.invocation.cycle)).filter(|folder| folder.exists());
+        self.driver = self.agent.drive(self.invocation.clone())?;
+        Ok(())
     }
 
     /// A fresh driver for a fix, on the same conversation.
@@ -41,6 +58,27 @@ impl PreparedAgent {
         self.driver = self.agent.drive(self.invocation.clone())?;
         Ok(())
     }
+}
+
+pub(crate) fn agents_cache(id: CycleId) -> PathBuf {
+    let temporary = env::temp_dir();
+    temporary.canonicalize().unwrap_or(temporary).join(format!("spine-cache-{id}"))
+}
+
+pub(crate) fn checker<'a>(
+    home: &Home,
+    spec: &'a CycleSpec,
+    folder: &RunFolder,
+    spare_bubblewrap: Option<PathBuf>,
+) -> Result<Checker<'a>> {
+    let sets_up = spec.worktree.is_some() && spec.settings.sandbox.confines();
+    let shared =
+        spec.project_settings.as_ref().filter(|_| sets_up).map(|project| home.package_caches(&project.path));
+    let caches =
+        Caches { shared, for_agent: agents_cache(folder.id), for_checks: folder.path.join("caches") };
+    // Not the agent's program, so that what a check can see does not depend on who wrote the code.
+    let protected = home.protected_paths(&spec.settings, &program::installed())?;
+    Ok(Checker::new(spec, protected, caches, &folder.path, spare_bubblewrap))
 }
 
 /// Folders that change while an agent runs, and are no part of its work.

@@ -38,8 +38,8 @@ pub struct Recorder<'a> {
     /// What identifies the cycle's failure better than its message does, such as a check's output.
     pub failure_text: Option<String>,
     pub last_denial: Option<String>,
-    /// Whether a check has started since the agent was last given a message.
-    pub checked_since_agent: bool,
+    /// Set if its checks, whatever they said, did not run on the tree that is kept.
+    pub in_doubt: bool,
     /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
     order: Option<u64>,
     batch: Vec<Fact>,
@@ -70,7 +70,7 @@ impl<'a> Recorder<'a> {
             spool: None,
             failure_text: None,
             last_denial: None,
-            checked_since_agent: false,
+            in_doubt: false,
             order: None,
             batch,
             due: None,
@@ -140,8 +140,6 @@ impl<'a> Recorder<'a> {
                     self.spending.push(Event { seq: Seq::default(), fact: fact.clone() });
                 }
             }
-            Payload::CheckStarted(_) => self.checked_since_agent = true,
-            Payload::MessageSent(_) => self.checked_since_agent = false,
             Payload::ToolCompleted(tool) => {
                 self.output.remove(&tool.tool_use_id);
                 self.tool_parents.remove(&tool.tool_use_id);
@@ -165,9 +163,9 @@ impl<'a> Recorder<'a> {
             Payload::TurnCompleted(completed) => return turn(Some(&completed.turn_id)),
             Payload::MessageReceived(message) => return turn(message.turn_id.as_ref()),
             Payload::LlmReported(call) => return turn(call.turn_id.as_ref()),
-            Payload::CheckStarted(CheckStarted { round, index, .. })
-            | Payload::CheckCompleted(CheckCompleted { round, index, .. }) => {
-                return Some((id.span("check", &format!("{round}.{index}")), id.root_span()));
+            Payload::CheckStarted(CheckStarted { of, index, .. })
+            | Payload::CheckCompleted(CheckCompleted { of, index, .. }) => {
+                return Some((id.span("check", &format!("{}.{}.{index}", of.round, of.run)), id.root_span()));
             }
             Payload::ToolStarted(tool) => {
                 self.tool_parents
@@ -221,7 +219,7 @@ impl<'a> Recorder<'a> {
         let mut work = self.record.work.clone();
         work.approvals.pending.clear();
         let all_ran = !work.checks.is_empty() && work.checks.len() == self.record.queued.spec.checks.len();
-        let verified = all_ran && work.checks.iter().all(|check| check.passed);
+        let verified = all_ran && !self.in_doubt && work.checks.iter().all(|check| check.passed);
         let usage_complete = self.usage_complete;
         self.record(match outcome {
             Ok(()) => CycleFinished {
@@ -233,7 +231,7 @@ impl<'a> Recorder<'a> {
                 usage_complete,
                 work,
             },
-            Err(stop) => CycleFinished { verified, usage_complete, ..stop.into_outcome(work) },
+            Err(stop) => CycleFinished { usage_complete, ..stop.into_outcome(work) },
         });
         self.flush()
     }

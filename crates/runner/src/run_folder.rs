@@ -12,6 +12,7 @@ use std::{
 
 use spine_core::{Context, CycleId, Result};
 use spine_timeline::Timeline;
+use spine_verify::remove_throwaway;
 use ulid::Ulid;
 
 use crate::home::Home;
@@ -124,10 +125,10 @@ impl RunFolder {
         let removed = self.path.with_file_name(format!("{REMOVED}{}", Ulid::generate()));
         // On a full disk even a rename can fail.
         if fs::rename(&self.path, &removed).is_err() {
-            fs::remove_dir_all(&self.path).ok();
+            remove_throwaway(&self.path);
         }
         released();
-        fs::remove_dir_all(removed).ok();
+        remove_throwaway(&removed);
     }
 }
 
@@ -160,7 +161,7 @@ pub fn all(home: &Home) -> Vec<CycleId> {
 pub fn sweep(home: &Home) {
     for entry in fs::read_dir(home.runs()).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(REMOVED) {
-            fs::remove_dir_all(entry.path()).ok();
+            remove_throwaway(&entry.path());
         }
     }
 }

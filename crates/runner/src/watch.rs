@@ -43,6 +43,8 @@ pub struct Watch<'a> {
     /// When its family was last looked at. `None` for a cycle with no parent and no child.
     family: Option<Instant>,
     children_running: bool,
+    /// Why the cycle must stop, once that is known.
+    stopped: Option<Stop>,
     /// Control events for the agent, waiting to be passed on.
     pub inbox: VecDeque<Payload>,
 }
@@ -71,6 +73,7 @@ impl<'a> Watch<'a> {
             meter: Meter::default(),
             family: None,
             children_running: false,
+            stopped: None,
             inbox,
         }
     }
@@ -87,6 +90,18 @@ impl<'a> Watch<'a> {
 
     /// Commits what is due, and fails if the cycle must stop.
     pub fn check(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
+        if self.stopped.is_none() {
+            self.stopped = self.look(recorder).err();
+        }
+        self.go_on()
+    }
+
+    /// Fails if an earlier [`Self::check`] did.
+    pub fn go_on(&self) -> Result<(), Stop> {
+        self.stopped.clone().map_or(Ok(()), Err)
+    }
+
+    fn look(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
         recorder.flush_due()?;
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(Stop::Cancelled("an interrupt".to_owned()));

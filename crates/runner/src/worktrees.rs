@@ -3,11 +3,11 @@
 use std::fs;
 
 use serde::Serialize;
-use spine_core::{CycleId, CycleSpec, Error, Result, spec::Worktree};
+use spine_core::{Context, CycleId, CycleSpec, Error, Result, spec::Worktree};
 use spine_cycles::{family, record};
 use spine_process::lock::Lock;
 use spine_timeline::Timeline;
-use spine_workspace::worktree as git;
+use spine_workspace::{Repository, interruptible, worktree as git, worktree_setup};
 
 use crate::{dispatch::Dispatch, home::Home, machine::Machine, run_folder};
 
@@ -38,13 +38,13 @@ pub fn base(timeline: &Timeline, spec: &CycleSpec) -> Result<Option<String>> {
 }
 
 /// The commit that holds a finished cycle's work, and that of the conversation before it.
-fn last_commit(timeline: &Timeline, id: CycleId) -> Result<String> {
+pub fn last_commit(timeline: &Timeline, id: CycleId) -> Result<String> {
     let latest = record(timeline, id)?;
     let earlier = family::chain(timeline, &latest, |record| record.queued.links.continues)?;
     for cycle in [&latest].into_iter().chain(&earlier) {
         let changes = &cycle.work.changes;
-        if let Some(commit) = changes.commits.last() {
-            return Ok(commit.id.clone());
+        if let Some(commit) = cycle.work.commit.as_ref().or(changes.commits.last().map(|commit| &commit.id)) {
+            return Ok(commit.clone());
         }
         // Paths in added folders are absolute, and no commit would hold those.
         if changes.files.iter().any(|file| !file.path.starts_with('/')) {
@@ -55,11 +55,65 @@ fn last_commit(timeline: &Timeline, id: CycleId) -> Result<String> {
     Ok(latest.queued.spec.worktree.map_or_else(|| "HEAD".to_owned(), |worktree| worktree.base))
 }
 
-/// Creates the cycle's worktree, if it is to have one, or brings back one that was removed.
-pub fn ensure(home: &Home, spec: &CycleSpec) -> Result<()> {
-    let Some(worktree) = &spec.worktree else { return Ok(()) };
-    let _turn = take_turn(home)?;
-    git::ensure(worktree, &spec.settings.cwd)
+/// Creates the worktree of the cycle `id`, if it is to have one, or brings back one that was removed. Returns warnings.
+pub fn ensure(home: &Home, id: CycleId, spec: &CycleSpec) -> Result<Vec<String>> {
+    let Some(worktree) = &spec.worktree else { return Ok(Vec::new()) };
+    let (cwd, is_new) = (&spec.settings.cwd, worktree.is_made_by(id));
+    if worktree.path.exists() {
+        return fs::create_dir_all(cwd)
+            .context(format_args!("cannot create {}", cwd.display()))
+            .map(|()| Vec::new());
+    }
+    take_turn(home).and_then(|_turn| git::register(worktree, !is_new))?;
+    // Outside the turn, since a filter can make this slow. The clearing up must not be interrupted with it.
+    let missing = git::check_out(worktree, cwd).inspect_err(|_| {
+        let clear = || {
+            take_turn(home)
+                .and_then(|_turn| if is_new { git::remove(worktree) } else { git::unregister(worktree) })
+        };
+        interruptible(clear, || true).ok();
+    })?;
+    let warning = |path: String| {
+        format!(
+            "the submodule {path} is empty in the worktree, since your own checkout lacks it or its commit; `git submodule update --init` there mends that"
+        )
+    };
+    Ok(missing.into_iter().map(warning).collect())
+}
+
+/// Where a conversation goes on, if its worktree was removed: from the user's head once that has its work.
+pub fn restart_point(timeline: &Timeline, of: CycleId, worktree: &Worktree) -> Result<String> {
+    if worktree.path.exists() || git::has_branch(&worktree.repository, &worktree.branch)? {
+        return Ok(worktree.base.clone());
+    }
+    let last = last_commit(timeline, of)?;
+    match git::commit_of(&worktree.repository, &last)? {
+        Some(last) if last == worktree.base || !git::is_merged(&worktree.repository, &last)? => Ok(last),
+        _ => git::required_commit(&worktree.repository, "HEAD"),
+    }
+}
+
+/// For the worktree of a cycle that changed nothing that git sees. One that `is_unused` was never given to an agent.
+pub(crate) fn release_if_untouched(
+    machine: &Machine,
+    dispatch: &dyn Dispatch,
+    worktree: &Worktree,
+    id: CycleId,
+    is_unused: bool,
+) -> Result<()> {
+    if is_unused && !dispatch.is_awaited(&worktree.path) {
+        return take_turn(&machine.home).and_then(|_turn| git::remove(worktree));
+    }
+    if worktree_setup::was_edited(&Repository::required(&worktree.path, "a worktree")?) {
+        return Ok(());
+    }
+    release(machine, dispatch, worktree, Some(id)).map(drop)
+}
+
+/// Whether the command that merges a cycle's work is still of use. Only this host can tell.
+pub fn awaits_merge(worktree: &Worktree, commit: Option<&str>) -> bool {
+    worktree.path.exists()
+        && git::is_merged(&worktree.repository, commit.unwrap_or(&worktree.branch)) != Ok(true)
 }
 
 /// Removes a worktree and its branch, or says why they stay.
@@ -114,15 +168,6 @@ fn kept_because(
         .or_else(|| if dispatch.is_awaited(&worktree.path) { IN_USE } else { None }))
 }
 
-fn take_turn(home: &Home) -> Result<Lock> {
+pub(crate) fn take_turn(home: &Home) -> Result<Lock> {
     Lock::wait(&home.locks().join("worktrees"))
-}
-
-/// Removes the worktree of a cycle that was refused before it was recorded.
-pub fn discard_new(home: &Home, worktree: &Worktree) {
-    if worktree.path.exists()
-        && let Ok(_turn) = take_turn(home)
-    {
-        git::remove(worktree).ok();
-    }
 }

@@ -212,7 +212,7 @@ impl Bot<'_> {
             } else {
                 config.approvals.or(agent.approvals).map_or(Approvals::Ask, |own| own.max(Approvals::Ask))
             },
-            network: open || agent.network,
+            network: open || agent.network == Some(true),
             writes_beside_agent: true,
             may_work_in: &|cwd| {
                 open || spec.settings.sandbox == Sandbox::ReadOnly

@@ -45,6 +45,12 @@ pub fn changed_paths(receipt: &Value) -> Vec<&str> {
         .collect()
 }
 
+/// A receipt's warnings, one a line.
+pub fn warnings(receipt: &Value) -> String {
+    Vec::from_iter(receipt["warnings"].as_array().unwrap().iter().map(|warning| warning.as_str().unwrap()))
+        .join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     use std::panic::catch_unwind;

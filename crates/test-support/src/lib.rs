@@ -25,10 +25,10 @@ pub mod timing;
 mod waiting;
 pub mod wiki;
 
-pub use assertions::{ABSENT, changed_paths, has, like};
+pub use assertions::{ABSENT, changed_paths, has, like, warnings};
 pub use programs::{agent_cache, install_folder, pinned, spine_program};
 pub use ran::Ran;
-pub use rig::{FULL, NO_NAMESPACES, Rig, mock_agent_table};
+pub use rig::{CONFINED, FULL, NO_NAMESPACES, Rig, mock_agent_table};
 pub use rpc::Client;
 pub use running::Running;
 pub use skipping::skip;

@@ -18,6 +18,9 @@ use crate::{Ran, Running, eventually, pinned, programs::mock_agent, spine_progra
 
 pub const FULL: [&str; 2] = ["--sandbox", "danger-full-access"];
 
+/// Puts the mock agent in a sandbox, which ACP allows only with the network.
+pub const CONFINED: [&str; 3] = ["--sandbox", "workspace-write", "--network"];
+
 /// Runs a command on a machine where bubblewrap cannot start.
 pub const NO_NAMESPACES: [&str; 6] = [
     "unshare",
@@ -156,6 +159,16 @@ impl Rig {
     /// Runs a shell command in the repository, and returns what it printed.
     pub fn sh(&self, script: &str) -> String {
         Ran::from(self.program("sh").args(["-c", script]).output().unwrap()).exits(0).stdout
+    }
+
+    /// The same, and commits whatever that leaves.
+    pub fn commit(&self, script: &str) {
+        self.sh(&format!("set -e; {script}; git add -A; git commit -qm more"));
+    }
+
+    /// The table of a project `shop` at the repository, with these keys.
+    pub fn project(&self, keys: &str) -> String {
+        format!("[projects.shop]\npath = '{}'\n{keys}\n", self.text_path("repo"))
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -42,9 +42,7 @@ pub struct Accepted {
 
 /// The keys that a task may have. Whether a person is there to answer is said by `approvals`.
 pub fn task_keys() -> Vec<String> {
-    let keys =
-        json!(Request::default()).as_object().into_iter().flat_map(Data::keys).cloned().collect::<Vec<_>>();
-    keys.into_iter().filter(|key| key != "attended").collect()
+    Request::default().fields().into_iter().map(|(key, _)| key).filter(|key| key != "attended").collect()
 }
 
 /// Refuses a key that would be ignored, and names the key whose value is wrong.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use axum::http::StatusCode;
+use spine_app::Narrowing;
 use spine_core::{CycleId, Event, Receipt, Status};
 use spine_ledger::period::{EARLIEST, LATEST};
 use spine_timeline::derived::{CycleFilter, Stage};
@@ -13,14 +14,26 @@ use crate::{
     problem::{Problem, Refuse},
 };
 
-pub const KEYS: &[&str] =
-    &["q", "status", "agent", "host", "project", "requester", "model", "since", "until", "before", "tz"];
+pub const KEYS: &[&str] = &[
+    "q",
+    "status",
+    "agent",
+    "host",
+    "project",
+    "requester",
+    "model",
+    "label",
+    "since",
+    "until",
+    "before",
+    "tz",
+];
 /// A search looks at this many of the latest matching events.
 pub const SEARCH_REACH: usize = 2000;
 
 pub struct Listing {
     pub filter: CycleFilter,
-    status: Option<Status>,
+    narrowing: Narrowing,
     /// Each cycle's latest match for the search.
     pub hits: HashMap<CycleId, Event>,
     /// The search has matches beyond its reach.
@@ -41,12 +54,9 @@ impl Listing {
             let named = (text.len() >= 6).then(|| app.find(text).ok()).flatten();
             (cut_short, among) = (found.1, Some(hits.keys().copied().chain(named).collect()));
         }
-        let filter = CycleFilter {
-            stage: status
-                .map(|status| if status.is_final() { Stage::Ended(status) } else { Stage::Unfinished }),
+        let mut filter = CycleFilter {
             agent: query.text("agent"),
             host: query.text("host"),
-            project: query.text("project"),
             requester: query.text("requester"),
             model: query.text("model"),
             during: since.or(until).map(|_| since.unwrap_or(EARLIEST)..until.unwrap_or(LATEST)),
@@ -54,7 +64,11 @@ impl Listing {
             below: query.parsed("before")?,
             ..CycleFilter::default()
         };
-        Ok(Self { filter, status, hits, cut_short })
+        let folder = query.get("project").and_then(|name| app.project_folder(name));
+        filter.project = query.text("project").filter(|_| folder.is_none());
+        let narrowing =
+            Narrowing::new(&mut filter, status, folder, query.all("label").map(str::to_owned).collect());
+        Ok(Self { filter, narrowing, hits, cut_short })
     }
 
     /// Newest first. A cycle that this version cannot read is left out.
@@ -64,12 +78,13 @@ impl Listing {
         filter: &CycleFilter,
         limit: usize,
     ) -> Result<Vec<Receipt>, Problem> {
-        let most = (filter.stage != Some(Stage::Unfinished)).then_some(limit);
+        let most = if filter.stage != Some(Stage::Unfinished) && self.narrowing.is_empty() {
+            Some(limit)
+        } else {
+            None
+        };
         let heads = call.app.ledger.cycles(&call.app.timeline, filter, most)?;
         let receipts = heads.into_iter().filter_map(|head| call.app.receipt(head.id).ok());
-        Ok(receipts
-            .filter(|receipt| self.status.is_none_or(|status| status == receipt.status))
-            .take(limit)
-            .collect())
+        Ok(receipts.filter(|receipt| self.narrowing.admits(receipt)).take(limit).collect())
     }
 }

@@ -1,135 +1,141 @@
 //! Commits the agent's changes, and none of the user's own uncommitted work.
 
-use std::{collections::BTreeMap, fs};
+use std::fs::File;
 
-use spine_core::{
-    Context, Error, Result,
-    changes::{Commit, FileStatus},
-};
+use spine_core::{Context, Error, Result, changes::Commit, text::some_of};
 
 use crate::{
-    diff::{Blob, Entry, entries, index_info, tree_with, unread_changes},
+    diff::{Files, entries, tree_with},
     git::Git,
+    index::Index,
+    paths::shown,
     repository::Repository,
     root::Root,
+    snapshot::Workspace,
 };
 
-type Files = BTreeMap<Vec<u8>, Option<Blob>>;
+/// What a commit would hold. Making one changes nothing in the user's repository.
+pub struct PlannedCommit {
+    pub tree: String,
+    head: Option<String>,
+    files: Files,
+    left_out: Vec<String>,
+}
 
-impl Root {
-    /// Commits to the current branch. Files that cannot be parted from the user's edits go to `left_out`.
-    pub fn commit(
-        &self,
-        repository: &Repository,
-        message: &str,
-        left_out: &mut Vec<String>,
-    ) -> Result<Option<Commit>> {
-        let (scratch, real) = (self.git(), repository.git());
-        if ["MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"]
-            .iter()
-            .any(|name| repository.git_dir.join(name).exists())
-        {
-            return Err(Error::new("nothing was committed, because a merge or rebase is under way")
-                .hint("The changes are in place. Finish it, and commit them yourself."));
-        }
-        let empty = scratch.text(&["mktree"])?;
-        let head = repository.current_head()?;
+impl Workspace {
+    /// From what the agent left in the cycle's own repository, onto its head as that is now.
+    pub fn plan_commit(&self) -> Result<PlannedCommit> {
+        let (root, repository) = self.own_repository()?;
+        let (head, empty) = (repository.current_head()?, root.empty_tree()?);
         let base = head.as_ref().unwrap_or(&empty);
-        let mut files = self.own_files(repository.head.as_ref().unwrap_or(&empty), base, left_out)?;
-        let ids: String = files.values().flatten().map(|blob| format!("{}\n", blob.id)).collect();
-        if !ids.is_empty() {
-            real.feed(
-                &["unpack-objects", "-q"],
-                &scratch.feed(&["pack-objects", "-q", "--stdout"], ids.as_bytes())?,
-            )?;
+        let work = root.own_work(repository, repository.head.as_ref().unwrap_or(&empty), base)?;
+        let tree = tree_with(&root.git(), &root.scratch, base, &work.files)?;
+        Ok(PlannedCommit {
+            tree,
+            head,
+            files: work.files,
+            left_out: work.left_out.iter().map(|path| shown(path)).collect(),
+        })
+    }
+
+    /// Commits to the current branch, only if its head is still the plan's. In a checkout that is `shared` with the user,
+    /// what was staged meanwhile stays staged.
+    pub fn commit(&mut self, planned: &PlannedCommit, message: &str, shared: bool) -> Result<Option<Commit>> {
+        let (root, repository) = self.own_repository()?;
+        let mut warnings = Vec::new();
+        if !planned.left_out.is_empty() {
+            warnings.push(format!(
+                "not committed, because your own uncommitted work is in them too: {}",
+                some_of(&planned.left_out)
+            ));
         }
-        for (path, status) in unread_changes(&self.before, &self.latest) {
-            match status {
-                FileStatus::Added => {
-                    drop(files.insert(path.clone().into_bytes(), Some(self.store_large(&real, path)?)))
-                }
-                FileStatus::Modified => left_out.push(path.clone()),
-                FileStatus::Deleted => {}
+        for other in &self.roots[1..] {
+            if !other.files()?.is_empty() {
+                let why =
+                    if other.top.starts_with(&root.top) { "a submodule" } else { "outside the repository" };
+                warnings.push(format!("changes in {} are not committed: it is {why}", other.prefix));
             }
         }
-        if files.is_empty() {
-            return Ok(None);
-        }
-        let tree = tree_with(&real, &self.scratch, base, &files)?;
-        let parents = head.iter().flat_map(|head| ["-p", head]);
-        let args: Vec<&str> = ["commit-tree", &tree].into_iter().chain(parents).collect();
+        let commit = if planned.files.is_empty() {
+            Ok(None)
+        } else {
+            root.commit(repository, planned, message, shared, &mut warnings).map(Some)
+        };
+        self.warnings.extend(warnings);
+        commit
+    }
+
+    pub(crate) fn own_repository(&self) -> Result<(&Root, &Repository)> {
+        let own = self.roots.first().and_then(|root| Some((root, root.repository.as_ref()?)));
+        own.ok_or_else(|| Error::new("its folder is no longer in a git repository"))
+    }
+}
+
+impl Root {
+    fn commit(
+        &self,
+        repository: &Repository,
+        planned: &PlannedCommit,
+        message: &str,
+        shared: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Commit> {
+        repository.check_can_commit()?;
+        let (real, PlannedCommit { head, files, .. }) = (repository.git(), planned);
+        self.copy_blobs(&real, files)?;
+        let base = head.clone().map_or_else(|| real.text(&["mktree"]), Ok)?;
+        let tree = tree_with(&real, &self.scratch, &base, files)?;
+        let args: Vec<&str> =
+            ["commit-tree", &tree].into_iter().chain(head.iter().flat_map(|head| ["-p", head])).collect();
         let id = with_identity(&real)?.feed_text(&args, message.as_bytes())?;
+
         // Without this, the user's index would show the commit as undone.
-        real.feed(&["update-index", "-z", "--index-info"], &index_info(&files, base))?;
+        let (index, mut new, mut old, mut kept) =
+            (Index::read(repository)?, Files::new(), Files::new(), Vec::new());
+        for (path, entry) in entries(&real, &base, &tree)? {
+            let staged = index.blob(&path);
+            if shared && staged != entry.before.as_ref() && staged != entry.after.as_ref() {
+                kept.push(shown(&path));
+            } else {
+                old.insert(path.clone(), staged.cloned());
+                new.insert(path, entry.after);
+            }
+        }
+        index.write(repository, &new, &id)?;
         let subject = message.lines().next().unwrap_or_default().to_owned();
-        real.text(&[
+        let moved = real.text(&[
             "update-ref",
             "-m",
             &format!("spine: {subject}"),
             "HEAD",
             &id,
             head.as_deref().unwrap_or_default(),
-        ])?;
-        real.attempt(&["update-index", "-q", "--refresh"], &[], u64::MAX)?;
-        Ok(Some(Commit { id, subject }))
+        ]);
+        moved.inspect_err(|_| drop(index.write(repository, &old, &id)))?;
+        // The commit is made, and this only saves the user's next `git status` some time.
+        real.attempt(&["update-index", "-q", "--refresh"], &[], u64::MAX).ok();
+        if !kept.is_empty() {
+            warnings.push(format!(
+                "what was staged during the cycle is still staged, and differs from the commit: {}",
+                some_of(&kept)
+            ));
+        }
+        Ok(Commit { id, subject })
     }
 
-    /// The agent's version of each file that is not yet committed.
-    fn own_files(&self, first_head: &str, head: &str, left_out: &mut Vec<String>) -> Result<Files> {
-        let git = self.git();
-        let users = entries(&git, first_head, &self.first_tree)?;
-        let uncommitted = entries(&git, head, &self.latest.tree)?;
-        let mut files = Files::new();
-        for (path, own) in entries(&git, &self.before.tree, &self.latest.tree)? {
-            let Some(against_head) = uncommitted.get(&path) else { continue };
-            let is_staged = self.before.staged.contains(String::from_utf8_lossy(&path).as_ref());
-            if !users.contains_key(&path) && !is_staged {
-                files.insert(path, own.after);
-            } else if !is_staged && let Some(merged) = self.replay(&own, against_head.before.as_ref())? {
-                files.insert(path, Some(merged));
-            } else {
-                left_out.push(String::from_utf8_lossy(&path).into_owned());
-            }
+    /// From the scratch store to the user's, in two processes however many there are.
+    fn copy_blobs(&self, real: &Git, files: &Files) -> Result<()> {
+        /// As for a fetch: more than this many stay in their pack.
+        const MAX_LOOSE: usize = 100;
+        let blobs = files.values().flatten().filter(|blob| !blob.is_link());
+        let ids: Vec<&str> = blobs.map(|blob| blob.id.as_str()).collect();
+        if ids.is_empty() {
+            return Ok(());
         }
-        Ok(files)
-    }
-
-    /// The agent's edit to a file, applied to the committed version. `None` if it touches the user's edit.
-    fn replay(&self, own: &Entry, committed: Option<&Blob>) -> Result<Option<Blob>> {
-        let (Some(committed), Some(before), Some(after)) = (committed, &own.before, &own.after) else {
-            return Ok(None);
-        };
-        let git = self.git();
-        let mut args = vec!["merge-file".into(), "--stdout".into()];
-        for (name, blob) in [("committed", committed), ("before", before), ("after", after)] {
-            let path = self.scratch.join(name);
-            fs::write(&path, git.feed(&["cat-file", "blob", &blob.id], &[])?)
-                .context("cannot write a file to merge")?;
-            args.push(path);
-        }
-        let merged = git.attempt(&args, &[], u64::MAX)?;
-        if !merged.success {
-            return Ok(None);
-        }
-        let mode = if before.mode == after.mode { &committed.mode } else { &after.mode };
-        Ok(Some(Blob {
-            mode: mode.clone(),
-            id: git.feed_text(&["hash-object", "-w", "--stdin"], &merged.stdout)?,
-        }))
-    }
-
-    fn store_large(&self, real: &Git, path: &str) -> Result<Blob> {
-        use std::os::unix::fs::PermissionsExt;
-        let full = self.top.join(path);
-        let file = fs::symlink_metadata(&full).context(format_args!("cannot read {path}"))?;
-        if file.is_symlink() {
-            let target = fs::read_link(&full).context(format_args!("cannot read {path}"))?;
-            let id =
-                real.feed_text(&["hash-object", "-w", "--stdin"], target.as_os_str().as_encoded_bytes())?;
-            return Ok(Blob { mode: "120000".to_owned(), id });
-        }
-        let mode = if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
-        Ok(Blob { mode: mode.to_owned(), id: real.text(&["hash-object", "-w", "--", path])? })
+        let pack = File::open(self.pack(&ids)?).context("cannot read a pack")?;
+        let args: &[&str] =
+            if ids.len() > MAX_LOOSE { &["index-pack", "--stdin"] } else { &["unpack-objects", "-q"] };
+        real.stream(args, pack).map(drop)
     }
 }
 

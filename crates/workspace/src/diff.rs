@@ -1,19 +1,33 @@
 //! The difference between two states of a folder.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fs, path::Path};
 
-use spine_core::{Result, changes::FileStatus};
+use serde::{Deserialize, Serialize};
+use spine_core::{
+    Context, Result,
+    changes::{Commit, FileChange, FileStatus},
+};
 
 use crate::{
     git::{Git, records, terminated},
     state::State,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
     pub mode: String,
     pub id: String,
 }
+
+impl Blob {
+    /// A submodule's commit, in place of a file.
+    pub fn is_link(&self) -> bool {
+        self.mode == "160000"
+    }
+}
+
+/// Files to put in a tree, or with `None` to take out.
+pub type Files = BTreeMap<Vec<u8>, Option<Blob>>;
 
 /// One path that differs between two trees.
 #[derive(Clone, Debug)]
@@ -22,6 +36,27 @@ pub struct Entry {
     pub after: Option<Blob>,
     pub added: Option<u64>,
     pub removed: Option<u64>,
+}
+
+impl Entry {
+    pub fn described(&self, path: String) -> FileChange {
+        let status = match (&self.before, &self.after) {
+            (None, _) => FileStatus::Added,
+            (_, None) => FileStatus::Deleted,
+            _ => FileStatus::Modified,
+        };
+        FileChange { path, status, added: self.added, removed: self.removed }
+    }
+}
+
+/// The commits that `rev-list` gives for `range`, oldest first.
+pub fn commits_in(git: &Git, range: &[&str]) -> Result<Vec<Commit>> {
+    let log =
+        git.text(&[&["rev-list", "--reverse", "--max-count=1000", "--pretty=oneline"], range].concat())?;
+    let commit = |line: &str| {
+        line.split_once(' ').map(|(id, subject)| Commit { id: id.to_owned(), subject: subject.to_owned() })
+    };
+    Ok(log.lines().filter_map(commit).collect())
 }
 
 pub type Entries = BTreeMap<Vec<u8>, Entry>;
@@ -63,7 +98,7 @@ pub fn entries(git: &Git, before: &str, after: &str) -> Result<Entries> {
 }
 
 /// Input for `git update-index -z --index-info`. `like` is any object id, for the length of the null one.
-pub fn index_info(files: &BTreeMap<Vec<u8>, Option<Blob>>, like: &str) -> Vec<u8> {
+pub fn index_info(files: &Files, like: &str) -> Vec<u8> {
     terminated(files.iter().map(|(path, blob)| {
         let head = blob.as_ref().map_or_else(
             || format!("0 {}", "0".repeat(like.len())),
@@ -73,16 +108,42 @@ pub fn index_info(files: &BTreeMap<Vec<u8>, Option<Blob>>, like: &str) -> Vec<u8
     }))
 }
 
-/// Writes the tree that is `base` with `files` put in or taken out.
-pub fn tree_with(
-    git: &Git,
-    scratch: &Path,
-    base: &str,
-    files: &BTreeMap<Vec<u8>, Option<Blob>>,
-) -> Result<String> {
+/// Git with a throwaway index that holds `tree`.
+pub fn with_index_of(git: &Git, scratch: &Path, tree: &str) -> Result<Git> {
     let git =
         git.clone().env("GIT_INDEX_FILE", scratch.join("draft-index")).config(&["core.splitIndex=false"]);
-    git.text(&["read-tree", base])?;
+    git.text(&["read-tree", tree]).map(|_| git)
+}
+
+/// `ours`, with the change from `base` to `theirs`. `None` if the two changes touch, or a file is not text.
+pub fn merged(git: &Git, scratch: &Path, [ours, base, theirs]: [&Blob; 3]) -> Result<Option<Blob>> {
+    let mode = if base.mode == theirs.mode { &ours.mode } else { &theirs.mode }.clone();
+    if base.id == theirs.id || base.id == ours.id {
+        return Ok(Some(Blob { mode, id: if base.id == theirs.id { ours } else { theirs }.id.clone() }));
+    }
+    if [ours, base, theirs].iter().any(|blob| !blob.mode.starts_with("100")) {
+        return Ok(None);
+    }
+    let mut args = vec!["merge-file".into(), "--stdout".into()];
+    for (name, blob) in [("ours", ours), ("base", base), ("theirs", theirs)] {
+        let path = scratch.join(name);
+        fs::write(&path, git.feed(&["cat-file", "blob", &blob.id], &[])?)
+            .context("cannot write a file to merge")?;
+        args.push(path);
+    }
+    let merged = git.attempt(&args, &[], u64::MAX)?;
+    if !merged.success {
+        return Ok(None);
+    }
+    Ok(Some(Blob { mode, id: git.feed_text(&["hash-object", "-w", "--stdin"], &merged.stdout)? }))
+}
+
+/// Writes the tree that is `base` with `files` put in or taken out.
+pub fn tree_with(git: &Git, scratch: &Path, base: &str, files: &Files) -> Result<String> {
+    if files.is_empty() {
+        return git.text(&["rev-parse", &format!("{base}^{{tree}}")]);
+    }
+    let git = with_index_of(git, scratch, base)?;
     git.feed(&["update-index", "-z", "--index-info"], &index_info(files, base))?;
     git.text(&["write-tree", "--missing-ok"])
 }

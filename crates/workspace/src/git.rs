@@ -2,21 +2,31 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, Read, Write},
+    io::{self, Read},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        atomic::Ordering,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use spine_core::{Error, Result, error::DISK_FULL, text::one_line};
 
+use crate::interrupt::stop_flag;
+
 /// Hooks and monitors are programs that the agent may have edited, and this runs outside its sandbox.
-const CONFIG: &[&str] =
-    &["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.safecrlf=false"];
+const CONFIG: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "gc.auto=0",
+];
 
 /// Set when Spine is itself called from a git hook, and then they point at some other repository.
 const INHERITED: &[&str] = &[
@@ -31,6 +41,8 @@ const INHERITED: &[&str] = &[
 
 /// A filter or a file system that hangs must not hold a cycle for ever.
 const PATIENCE: Duration = Duration::from_secs(300);
+const MAX_PATCH_BYTES: u64 = 8 << 20;
+const STOP_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Git {
@@ -57,6 +69,11 @@ impl Git {
     }
 
     #[must_use]
+    pub fn cwd(self, cwd: &Path) -> Self {
+        Self { cwd: cwd.to_owned(), ..self }
+    }
+
+    #[must_use]
     pub fn config(mut self, settings: &[&'static str]) -> Self {
         self.config.extend(settings);
         self
@@ -75,8 +92,26 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.feed(args, input)?).trim_end_matches('\n').to_owned())
     }
 
+    /// The first line that it prints, or `None` if it fails.
+    pub fn answer(&self, args: &[&str]) -> Result<Option<String>> {
+        let output = self.attempt(args, &[], u64::MAX)?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        Ok(if output.success { text.lines().next().map(str::to_owned) } else { None })
+    }
+
+    /// As the user's own git would see the repository, for a question that runs no hook.
+    #[must_use]
+    pub fn with_hooks(mut self) -> Self {
+        self.config.retain(|setting| !setting.starts_with("core.hooksPath"));
+        self
+    }
+
     pub fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let output = self.attempt(args, input, u64::MAX)?;
+        self.stream(args, input)
+    }
+
+    pub fn stream(&self, args: &[&str], input: impl Read + Send) -> Result<Vec<u8>> {
+        let output = self.run(args, input, u64::MAX)?;
         if output.success {
             return Ok(output.stdout);
         }
@@ -93,15 +128,30 @@ impl Git {
         }))
     }
 
+    /// What a diff command prints, up to a limit.
+    pub fn patch(&self, args: &[&str]) -> Result<Vec<u8>> {
+        let mut output = self.attempt(args, &[], MAX_PATCH_BYTES)?;
+        if output.stdout.len() as u64 == MAX_PATCH_BYTES {
+            output.stdout.extend(b"\n[the patch was cut at 8 MiB]\n");
+        }
+        Ok(output.stdout)
+    }
+
     /// Reads at most `limit` bytes, and leaves failure to the caller.
     pub fn attempt(&self, args: &[impl AsRef<OsStr>], input: &[u8], limit: u64) -> Result<Output> {
+        self.run(args, input, limit)
+    }
+
+    fn run(&self, args: &[impl AsRef<OsStr>], input: impl Read + Send, limit: u64) -> Result<Output> {
         // Without Spine's secrets, since git runs hooks and filters that an agent may have written.
         let mut command = spine_process::Launch::new("git", [""; 0]).command();
         command
             .args(self.config.iter().flat_map(|setting| ["-c", setting]))
             .args(args)
             .current_dir(&self.cwd);
-        INHERITED.iter().fold(&mut command, |command, name| command.env_remove(name));
+        for name in INHERITED {
+            command.env_remove(name);
+        }
         command.envs(self.env.iter().cloned()).env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
         // Its own group, so that Ctrl-C cancels the cycle and still lets its changes be listed.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -113,33 +163,44 @@ impl Git {
     }
 }
 
-fn exchange(mut command: Command, input: &[u8], limit: u64) -> io::Result<Output> {
+fn exchange(mut command: Command, mut input: impl Read + Send, limit: u64) -> io::Result<Output> {
+    let (stop, started) = (stop_flag(), Instant::now());
+    let must_end = || stop.load(Ordering::Relaxed) || started.elapsed() > PATIENCE;
+    if must_end() {
+        return Err(stopped());
+    }
     let mut child = command.spawn()?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((mut stdin, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let (mut out, mut errors) = (Vec::new(), Vec::new());
     thread::scope(|scope| {
-        if input.is_empty() {
-            drop(stdin);
-        } else {
-            scope.spawn(move || stdin.write_all(input));
-        }
+        scope.spawn(move || io::copy(&mut input, &mut stdin));
         let (reading, done) = mpsc::channel::<()>();
         scope.spawn(|| (stderr.read_to_end(&mut errors), drop(reading)));
         // Git is not reaped until the scope ends, so its id is still its own.
         let group = Pid::from_child(&child);
         scope.spawn(move || {
-            (done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout))
-                .then(|| kill_process_group(group, Signal::KILL))
+            // Asked first, so that it removes its lock files.
+            let mut signal = Signal::TERM;
+            while done.recv_timeout(STOP_POLL) == Err(RecvTimeoutError::Timeout) {
+                if must_end() {
+                    kill_process_group(group, std::mem::replace(&mut signal, Signal::KILL)).ok();
+                }
+            }
         });
         // Dropping the pipe at the limit ends git with SIGPIPE.
         stdout.take(limit).read_to_end(&mut out)
     })?;
-    Ok(Output {
-        success: child.wait()?.success(),
-        stdout: out,
-        stderr: String::from_utf8_lossy(&errors).into_owned(),
-    })
+    let success = child.wait()?.success();
+    // Some callers take a failure for an answer, so this must not look like one.
+    if !success && must_end() {
+        return Err(stopped());
+    }
+    Ok(Output { success, stdout: out, stderr: String::from_utf8_lossy(&errors).into_owned() })
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("it was stopped, since it took too long")
 }
 
 /// The records of `-z` output.

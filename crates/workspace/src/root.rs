@@ -1,8 +1,8 @@
 //! One folder whose changes are followed, through an index and object store of Spine's own.
 
 use std::{
-    ffi::OsStr,
     fs::{self, File},
+    mem,
     os::unix::ffi::OsStrExt,
     path::PathBuf,
 };
@@ -12,8 +12,9 @@ use spine_core::{Context, Result, changes::Commit};
 
 use crate::{
     git::{Git, records, terminated},
+    paths::{as_path, bytes_of, shown},
     repository::Repository,
-    state::{Folder, State},
+    state::{Folder, State, stamp_at},
 };
 
 /// The scratch store is thrown away, so it is written for speed.
@@ -37,16 +38,20 @@ pub struct Root {
     pub before: State,
     /// The tree at the very start. `before` also takes in what the checks write.
     pub first_tree: String,
-    /// As of the last look.
+    /// As the agent left it.
     #[serde(default)]
     pub latest: State,
+    /// As of the last look, which may have followed the checks. The scratch index holds this tree.
+    #[serde(skip)]
+    pub current: State,
     /// Those that were made between the first look and the last.
     #[serde(default)]
     pub commits: Vec<Commit>,
 }
 
 impl Root {
-    pub fn snapshot(
+    /// Nothing has been looked at yet.
+    pub fn new(
         top: PathBuf,
         prefix: String,
         repository: Option<Repository>,
@@ -54,21 +59,56 @@ impl Root {
         own: &[PathBuf],
     ) -> Result<Self> {
         let excluded = own.iter().filter(|folder| folder.starts_with(&top)).cloned().collect();
-        let (before, latest, first_tree, commits) = Default::default();
-        let mut root =
-            Self { top, prefix, repository, scratch, excluded, before, first_tree, latest, commits };
+        let (before, latest, current, first_tree, commits) = Default::default();
+        let root =
+            Self { top, prefix, repository, scratch, excluded, before, first_tree, latest, current, commits };
         root.prepare().context(format_args!("cannot write a snapshot to {}", root.scratch.display()))?;
-        root.watch_every_file()?;
-        root.before = root.look()?;
-        root.first_tree = root.before.tree.clone();
-        root.latest = root.before.clone();
-        Ok(root)
+        root.watch_every_file().map(|()| root)
     }
 
-    /// What the folder holds now.
-    pub fn look(&self) -> Result<State> {
-        let folder = Folder { top: &self.top, git: self.git(), excluded: &self.excluded };
-        State::read(&folder, &self.before, &self.latest)
+    pub fn take_baseline(&mut self) -> Result<()> {
+        self.look(false)?;
+        (self.before, self.latest) = (self.current.clone(), self.current.clone());
+        self.first_tree.clone_from(&self.current.tree);
+        Ok(())
+    }
+
+    /// Treats these paths as ignored files that have always been there.
+    pub fn ignore(&mut self, keys: &[String]) {
+        for key in keys {
+            self.before.ignored.insert(key.clone(), stamp_at(&self.top.join(as_path(&bytes_of(key)))));
+        }
+    }
+
+    /// Sets `current` to what the folder holds now.
+    pub fn look(&mut self, keeps_new_files: bool) -> Result<()> {
+        let folder = Folder { top: &self.top, git: self.git(), excluded: &self.excluded, keeps_new_files };
+        // With no tree, it is written afresh: after a failure or in another process, the index may be ahead of it.
+        let mut last = mem::take(&mut self.current);
+        if last.tree.is_empty() {
+            last = State { tree: String::new(), ..self.latest.clone() };
+        }
+        self.current = State::read(&folder, &self.before, &last)?;
+        Ok(())
+    }
+
+    pub fn empty_tree(&self) -> Result<String> {
+        self.git().text(&["mktree"])
+    }
+
+    /// Writes these objects to one file in the scratch folder.
+    pub fn pack(&self, ids: &[&str]) -> Result<PathBuf> {
+        let stem = self.scratch.join("export").to_string_lossy().into_owned();
+        let hash = self.git().feed_text(
+            &["pack-objects", "-q", "--window=0", "--max-pack-size=0", &stem],
+            (ids.join("\n") + "\n").as_bytes(),
+        )?;
+        Ok(format!("{stem}-{hash}.pack").into())
+    }
+
+    /// A path as a receipt shows it.
+    pub fn shown(&self, path: &[u8]) -> String {
+        format!("{}{}", self.prefix, shown(path))
     }
 
     fn prepare(&self) -> std::io::Result<()> {
@@ -91,7 +131,7 @@ impl Root {
     /// Git does not look at a file that is marked assume-unchanged or skip-worktree.
     fn watch_every_file(&self) -> Result<()> {
         let (git, present) =
-            (self.git(), |path: &&[u8]| self.top.join(OsStr::from_bytes(path)).symlink_metadata().is_ok());
+            (self.git(), |path: &&[u8]| self.top.join(as_path(path)).symlink_metadata().is_ok());
         let listed = git.feed(&["ls-files", "-v", "-z"], &[])?;
         let marked = records(&listed).filter(|record| matches!(record[0], b'h' | b's' | b'S'));
         let paths = terminated(marked.filter_map(|record| record.get(2..)).filter(present));

@@ -12,15 +12,16 @@ use std::{
 use serde::{Deserialize, Serialize};
 use spine_core::{
     Context, Result, Settings, Time,
-    changes::Commit,
+    changes::{Changes, Commit},
     kinds::WorkspaceChanged,
-    text::{listed, one_line},
 };
 
-use crate::{placeholders::Placeholders, repository::Repository, root::Root};
+use crate::{
+    changes::Rewrite, diff::commits_in, paths::has_entries, placeholders::Placeholders,
+    repository::Repository, root::Root, worktree_setup,
+};
 
 const SAVED: &str = "snapshot.json";
-const MAX_IGNORED: usize = 50;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -28,7 +29,13 @@ pub struct Workspace {
     /// In seconds since the epoch.
     began: i64,
     /// The cycle's own folder first, then submodules and added folders.
-    roots: Vec<Root>,
+    pub(crate) roots: Vec<Root>,
+    /// Submodules that are not checked out, with their prefixes. Git shows nothing that is written there.
+    #[serde(default)]
+    empty_submodules: Vec<(PathBuf, String)>,
+    /// Set this if its changes are to be committed.
+    #[serde(default)]
+    pub keeps_new_files: bool,
     placeholders: Placeholders,
     /// The agent has not run since the latest look, so whatever has changed since is somebody else's.
     #[serde(default)]
@@ -50,6 +57,8 @@ impl Workspace {
             scratch: scratch.to_owned(),
             began: Time::from(SystemTime::now()).timestamp().as_second(),
             roots: Vec::new(),
+            empty_submodules: Vec::new(),
+            keeps_new_files: false,
             placeholders: Placeholders::expect(settings, placeholders),
             agent_stopped: true,
             warnings: Vec::new(),
@@ -68,13 +77,11 @@ impl Workspace {
     /// The snapshot that another process left in `scratch`, if it got that far.
     pub fn reopen(scratch: &Path) -> Result<Option<Self>> {
         let Ok(saved) = fs::read(scratch.join(SAVED)) else { return Ok(None) };
-        let mut workspace: Self = serde_json::from_slice(&saved).context("the snapshot is damaged")?;
-        for root in &mut workspace.roots {
+        let workspace: Self = serde_json::from_slice(&saved).context("the snapshot is damaged")?;
+        for root in &workspace.roots {
             // Its git may have been killed with it.
-            fs::remove_file(root.scratch.join("index.lock")).ok();
-            if !workspace.agent_stopped {
-                // The scratch index may be ahead of the saved tree, so the next look must not reuse that.
-                root.latest.tree.clear();
+            for name in ["index.lock", "draft-index.lock"] {
+                fs::remove_file(root.scratch.join(name)).ok();
             }
         }
         Ok(Some(workspace))
@@ -102,15 +109,54 @@ impl Workspace {
         }
         let prefix = prefix.unwrap_or_else(|| format!("{}/", top.display()));
         let submodules = repository.as_ref().map(Repository::submodules).transpose()?.unwrap_or_default();
-        let scratch = self.scratch.join(format!("snapshot-{}", self.roots.len()));
-        let root = Root::snapshot(top.clone(), prefix.clone(), repository, scratch.clone(), own);
-        self.roots.push(root.inspect_err(|_| drop(fs::remove_dir_all(&scratch)))?);
-        submodules.iter().try_for_each(|path| {
-            self.follow(&top.join(path), Some(format!("{prefix}{}/", path.display())), own)
-        })
+        let environment = repository.as_ref().map(worktree_setup::environment).unwrap_or_default();
+        self.add_root(top.clone(), prefix.clone(), repository, own, |root| {
+            root.ignore(&environment);
+            root.take_baseline()
+        })?;
+        for path in submodules {
+            let (folder, prefix) = (top.join(&path), format!("{prefix}{}/", path.display()));
+            if folder.join(".git").exists() {
+                self.follow(&folder, Some(prefix), own)?;
+            } else if has_entries(&folder) {
+                self.add_root(folder, prefix, None, own, Root::take_baseline)?;
+            } else {
+                self.empty_submodules.push((folder, prefix));
+            }
+        }
+        Ok(())
     }
 
-    fn save(&self) -> Result<()> {
+    fn add_root(
+        &mut self,
+        top: PathBuf,
+        prefix: String,
+        repository: Option<Repository>,
+        own: &[PathBuf],
+        begin: impl FnOnce(&mut Root) -> Result<()>,
+    ) -> Result<()> {
+        let scratch = self.scratch.join(format!("snapshot-{}", self.roots.len()));
+        let root = Root::new(top, prefix, repository, scratch.clone(), own)
+            .and_then(|mut root| begin(&mut root).map(|()| root));
+        self.roots.push(root.inspect_err(|_| drop(fs::remove_dir_all(&scratch)))?);
+        Ok(())
+    }
+
+    /// One that has been checked out meanwhile holds nobody's work.
+    fn follow_filled_submodules(&mut self) -> Result<()> {
+        let is_filled =
+            |(folder, _): &mut (PathBuf, String)| has_entries(folder) && !folder.join(".git").exists();
+        for (folder, prefix) in Vec::from_iter(self.empty_submodules.extract_if(.., is_filled)) {
+            self.add_root(folder, prefix, None, &[], |root| {
+                root.first_tree = root.empty_tree()?;
+                root.before.tree.clone_from(&root.first_tree);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn save(&self) -> Result<()> {
         let (draft, saved) = (
             self.scratch.join("snapshot.draft"),
             serde_json::to_vec(self).context("cannot encode a snapshot")?,
@@ -123,8 +169,10 @@ impl Workspace {
     /// Looks at the folders, and saves what it finds. No agent may be running.
     pub fn look(&mut self) -> Result<()> {
         self.remove_placeholders();
-        for root in &mut self.roots {
-            root.latest = root.look()?;
+        self.follow_filled_submodules()?;
+        for (index, root) in self.roots.iter_mut().enumerate() {
+            root.look(self.keeps_new_files && index == 0)?;
+            root.latest = root.current.clone();
             if let Some(repository) = &root.repository {
                 root.commits = new_commits(repository, self.began)?;
             }
@@ -143,53 +191,68 @@ impl Workspace {
 
     /// Everything that differed from the snapshot at the latest look.
     pub fn last_changes(&mut self) -> Result<WorkspaceChanged> {
-        let mut changed = WorkspaceChanged::default();
+        let (mut changes, mut patch) = (Changes::default(), Vec::new());
         for root in &self.roots {
-            changed.changes.files.extend(root.files()?);
-            changed.patch += &root.patch(&mut self.warnings)?;
-            let own = |path: &str| root.excluded.iter().any(|folder| root.top.join(path).starts_with(folder));
-            let ignored = root
-                .latest
-                .ignored
-                .iter()
-                .filter(|(path, stamp)| root.before.is_news(path, stamp) && !own(path))
-                .map(|(path, _)| path);
-            changed
-                .changes
-                .ignored
-                .extend(ignored.take(MAX_IGNORED).map(|path| format!("{}{path}", root.prefix)));
-            changed.changes.commits.extend_from_slice(&root.commits);
+            changes.files.extend(root.files()?);
+            patch.extend(root.patch()?);
+            let [written, deleted] = root.ignored_changes();
+            changes.ignored.extend(written);
+            changes.ignored_deleted.extend(deleted);
+            changes.commits.extend_from_slice(&root.commits);
         }
-        changed.changes.files.retain(|file| !self.placeholders.is_left(Path::new(&file.path)));
-        Ok(changed)
+        changes.files.retain(|file| !self.placeholders.is_left(Path::new(&file.path)));
+        Ok(WorkspaceChanged::new(changes, &patch))
+    }
+
+    /// The git tree of the cycle's own folder, as the agent left it.
+    pub fn tree(&self) -> Option<String> {
+        self.roots.first().map(|root| root.latest.tree.clone())
+    }
+
+    pub fn repository(&self) -> Option<&Repository> {
+        self.roots.first()?.repository.as_ref()
+    }
+
+    /// Looks again, and returns the files that have changed since the look before. Added folders are left out.
+    pub fn rewritten(&mut self) -> Result<Vec<Rewrite>> {
+        let mut rewrites = Vec::new();
+        for (index, root) in
+            self.roots.iter_mut().enumerate().filter(|(_, root)| !root.prefix.starts_with('/'))
+        {
+            let before = root.current.tree.clone();
+            root.look(false)?;
+            let found = root.rewrites(&before, &root.current.tree)?;
+            // Nothing in a submodule is committed.
+            rewrites.extend(
+                found
+                    .into_iter()
+                    .map(|rewrite| Rewrite { is_agents: rewrite.is_agents && index == 0, ..rewrite }),
+            );
+        }
+        Ok(rewrites)
+    }
+
+    /// Counts the new versions of the agent's own files as its work, as after a formatter.
+    pub fn adopt(&mut self, rewrites: &[Rewrite]) -> Result<()> {
+        if let Some(root) = self.roots.first_mut() {
+            root.adopt(rewrites)?;
+        }
+        self.save()
     }
 
     /// Keeps what the checks wrote from being counted as the agent's work in the next round.
     pub fn overlook_recent(&mut self) -> Result<()> {
-        self.roots.iter_mut().try_for_each(Root::overlook_recent)?;
+        for root in &mut self.roots {
+            root.overlook_recent()?;
+        }
         self.save()
     }
 
-    /// Commits what the latest look found in the cycle's own repository.
-    pub fn commit(&mut self, message: &str) -> Result<Option<Commit>> {
-        let Some((root, others)) = self.roots.split_first() else { return Ok(None) };
-        let Some(repository) = &root.repository else { return Ok(None) };
-        let mut left_out = Vec::new();
-        let commit = root.commit(repository, message, &mut left_out)?;
-        if !left_out.is_empty() {
-            let files = one_line(&listed(left_out.iter().map(String::as_str)), 300);
-            self.warnings
-                .push(format!("not committed, because your own uncommitted work is in them too: {files}"));
+    /// After set-up has run again, so that what it made is not counted as the agent's work.
+    pub fn overlook_setup(&mut self) {
+        if let Some(root) = self.roots.first_mut() {
+            root.ignore(&root.repository.as_ref().map(worktree_setup::environment).unwrap_or_default());
         }
-        for other in others {
-            if !other.files()?.is_empty() {
-                self.warnings.push(format!(
-                    "changes in {} are not committed: it is outside the repository",
-                    other.prefix
-                ));
-            }
-        }
-        Ok(commit)
     }
 
     pub fn remove_placeholders(&mut self) {
@@ -203,16 +266,5 @@ fn new_commits(repository: &Repository, began: i64) -> Result<Vec<Commit>> {
         return Ok(Vec::new());
     };
     let range = repository.head.as_ref().map_or(head.clone(), |first| format!("{first}..{head}"));
-    let log = repository.git().text(&[
-        "rev-list",
-        "--reverse",
-        "--max-count=1000",
-        "--pretty=oneline",
-        &format!("--max-age={began}"),
-        &range,
-    ])?;
-    let commit = |line: &str| {
-        line.split_once(' ').map(|(id, subject)| Commit { id: id.to_owned(), subject: subject.to_owned() })
-    };
-    Ok(log.lines().filter_map(commit).collect())
+    commits_in(&repository.git(), &[&format!("--max-age={began}"), &range])
 }

@@ -2,17 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ffi::OsStr,
     fs::{self, File, Metadata},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 use spine_core::{Error, Result, text::grouped};
-use walkdir::WalkDir;
 
-use crate::git::{Git, records, terminated};
+use crate::{
+    git::{Git, records, terminated},
+    paths::{as_path, bytes_of, key},
+};
 
 /// Files that git does not track are copied up to these limits. Beyond them, a change is seen by size and time.
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -23,6 +24,7 @@ const MAX_UNTRACKED_FILES: usize = 200_000;
 /// Size, and the times of the last write and the last change of any kind.
 pub type Stamp = (u64, i64, i64, i64, i64);
 
+/// Its paths are [`key`]s.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     /// A git tree of every file whose content was kept.
@@ -32,6 +34,9 @@ pub struct State {
     pub ignored: BTreeMap<String, Option<Stamp>>,
     /// In the first state, what the user had staged.
     pub staged: BTreeSet<String>,
+    /// Repositories inside the folder that are no submodules, each with a final slash.
+    #[serde(default)]
+    pub repositories: BTreeSet<String>,
 }
 
 /// What `git status` found, against Spine's own index.
@@ -40,6 +45,8 @@ struct Status {
     gone: Vec<Vec<u8>>,
     changed: Vec<Vec<u8>>,
     untracked: Vec<Vec<u8>>,
+    /// Repositories that git did not enter.
+    nested: Vec<Vec<u8>>,
     staged: BTreeSet<String>,
     ignored: BTreeMap<String, Option<Stamp>>,
 }
@@ -49,12 +56,24 @@ pub struct Folder<'a> {
     pub top: &'a Path,
     pub git: Git,
     pub excluded: &'a [PathBuf],
+    /// New files are copied whatever their size and number, since they are to be committed.
+    pub keeps_new_files: bool,
 }
 
 impl State {
     /// `first` and `last` are earlier looks, or empty.
     pub fn read(root: &Folder<'_>, first: &Self, last: &Self) -> Result<Self> {
-        let Status { mut gone, changed, untracked, staged, ignored } = status(root)?;
+        let (mut found, mut repositories) = (status(root)?, last.repositories.clone());
+        while !found.nested.is_empty() {
+            let known = repositories.len();
+            repositories.extend(found.nested.iter().map(|path| key(path)));
+            enter(&root.git, &found.nested)?;
+            found = status(root)?;
+            if repositories.len() == known {
+                break;
+            }
+        }
+        let Status { mut gone, changed, untracked, staged, mut ignored, .. } = found;
         if untracked.len() > MAX_UNTRACKED_FILES {
             let (folder, limit) = (root.top.display(), grouped(MAX_UNTRACKED_FILES as u64));
             return Err(Error::new(format!("{folder} has over {limit} files that git does not track"))
@@ -66,12 +85,15 @@ impl State {
             .map(|path| (path, true))
             .chain(untracked.into_iter().map(|path| (path, false)))
         {
-            let (name, full) =
-                (String::from_utf8_lossy(&path).into_owned(), root.top.join(OsStr::from_bytes(&path)));
-            // A file stays the user's when the agent only stops ignoring it.
-            if root.excluded.iter().any(|folder| full.starts_with(folder))
-                || (!tracked && first.ignores(&name))
-            {
+            let (name, full) = (key(&path), root.top.join(as_path(&path)));
+            if root.excluded.iter().any(|folder| full.starts_with(folder)) {
+                continue;
+            }
+            // It stays what it was when the agent only stops ignoring it.
+            if let Some(rule) = first.ignoring(&name).filter(|_| !tracked) {
+                ignored
+                    .entry(rule.to_owned())
+                    .or_insert_with(|| stamp_at(&root.top.join(as_path(&bytes_of(rule)))));
                 continue;
             }
             let Some(file) =
@@ -82,7 +104,7 @@ impl State {
             };
             let fits =
                 file.len() <= MAX_FILE_BYTES && copied.0 < MAX_COPIED_FILES && copied.1 < MAX_COPIED_BYTES;
-            let wanted = tracked || (fits && !last.unread.contains_key(&name));
+            let wanted = tracked || ((fits || root.keeps_new_files) && !last.unread.contains_key(&name));
             if wanted && (file.is_symlink() || File::open(&full).is_ok()) {
                 copied = if tracked { copied } else { (copied.0 + 1, copied.1 + file.len()) };
                 stored.push(path);
@@ -102,7 +124,7 @@ impl State {
             )?;
         }
         let tree = if unchanged { last.tree.clone() } else { git.text(&["write-tree", "--missing-ok"])? };
-        Ok(Self { tree, unread, ignored, staged })
+        Ok(Self { tree, unread, ignored, staged, repositories })
     }
 
     /// Whether an ignored path has appeared or changed since this state.
@@ -113,8 +135,13 @@ impl State {
     }
 
     pub fn ignores(&self, path: &str) -> bool {
-        self.ignored.contains_key(path)
-            || path.match_indices('/').any(|(end, _)| self.ignored.contains_key(&path[..=end]))
+        self.ignoring(path).is_some()
+    }
+
+    /// The ignored file or folder that `path` is, or is in.
+    fn ignoring<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let folders = path.match_indices('/').map(|(end, _)| &path[..=end]);
+        folders.chain([path]).find(|each| self.ignored.contains_key(*each))
     }
 }
 
@@ -133,16 +160,11 @@ fn status(root: &Folder<'_>) -> Result<Status> {
     for record in records(&output) {
         let [staged, worktree, _, path @ ..] = record else { continue };
         if !b" ?!".contains(staged) {
-            status.staged.insert(String::from_utf8_lossy(path).into_owned());
+            status.staged.insert(key(path));
         }
         match (staged, worktree) {
-            (b'!', _) => {
-                let file = fs::symlink_metadata(root.top.join(OsStr::from_bytes(path)))
-                    .ok()
-                    .filter(|file| !file.is_dir());
-                status.ignored.insert(String::from_utf8_lossy(path).into_owned(), file.as_ref().map(stamp));
-            }
-            (b'?', _) if path.ends_with(b"/") => status.untracked.extend(nested_files(root.top, path)),
+            (b'!', _) => drop(status.ignored.insert(key(path), stamp_at(&root.top.join(as_path(path))))),
+            (b'?', _) if path.ends_with(b"/") => status.nested.push(path.to_vec()),
             (b'?', _) => status.untracked.push(path.to_vec()),
             (_, b' ') => {}
             (staged, b'D') if *staged != b'U' => status.gone.push(path.to_vec()),
@@ -152,16 +174,17 @@ fn status(root: &Folder<'_>) -> Result<Status> {
     Ok(status)
 }
 
-/// The files of a repository inside the folder, which git does not enter. Git is not run there, since the
-/// agent may have written its config.
-fn nested_files(top: &Path, folder: &[u8]) -> Vec<Vec<u8>> {
-    let walk = WalkDir::new(top.join(OsStr::from_bytes(folder)))
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != ".git");
-    let files = walk.flatten().filter(|entry| !entry.file_type().is_dir()).take(MAX_UNTRACKED_FILES + 1);
-    files
-        .filter_map(|entry| Some(entry.path().strip_prefix(top).ok()?.as_os_str().as_bytes().to_vec()))
-        .collect()
+/// Git treats a repository inside the folder as a plain folder, with its ignore rules, once the index has an entry in it.
+/// So git need not be run there, where the agent may have written its config. The next look removes these entries.
+fn enter(git: &Git, repositories: &[Vec<u8>]) -> Result<()> {
+    let entry = format!("100644 {}\t", git.text(&["hash-object", "-w", "--stdin"])?);
+    let entries = repositories.iter().map(|path| [entry.as_bytes(), path, b".spine-absent"].concat());
+    git.feed(&["update-index", "-z", "--index-info"], &terminated(entries)).map(drop)
+}
+
+/// `None` for a folder.
+pub fn stamp_at(path: &Path) -> Option<Stamp> {
+    fs::symlink_metadata(path).ok().filter(|file| !file.is_dir()).as_ref().map(stamp)
 }
 
 fn stamp(file: &Metadata) -> Stamp {

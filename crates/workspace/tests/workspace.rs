@@ -9,7 +9,7 @@ use std::{
 };
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use spine_core::{Approvals, Sandbox, Settings};
+use spine_core::{Approvals, Result, Sandbox, Settings, changes::Commit};
 use spine_workspace::Workspace;
 use tempfile::TempDir;
 
@@ -55,8 +55,15 @@ impl Scene {
         };
         let scratch = self.root.path().join("scratch");
         fs::create_dir(&scratch).unwrap();
-        Workspace::snapshot(&scratch, &settings, &[self.folder.join("own")], &[]).unwrap()
+        let mut workspace =
+            Workspace::snapshot(&scratch, &settings, &[self.folder.join("own")], &[]).unwrap();
+        workspace.keeps_new_files = true;
+        workspace
     }
+}
+
+fn commit(workspace: &mut Workspace, message: &str) -> Result<Option<Commit>> {
+    workspace.commit(&workspace.plan_commit()?, message, true)
 }
 
 fn listed(workspace: &mut Workspace) -> Vec<String> {
@@ -161,7 +168,7 @@ fn a_commit_holds_the_agents_lines_and_none_of_the_users() {
     let mut workspace = scene.snapshot_in(".");
     scene.sh("echo agent >> a; echo agent >> mine; rm b; echo new > c; head -c 9000000 /dev/zero > big");
     workspace.changes().unwrap();
-    workspace.commit("Subject\n").unwrap().unwrap();
+    commit(&mut workspace, "Subject\n").unwrap().unwrap();
     assert_eq!(
         scene.sh("git show --format=%s --name-status; git show HEAD:a | sed -n '1p;$p'"),
         "Subject\n\nM\ta\nD\tb\nA\tbig\nA\tc\n1\nagent\n"
@@ -171,13 +178,72 @@ fn a_commit_holds_the_agents_lines_and_none_of_the_users() {
 }
 
 #[test]
+fn a_commit_takes_nothing_of_the_users_and_nothing_that_a_cloned_repository_ignores() {
+    let add = "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib lib";
+    let mine = "sed -i '1a mine' a";
+    // The user's state, what happens during the cycle, a question afterwards, and its answer.
+    let cases = [
+        (
+            format!("git update-index --skip-worktree a; {mine}"),
+            "echo x >> a",
+            "git ls-files -v a; git show HEAD:a | sed -n '2p;$p'",
+            "S a\n2\nx\n",
+        ),
+        ("git update-index --assume-unchanged b".into(), "echo x >> b", "git ls-files -v b", "h b\n"),
+        (
+            "true".into(),
+            "echo staged > b; git add b; echo later > b",
+            "git show :b HEAD:b",
+            "staged\nlater\n",
+        ),
+        (
+            mine.into(),
+            "mv a c; echo x >> c",
+            "git ls-files; git show HEAD:c | sed -n '2p;$p'; git status -s",
+            "b\nc\n2\nx\n M c\n",
+        ),
+        (mine.into(), "mv a b", "git ls-files; git show HEAD:b | sed -n 2p", "b\n2\n"),
+        (mine.into(), "cp a c", "git show HEAD:c | sed -n 2p", "2\n"),
+        (format!("{mine}; git add a"), "mv a c; touch d", "git ls-tree --name-only HEAD", "a\nb\nd\n"),
+        ("seq 40 60 > draft".into(), "mv draft c; touch d", "git ls-tree --name-only HEAD", "a\nb\nd\n"),
+        (
+            "echo '*.log' > .git/info/exclude".into(),
+            "git clone -q . inner; cd inner; printf '.env\\nnode_modules\\n' > .gitignore; mkdir node_modules; touch .env node_modules/x y.log",
+            "git ls-files inner",
+            "inner/.gitignore\ninner/a\ninner/b\n",
+        ),
+        ("git clone -q . users".into(), "touch users/new d", "git ls-files", "a\nb\nd\n"),
+        (
+            "true".into(),
+            add,
+            "git ls-tree -r HEAD | cut -c1-6; git status -s",
+            "100644\n100644\n100644\n160000\n",
+        ),
+        (
+            "true".into(),
+            r"head -c 9000000 /dev/zero > $(printf 'caf\351')",
+            "git ls-files -- 'c*'; git status -s",
+            "\"caf\\351\"\n",
+        ),
+    ];
+    for (state, work, question, answer) in cases {
+        let scene = Scene::new(&format!("{REPOSITORY}; {state}"));
+        let mut workspace = scene.snapshot_in(".");
+        scene.sh(work);
+        workspace.changes().unwrap();
+        commit(&mut workspace, "Subject\n").unwrap().unwrap();
+        assert_eq!(scene.sh(question), answer, "{state}; {work}");
+    }
+}
+
+#[test]
 fn what_is_only_in_the_index_survives_a_commit() {
     let scene = Scene::new(&format!("{REPOSITORY}; echo staged >> b; git add b; git show HEAD:b > b"));
     let mut workspace = scene.snapshot_in(".");
     scene.sh("echo agent >> b");
     workspace.changes().unwrap();
     assert_eq!(
-        (workspace.commit("Subject\n").unwrap(), scene.sh("git show :b")),
+        (commit(&mut workspace, "Subject\n").unwrap(), scene.sh("git show :b")),
         (None, "b\nstaged\n".into())
     );
 }
@@ -199,10 +265,10 @@ fn a_first_commit_works_and_nothing_makes_none() {
     let scene = Scene::new("git init -q");
     let mut workspace = scene.snapshot_in(".");
     workspace.changes().unwrap();
-    assert_eq!(workspace.commit("Nothing\n").unwrap(), None);
+    assert_eq!(commit(&mut workspace, "Nothing\n").unwrap(), None);
     scene.sh("touch a");
     workspace.changes().unwrap();
-    assert_eq!(workspace.commit("First\n").unwrap().unwrap().id, scene.sh("git rev-parse HEAD").trim());
+    assert_eq!(commit(&mut workspace, "First\n").unwrap().unwrap().id, scene.sh("git rev-parse HEAD").trim());
 }
 
 /// Writes a file, or with no content removes it, clearing away whatever is in its way.

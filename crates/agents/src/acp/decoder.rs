@@ -7,8 +7,9 @@ use spine_core::{
     kinds::{MessageReceived, ToolCompleted, ToolStarted, ToolStatus},
     text::one_line,
 };
+use spine_process::denial::Matcher;
 
-use crate::{Steps, denial::Matcher, field};
+use crate::{Steps, field};
 
 #[derive(Default)]
 pub struct Decoder {

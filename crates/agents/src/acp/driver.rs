@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 use spine_core::{
-    Error, Failure, Reason, Result,
+    Error, Failure, Reason, Result, Sandbox,
     kinds::{
         AgentConfigured, ApprovalRequested, Extent, LlmReported, TurnCompleted, TurnStarted, TurnStatus,
     },
@@ -17,7 +17,8 @@ use spine_core::{
 };
 use spine_process::{
     Launch,
-    sandbox::{self, Rules},
+    denial::Matcher,
+    sandbox::{self, Mount, Rules},
 };
 
 use super::{
@@ -27,11 +28,10 @@ use super::{
     usage,
 };
 use crate::{
-    Agent, Confined, Driver, Invocation, Step, Steps,
-    denial::Matcher,
+    Agent, Driver, Invocation, Step, Steps,
     driver::model_failure,
     field,
-    sandbox::{confine_check, judge_probe},
+    sandbox::judge_probe,
     wire::{Protocol, accept},
 };
 
@@ -76,17 +76,24 @@ impl Acp {
             if !writable.is_empty() {
                 enforcer += &format!(", which may also write to {}", writable.join(", "));
             }
+            let kinds = [
+                (&state.writable, Mount::Writable),
+                (&state.read_only, Mount::ReadOnly),
+                (&state.screened, Mount::Emptied),
+            ];
+            let mounts = kinds
+                .iter()
+                .flat_map(|(paths, mount)| paths.iter().map(|path| (path.clone(), mount.clone())))
+                .collect();
             let rules = Rules {
-                sandbox: settings.sandbox,
+                writes: settings.sandbox == Sandbox::WorkspaceWrite,
                 network: true,
-                state: &state.writable,
-                read_only: &state.read_only,
-                screened: &state.screened,
+                mounts,
+                overlay: None,
             };
-            (launch, probe) = (
-                sandbox::wrap(launch, settings, &invocation.protected, &rules)?,
-                sandbox::wrap(probe, settings, &invocation.protected, &rules)?,
-            );
+            let bubblewrap = sandbox::require("bwrap", "bubblewrap", "this agent")?;
+            [launch, probe] = [launch, probe]
+                .map(|each| sandbox::wrap(&bubblewrap, each, settings, &invocation.protected, &rules));
         }
         let mut decoder = Decoder::default();
         decoder.denials = Matcher::new(settings, &invocation.protected);
@@ -363,10 +370,6 @@ impl Driver for Acp {
 
     fn awaiting(&self) -> Option<&str> {
         self.sent.values().map(|(method, _)| *method).find(|method| *method != "session/prompt")
-    }
-
-    fn confine(&self, command: &str) -> Result<Confined> {
-        confine_check(command, &self.invocation)
     }
 
     fn placeholders(&self) -> &'static [&'static str] {

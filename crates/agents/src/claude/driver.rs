@@ -16,7 +16,7 @@ use spine_core::{
     },
     spec::Effective,
 };
-use spine_process::{Launch, sandbox};
+use spine_process::{Launch, denial::Matcher, sandbox};
 
 use super::{
     decoder::Decoder,
@@ -25,11 +25,10 @@ use super::{
     usage::Meter,
 };
 use crate::{
-    Agent, Confined, Driver, Invocation, MCP_NAME, Step, Steps,
-    denial::Matcher,
+    Agent, Driver, Invocation, MCP_NAME, Step, Steps,
     driver::{STRAGGLERS, model_failure},
     field,
-    sandbox::{BROKEN_SANDBOX, confine_check},
+    sandbox::BROKEN_SANDBOX,
 };
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
@@ -395,10 +394,6 @@ impl Driver for Claude {
 
     fn awaiting(&self) -> Option<&str> {
         self.sent.first().copied()
-    }
-
-    fn confine(&self, command: &str) -> Result<Confined> {
-        confine_check(command, &self.invocation)
     }
 
     fn placeholders(&self) -> &'static [&'static str] {

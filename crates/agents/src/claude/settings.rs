@@ -53,8 +53,13 @@ pub fn settings(invocation: &Invocation) -> Value {
     let mut no_writes: Vec<PathBuf> =
         protected.hidden.iter().chain(read_only).cloned().chain(git_folders(settings)).collect();
     no_writes.extend((!writes).then(|| settings.cwd.clone()));
-    let allowed: Vec<&PathBuf> =
-        settings.add_dirs.iter().chain(pins(invocation)).filter(|_| writes).collect();
+    let allowed: Vec<&PathBuf> = settings
+        .add_dirs
+        .iter()
+        .chain(pins(invocation))
+        .chain(&invocation.package_cache)
+        .filter(|_| writes)
+        .collect();
     let unreadable = protected
         .hidden
         .iter()
@@ -106,7 +111,9 @@ pub fn effective(invocation: &Invocation, opened: &Value, reported: &Value) -> E
     // Its sandbox also opens the hosts that the user's rules let it fetch.
     let open_hosts = !paths(&sandbox["network"]["allowedDomains"]).is_empty()
         || rules.clone().any(|rule| rule.starts_with("WebFetch(domain:"));
-    add_dirs.retain(|dir| !invocation.protected.pinned.contains(dir));
+    add_dirs.retain(|dir| {
+        !invocation.protected.pinned.contains(dir) && Some(dir) != invocation.package_cache.as_ref()
+    });
     Effective {
         sandbox: Some(level.to_string()),
         network: Some(invocation.settings.network || open_hosts || !level.confines()),

@@ -7,7 +7,7 @@ use spine_core::{
     Failure, Reason, Result, Sandbox,
     kinds::{AgentConfigured, Level},
 };
-use spine_process::Launch;
+use spine_process::{Launch, denial::Matcher};
 
 use super::{
     approvals::Approvals,
@@ -17,8 +17,7 @@ use super::{
     schema,
 };
 use crate::{
-    Agent, Confined, Driver, Invocation, Step, Steps,
-    denial::Matcher,
+    Agent, Driver, Invocation, Step, Steps,
     driver::{STRAGGLERS, model_failure},
     field,
     sandbox::judge_probe,
@@ -262,7 +261,7 @@ impl Driver for Codex {
         // Otherwise an endpoint that cannot be reached is retried for ever.
         let mut launch = self.agent.launch(["app-server", "--disable", "unbounded_connection_retries"]);
         if self.invocation.settings.sandbox.confines() {
-            launch.args.extend(profile::arguments(&self.invocation, self.invocation.settings.sandbox));
+            launch.args.extend(profile::arguments(&self.invocation));
         }
         launch.in_folder(&self.invocation.settings.cwd)
     }
@@ -340,17 +339,6 @@ impl Driver for Codex {
 
     fn awaiting(&self) -> Option<&str> {
         self.sent.values().next().map(|(method, _)| *method)
-    }
-
-    fn confine(&self, command: &str) -> Result<Confined> {
-        let mut launch =
-            self.agent.launch(["sandbox", "--permission-profile", &profile::name(&self.invocation)]);
-        launch.args.extend(profile::arguments(&self.invocation, Sandbox::WorkspaceWrite));
-        launch.args.extend(["--", "/bin/sh", "-c", command].map(str::to_owned));
-        Ok(Confined {
-            launch: launch.in_folder(&self.invocation.settings.cwd),
-            enforced_by: profile::enforcer(),
-        })
     }
 
     fn placeholders(&self) -> &'static [&'static str] {

@@ -17,9 +17,9 @@ pub fn name(invocation: &Invocation) -> String {
 }
 
 /// The arguments that define the profile.
-pub fn arguments(invocation: &Invocation, sandbox: Sandbox) -> Vec<String> {
+pub fn arguments(invocation: &Invocation) -> Vec<String> {
     let (settings, protected) = (&invocation.settings, &invocation.protected);
-    let writes = sandbox == Sandbox::WorkspaceWrite;
+    let writes = settings.sandbox == Sandbox::WorkspaceWrite;
     let writable = settings.add_dirs.iter().chain(&protected.pinned).filter(|_| writes);
     let rules: Vec<String> = (writable.map(|path| rule(path, "write")))
         .chain(protected.read_only.iter().map(|path| rule(path, "read")))

@@ -4,13 +4,11 @@ use std::{collections::HashMap, path::PathBuf};
 
 use serde_json::Value;
 use spine_core::{Approvals, Failure, Sandbox, Settings, kinds::AgentConfigured};
-use spine_process::ProtectedPaths;
+use spine_process::{ProtectedPaths, denial::Matcher};
 
 use super::{decoder::Decoder, driver::turn_outcome, echo, rollout::Rollout};
 use crate::{
-    Step, Steps,
-    denial::Matcher,
-    field,
+    Step, Steps, field,
     wire::{Finding, Protocol},
 };
 

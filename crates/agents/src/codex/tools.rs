@@ -10,8 +10,9 @@ use spine_core::{
     kinds::{ToolCompleted, ToolStarted, ToolStatus},
     text::one_line,
 };
+use spine_process::denial::Matcher;
 
-use crate::{Steps, denial::Matcher, field};
+use crate::{Steps, field};
 
 /// How Codex itself words a call that it refused to make.
 const REFUSALS: &[&str] = &["patch rejected", "rejected by user", "reject command", "Rejected("];

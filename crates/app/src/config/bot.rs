@@ -18,7 +18,7 @@ pub struct BotConfig {
     pub cwd: Option<PathBuf>,
     pub sandbox: Option<Sandbox>,
     pub approvals: Option<Approvals>,
-    pub worktree: bool,
+    pub worktree: Option<bool>,
     /// For each cycle.
     pub budget: Option<Usd>,
     pub labels: Vec<String>,
@@ -39,7 +39,7 @@ impl Default for BotConfig {
             cwd: None,
             sandbox: None,
             approvals: None,
-            worktree: false,
+            worktree: None,
             budget: None,
             labels: Vec::new(),
             chats: Vec::new(),

@@ -17,7 +17,7 @@ use spine_core::{
 use spine_digest::{DigestConfig, FleetConfig, Setup};
 use spine_dispatch::{WorkerConfig, schedule::Schedule};
 use spine_ledger::{Budgets, Overrides};
-use spine_runner::CyclesConfig;
+use spine_runner::{CyclesConfig, ProjectConfig};
 
 use super::{bot::BotConfig, server::ServerConfig, syntax};
 
@@ -28,6 +28,7 @@ pub const USUAL_URL: &str = "http://127.0.0.1:7420";
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
+    pub projects: BTreeMap<String, ProjectConfig>,
     pub cycles: CyclesConfig,
     pub worker: WorkerConfig,
     pub prices: Overrides,
@@ -69,14 +70,17 @@ impl Config {
             }
             read => read.context(format_args!("cannot read {}", path.display()))?,
         };
+        let config = decode(&bytes).and_then(|text| Self::from_text(&text, path));
+        config.map(|config| Self { version, ..config }).map_err(|error| error.about(path.display()))
+    }
+
+    /// What the file at `path` would mean if it held `text`.
+    pub(crate) fn from_text(text: &str, path: &Path) -> Result<Self> {
         let folder =
             std::path::absolute(path.parent().unwrap_or(path)).context("cannot find the config's folder")?;
-        let read = || {
-            let mut config: Self = syntax::parse(&decode(&bytes)?)?;
-            config.make_paths_absolute(&folder);
-            config.check_references().map(|()| Self { version, ..config })
-        };
-        read().map_err(|error| error.about(path.display()))
+        let mut config: Self = syntax::parse(text)?;
+        config.make_paths_absolute(&folder);
+        config.check_references().map(|()| config)
     }
 
     /// Variables that must reach no agent.
@@ -128,6 +132,9 @@ impl Config {
             paths.extend(agent.cwd.iter_mut().chain(&mut agent.add_dirs));
             paths.extend(agent.state_dirs.iter_mut().flatten());
         }
+        for project in self.projects.values_mut().filter(|project| !project.path.as_os_str().is_empty()) {
+            paths.extend([&mut project.path].into_iter().chain(&mut project.add_dirs));
+        }
         for bot in self.telegram.values_mut() {
             paths.extend(&mut bot.cwd);
             texts.extend(bot.transcribe.as_mut().and_then(|how| how.command.first_mut()).filter(is_path));
@@ -155,6 +162,16 @@ impl Config {
         let under = |table: &str, checked: Result<()>| {
             checked.map_err(|error| error.about(format_args!("[{table}]")))
         };
+        for (name, project) in &self.projects {
+            let twin = self.projects.iter().find(|(other, same)| *other < name && same.path == project.path);
+            let alone = twin.map_or(Ok(()), |(other, _)| {
+                Err(Error::new(format!("[projects.{other}] has the same `path`")))
+            });
+            under(
+                &format!("projects.{name}"),
+                project.check().and(alone).and(agent(project.agent.as_deref())),
+            )?;
+        }
         for (name, bot) in &self.telegram {
             under(&format!("telegram.{name}"), bot.check().and(agent(Some(&bot.agent))))?;
         }

@@ -123,3 +123,12 @@ pub struct ApprovalRequested {
     /// The agent's stated reason.
     pub reason: Option<String>,
 }
+
+impl ApprovalRequested {
+    /// Begins the id of Spine's own request to run changed install scripts.
+    pub const SETUP: &str = "setup-";
+
+    pub fn is_for_setup(&self) -> bool {
+        self.approval_id.starts_with(Self::SETUP)
+    }
+}

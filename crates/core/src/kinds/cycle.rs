@@ -65,13 +65,47 @@ pub struct WorkspaceChanged {
     pub changes: Changes,
     #[serde(default)]
     pub patch: String,
+    /// Only if the patch is not UTF-8: the same, with one character for each byte.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_latin1: Option<String>,
+}
+
+impl WorkspaceChanged {
+    pub fn new(changes: Changes, patch: &[u8]) -> Self {
+        // Still text, so that secrets in it are redacted.
+        let exact = || patch.iter().copied().map(char::from).collect();
+        let patch_latin1 = if str::from_utf8(patch).is_ok() { None } else { Some(exact()) };
+        Self { changes, patch: String::from_utf8_lossy(patch).into_owned(), patch_latin1 }
+    }
+
+    /// As git wrote it.
+    pub fn patch_bytes(&self) -> Vec<u8> {
+        match &self.patch_latin1 {
+            Some(exact) => exact.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
+            None => self.patch.clone().into_bytes(),
+        }
+    }
+}
+
+/// One run of a cycle's checks or of its set-up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckRun {
+    /// 0, then one more after each fix.
+    pub round: u32,
+    /// 0, then one more for each further run in that round.
+    pub run: u32,
+    /// These commands are set-up, and decide no verdict.
+    pub setup: bool,
+    /// The git tree that it ran on.
+    pub tree: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckStarted {
     pub command: String,
-    /// 0, then one more after each fix.
-    pub round: u32,
+    #[serde(flatten)]
+    pub of: CheckRun,
     pub index: usize,
 }
 
@@ -91,7 +125,8 @@ pub struct CheckResult {
 pub struct CheckCompleted {
     #[serde(flatten)]
     pub result: CheckResult,
-    pub round: u32,
+    #[serde(flatten)]
+    pub of: CheckRun,
     pub index: usize,
     pub output: String,
 }

@@ -99,10 +99,8 @@ pub struct Schedule {
     fix: Option<u32>,
     timeout: Option<Limit>,
     budget: Option<Usd>,
-    #[serde(default)]
-    commit: bool,
-    #[serde(default)]
-    worktree: bool,
+    commit: Option<bool>,
+    worktree: Option<bool>,
 }
 
 impl Schedule {

@@ -40,6 +40,12 @@ pub fn receipt(call: &Call<'_>) -> Answer {
 }
 
 pub fn diff(call: &Call<'_>) -> Answer {
+    if call.query.parsed("branch")? == Some(true) {
+        return json(
+            StatusCode::OK,
+            &call.app.branch_changes(call.cycle()?).refuse(StatusCode::CONFLICT, call.app)?,
+        );
+    }
     json(StatusCode::OK, &spine_cycles::changes(&call.app.timeline, call.cycle()?)?.unwrap_or_default())
 }
 

@@ -28,7 +28,8 @@ const PAGE: usize = 40;
 const ATTENTION_TIME: Duration = Duration::from_secs(3 * 24 * 3600);
 const MAX_FAILURES: usize = 20;
 const MAX_UNFINISHED: usize = 200;
-const FILTERS: &[&str] = &["status", "agent", "host", "project", "requester", "model", "since", "until"];
+const FILTERS: &[&str] =
+    &["status", "agent", "host", "project", "requester", "model", "label", "since", "until"];
 
 #[derive(Default)]
 struct Groups {
@@ -80,7 +81,7 @@ pub fn page(call: &Call<'_>) -> Answer {
                         (choice("status", "Status", Some("any"), Status::WORDS.iter().copied(), query.get("status")))
                         (field(query, "agent", "Agent", "codex")) (field(query, "host", "Host", ""))
                         (field(query, "model", "Model", "")) (field(query, "project", "Folder", ""))
-                        (field(query, "requester", "Requester", ""))
+                        (field(query, "requester", "Requester", "")) (field(query, "label", "Label", ""))
                         (field(query, "since", "Since", "7d, today, 2026-01-24")) (field(query, "until", "Until", ""))
                         button { "Apply" }
                     }

@@ -96,7 +96,7 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                         (text("budget_usd", "Budget in dollars", "5")) (text("timeout", "Time limit", "30m"))
                         label { "Tries at fixing a check" input name="fix" type="number" min="0" placeholder="0"; }
                         (text("after", "After these cycles", "7F3K2A, 9QW4ZB")) (text("from", "Branch from", "a revision or a cycle"))
-                        (text("labels", "Labels", "checkout, urgent"))
+                        (text("labels", "Labels", "checkout, urgent")) (text("message", "Commit message", ""))
                     }
                     p.switches {
                         @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own")] {
@@ -120,7 +120,7 @@ pub fn approvals(receipt: &Receipt, may_act: bool) -> Markup {
             section.card.ask id={ "ask-" (request.approval_id) } aria-label="Approval" {
                 h2 { "Waiting for your approval" }
                 pre { (exposed(&request.action)) }
-                @if let Some(reason) = &request.reason { p.prose { span.dim { "The agent says: " } (printable(reason)) } }
+                @if let Some(reason) = &request.reason { p.prose { @if !request.is_for_setup() { span.dim { "The agent says: " } } (printable(reason)) } }
                 @if may_act {
                     form.buttons method="post" action=(action(receipt, "approve")) data-act {
                         input type="hidden" name="approval_id" value=(request.approval_id);

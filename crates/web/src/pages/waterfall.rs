@@ -55,7 +55,9 @@ fn spans(events: &[Event]) -> Vec<Span> {
             Some(Payload::SessionImported(_)) => "session".to_owned(),
             Some(Payload::TurnStarted(turn)) => turn.subagent.unwrap_or_else(|| "turn".to_owned()),
             Some(Payload::ToolStarted(_)) => EventSummary::of(event).text,
-            Some(Payload::CheckStarted(check)) => format!("check: {}", check.command),
+            Some(Payload::CheckStarted(check)) => {
+                format!("{}: {}", if check.of.setup { "set-up" } else { "check" }, check.command)
+            }
             Some(Payload::OtelSpan(whole)) => {
                 let tone = if whole.error.is_some() { Tone::Bad } else { Tone::Plain };
                 (span.name, span.whole, span.end, span.tone) =

@@ -71,6 +71,7 @@ const CYCLES: &[Parameter] = &[
     ("status", of::<Status>, "How it stands"),
     ("project", of::<String>, "Its folder"),
     ("requester", of::<String>, "Who asked for it"),
+    ("label", of::<String>, "A label that it has"),
     ("model", of::<String>, "A model that it spent on"),
     ("before", of::<String>, "The last id of the page before"),
     ("limit", of::<u64>, "50 by default, and at most 500"),
@@ -137,7 +138,13 @@ fn operations() -> Vec<Operation> {
         ),
         post("/cycles", "dispatch", Some(of::<Task>), of::<Receipt>, "Start a cycle"),
         get("/cycles/{id}", "getReceipt", &[], of::<Receipt>, "A receipt, as it stands"),
-        get("/cycles/{id}/diff", "getDiff", &[], of::<WorkspaceChanged>, "What a cycle changed"),
+        get(
+            "/cycles/{id}/diff",
+            "getDiff",
+            &[&[("branch", of::<bool>, "All that its worktree holds")]],
+            of::<WorkspaceChanged>,
+            "What a cycle changed",
+        ),
         post(
             "/cycles/{id}/steer",
             "steer",

@@ -4,7 +4,8 @@
 //! a command. The phrases are those of an English or C locale.
 
 use spine_core::{Settings, kinds::ToolStatus};
-use spine_process::ProtectedPaths;
+
+use crate::ProtectedPaths;
 
 const NO_WRITE: &str = "read-only file system";
 /// As Python, Node and Rust word it.

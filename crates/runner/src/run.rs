@@ -1,0 +1,118 @@
+//! What a cycle's phases share.
+
+use std::time::{Duration, Instant};
+
+use spine_core::{
+    CycleSpec, Result,
+    kinds::{CheckCompleted, CheckRun, CheckStarted},
+};
+use spine_verify::Command;
+use spine_workspace::{Workspace, interruptible};
+
+use crate::{
+    machine::Machine, outcome::own_changes, recorder::Recorder, run_folder::RunFolder, stop::Stop,
+    watch::Watch,
+};
+
+/// How long git has to list and keep an agent's work, once its cycle must stop.
+const GIT_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Run<'a> {
+    pub machine: &'a Machine,
+    pub spec: &'a CycleSpec,
+    pub folder: &'a RunFolder,
+    pub recorder: Recorder<'a>,
+    pub watch: Watch<'a>,
+    /// The branches that there were before its agent ran, if it commits in the user's checkout.
+    pub old_branches: Vec<String>,
+    /// The agent's patch so far.
+    pub patch: String,
+    /// 0, then one more for each fix.
+    pub round: u32,
+    runs: u32,
+    grace_began: Option<Instant>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        machine: &'a Machine,
+        spec: &'a CycleSpec,
+        folder: &'a RunFolder,
+        recorder: Recorder<'a>,
+        watch: Watch<'a>,
+    ) -> Self {
+        let (old_branches, patch) = Default::default();
+        Self {
+            machine,
+            spec,
+            folder,
+            recorder,
+            watch,
+            old_branches,
+            patch,
+            round: 0,
+            runs: 0,
+            grace_began: None,
+        }
+    }
+
+    pub fn next_round(&mut self) {
+        (self.round, self.runs) = (self.round + 1, 0);
+    }
+
+    /// Does work that runs git, while the cycle's deadlines and cancellation hold.
+    pub fn git<T: Send>(&mut self, work: impl FnOnce() -> Result<T> + Send) -> Result<T, Stop> {
+        let grace = if self.recorder.record.work.turns > 0 { GIT_GRACE } else { Duration::ZERO };
+        let mut given_up = None;
+        let done = interruptible(work, || {
+            if let Err(stop) = self.watch.check(&mut self.recorder)
+                && self.grace_began.get_or_insert_with(Instant::now).elapsed() >= grace
+            {
+                given_up = Some(stop);
+            }
+            given_up.is_none()
+        });
+        done.map_err(|error| given_up.unwrap_or_else(|| error.into()))
+    }
+
+    /// Records what differs from the baseline: now, or else as of the last look.
+    pub fn list_changes(&mut self, workspace: &mut Workspace, look: bool) -> Result<(), Stop> {
+        let (record, list) =
+            (self.recorder.record.clone(), if look { Workspace::changes } else { Workspace::last_changes });
+        let changed = self.git(|| own_changes(&record, workspace, list))?;
+        self.patch.clone_from(&changed.patch);
+        self.recorder.record(changed);
+        Ok(())
+    }
+
+    /// Runs and records checks or set-up, and returns those that failed. Set-up ends at its first failure.
+    pub fn commands(
+        &mut self,
+        commands: Vec<Command>,
+        setup: bool,
+        tree: Option<String>,
+    ) -> Result<Vec<CheckCompleted>, Stop> {
+        let (of, mut failed) = (CheckRun { round: self.round, run: self.runs, setup, tree }, Vec::new());
+        self.runs += 1;
+        for (index, command) in commands.into_iter().enumerate() {
+            tracing::debug!(cycle = %self.folder.id, of.round, of.run, setup, index, "command");
+            self.watch.check(&mut self.recorder)?;
+            self.recorder.record(CheckStarted { command: command.command.clone(), of: of.clone(), index });
+            let ran =
+                command.run(&self.folder.keeper_lock(), || self.watch.check(&mut self.recorder).is_ok())?;
+            if let Some(survivors) = ran.survivors {
+                self.recorder.warn(survivors);
+            }
+            let completed = CheckCompleted { result: ran.result, of: of.clone(), index, output: ran.output };
+            self.recorder.record(completed.clone());
+            self.watch.go_on()?;
+            if !completed.result.passed {
+                failed.push(completed);
+                if setup {
+                    break;
+                }
+            }
+        }
+        Ok(failed)
+    }
+}
