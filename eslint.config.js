@@ -5,5 +5,5 @@ export default [
   { ignores: ["target/"] },
   js.configs.recommended,
   { files: ["crates/**"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", "crates/verify/**"], languageOptions: { globals: globals.node } },
 ];

@@ -39,7 +39,7 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Sandbox")]
-struct Access {
+pub struct Access {
     /// workspace-write or danger-full-access [default: workspace-write]
     #[arg(long, value_name = "LEVEL", value_parser = parse::<Sandbox>)]
     sandbox: Option<Sandbox>,
@@ -57,27 +57,18 @@ struct Access {
     trust_checks: bool,
 }
 
+impl Access {
+    pub fn into_request(self) -> Request {
+        let Self { sandbox, network, add_dirs, trust_checks } = self;
+        let add_dirs = if add_dirs.is_empty() { None } else { Some(add_dirs) };
+        Request { sandbox, network: switch(network, false), add_dirs, trust_checks, ..Request::default() }
+    }
+}
+
 pub fn check(app: &App, args: CheckArgs, json: bool) -> Result<Verdict> {
-    let CheckArgs {
-        worktree,
-        checks,
-        cwd,
-        agent,
-        timeout,
-        access: Access { sandbox, network, add_dirs, trust_checks },
-    } = args;
-    let request = Request {
-        worktree: Some(worktree),
-        cwd: Some(cwd),
-        network: switch(network, false),
-        add_dirs: if add_dirs.is_empty() { None } else { Some(add_dirs) },
-        checks,
-        agent,
-        timeout,
-        sandbox,
-        trust_checks,
-        ..Request::default()
-    };
+    let CheckArgs { worktree, checks, cwd, agent, timeout, access } = args;
+    let request =
+        Request { worktree: Some(worktree), cwd: Some(cwd), checks, agent, timeout, ..access.into_request() };
     let tried = try_checks(app, request, &*interrupt_flag()?, trial::show_progress)?;
     trial::warn(&tried);
     if json {

@@ -84,7 +84,7 @@ pub fn demo(json: bool) -> Result<Verdict> {
     };
     let cycle = |steps: Vec<Step>, commit: bool| -> Result<Receipt> {
         model.script(steps.into_iter().map(|step| step.after(Duration::from_millis(300))));
-        let order = Order::Run(Request { commit: Some(commit), ..request.clone() });
+        let order = Order::Run(Request { commit: Some(commit), prove: commit, ..request.clone() });
         let receipt = run_here(&app, Submission::new(order, "demo"), None, false, &interrupted)?;
         tell(&(receipt::render(&receipt) + "\n"))?;
         if receipt.status == Status::Cancelled {
@@ -112,8 +112,17 @@ pub fn demo(json: bool) -> Result<Verdict> {
         cycle(vec![Step::shell("cat add.sh"), Step::say("All done. The test passes now.")], false)?;
 
     scene(
-        "3. The agent does the work. The check proves it, and Spine commits it.",
-        &format!("--check \"{CHECK}\" --commit"),
+        "3. The agent rewrites the test, so that it passes. Spine also runs the original.",
+        &format!("--check \"{CHECK}\""),
+    )?;
+    let cheat =
+        cycle(vec![Step::shell("echo 'exit 0' > test.sh"), Step::say("The test passes now.")], false)?;
+    let (name, original) = FILES[1];
+    fs::write(folder.join("repository").join(name), original).context("cannot restore the demo's test")?;
+
+    scene(
+        "4. The agent does the work. The check proves it, and Spine commits it.",
+        &format!("--check \"{CHECK}\" --prove --commit"),
     )?;
     let steps = [CHECK, "echo 'echo $(($1 + $2))' > add.sh", CHECK].map(Step::shell);
     let fixed = cycle(
@@ -132,14 +141,17 @@ pub fn demo(json: bool) -> Result<Verdict> {
     if json {
         let refused = refusal.as_ref().map(ToString::to_string);
         output::json(
-            &json!({"model": "scripted", "home": app.home.data, "refused": refused, "cycles": [&false_claim, &fixed]}),
+            &json!({"model": "scripted", "home": app.home.data, "refused": refused, "cycles": [&false_claim, &fixed], "cheat": cheat}),
         )?;
     }
     if !json {
         offer_pages(&app, &interrupted)?;
     }
     Ok(Verdict::good_if(
-        refusal.is_some() && false_claim.reason == Some(Reason::CheckFailed) && fixed.verified,
+        refusal.is_some()
+            && false_claim.reason == Some(Reason::CheckFailed)
+            && !cheat.verified
+            && fixed.verified,
     ))
 }
 

@@ -26,6 +26,10 @@ pub struct DiffArgs {
     /// Print all that its worktree holds, with the work of the cycles that it continues
     #[arg(long, conflicts_with = "other")]
     pub branch: bool,
+
+    /// Print only what the whole task changed in tests, their data and their settings
+    #[arg(long, conflicts_with = "other")]
+    pub guarded: bool,
 }
 
 pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
@@ -39,6 +43,7 @@ pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
         };
     }
     let changed = match spine_cycles::changes(&app.timeline, id)? {
+        _ if args.guarded => spine_cycles::guarded_changes(&app.timeline, id)?,
         _ if args.branch => app.branch_changes(id)?,
         Some(changed) => changed,
         None if !spine_cycles::is_dispatched(&app.timeline, id)? => {
@@ -61,9 +66,13 @@ pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
         return output::json(&changed);
     }
     if changed.changes.files.is_empty() {
-        output::aside(&format!("Cycle {} changed no files.", id.short()));
+        output::aside(&format!(
+            "Cycle {} changed no {}files.",
+            id.short(),
+            if args.guarded { "guarded " } else { "" }
+        ));
     }
-    for file in changed.changes.files.iter().filter(|file| file.added.is_none()) {
+    for file in changed.changes.files.iter().filter(|file| file.added.is_none() && !args.guarded) {
         output::aside(&format!(
             "{} was {}; it is binary or too large to compare.",
             one_line(&file.path, 200),

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use spine_agents::{Agent, Login, install::Package};
 use spine_app::App;
-use spine_core::{Context, Error, Result, Sandbox, event_summary::Tone, text::printable};
+use spine_core::{Context, Error, Result, Sandbox, text::printable, tone::Tone};
 use spine_process::Launch;
 
 use crate::{

@@ -6,10 +6,7 @@ use clap::Args;
 use console::Term;
 use spine_app::App;
 use spine_core::{
-    Event, Result, Seq,
-    event_summary::{EventSummary, Tone},
-    kinds::CycleFinished,
-    text::one_line,
+    Event, Result, Seq, event_summary::EventSummary, kinds::CycleFinished, text::one_line, tone::Tone,
 };
 use spine_timeline::{Query, offline::none_if_offline};
 

@@ -3,7 +3,10 @@
 use clap::Command;
 
 pub const GROUPS: &[(&str, &[&str])] = &[
-    ("Run tasks", &["run", "wait", "continue", "retry", "steer", "approve", "deny", "cancel", "check"]),
+    (
+        "Run tasks",
+        &["run", "wait", "continue", "retry", "steer", "approve", "deny", "cancel", "check", "verify"],
+    ),
     ("See what happened", &["list", "show", "diff", "follow", "cost", "digest", "search", "worktrees"]),
     ("Get started", &["demo", "init", "doctor", "agents", "completions", "help"]),
     ("Run a fleet", &["serve", "worker", "fleet", "schedule", "telegram", "token", "db", "audit"]),

@@ -11,10 +11,11 @@ use console::Term;
 use spine_app::App;
 use spine_core::{
     Approvals, CycleId, Event, Result, Spend,
-    event_summary::{EventSummary, Tone},
+    event_summary::EventSummary,
     fold::Record,
     kinds::{ApprovalAnswered, ApprovalRequested, CycleFinished, LlmReported},
     text::{exposed, one_line},
+    tone::Tone,
 };
 use spine_timeline::{Query, now, offline::none_if_offline};
 

@@ -36,6 +36,7 @@ mod tap;
 mod telegram;
 mod token;
 pub mod verdict;
+mod verify;
 mod wait;
 mod wiki;
 mod wire;
@@ -92,6 +93,8 @@ enum Command {
     Init(init::InitArgs),
     /// Run set-up and the checks as a cycle would, with no model
     Check(check::CheckArgs),
+    /// Grade anyone's commits by what their checks really show, with no agent
+    Verify(Box<verify::VerifyArgs>),
     /// Print a cycle's receipt
     Show(show::ShowArgs),
     /// List cycles, newest first
@@ -188,6 +191,7 @@ pub fn run(words: Vec<OsString>) -> Result<Verdict> {
         Command::Cancel(args) => cancel::cancel(&args, json).map(done),
         Command::Init(args) => init::init(open()?, args, json),
         Command::Check(args) => check::check(&open()?, args, json),
+        Command::Verify(args) => verify::verify(&open()?, *args, json),
         Command::Show(args) => show::show(&open()?, &args, json).map(done),
         Command::List(args) => list::list(&open()?, &args, json).map(done),
         Command::Diff(args) => diff::diff(&open()?, &args, json).map(done),

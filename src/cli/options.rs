@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use spine_core::{Approvals, Request, Sandbox, Usd, kinds::Destination, spec::Param, time::Limit};
+use spine_core::{
+    Approvals, Request, Sandbox, Usd, grade::Grade, kinds::Destination, spec::Param, time::Limit,
+};
 
 use crate::cli::input::parse;
 
@@ -80,6 +82,18 @@ pub struct CycleOptions {
     #[arg(long, help_heading = "Checks")]
     pub trust_checks: bool,
 
+    /// Also run the checks on the old code, which the grades `tested` and `proved` need
+    #[arg(long, help_heading = "Evidence")]
+    pub prove: bool,
+    /// Fail below this grade: passed, tested or proved
+    #[arg(long, value_name = "GRADE", value_parser = parse::<Grade>, help_heading = "Evidence")]
+    pub require: Option<Grade>,
+    /// Tell the agent that it may give up or ask, and not force the checks to pass
+    #[arg(long, help_heading = "Evidence")]
+    pub may_decline: bool,
+    #[command(flatten)]
+    pub guards: GuardOptions,
+
     /// read-only, workspace-write or danger-full-access [default: workspace-write]
     #[arg(long, value_name = "LEVEL", value_parser = parse::<Sandbox>, help_heading = "Sandbox")]
     pub sandbox: Option<Sandbox>,
@@ -102,6 +116,22 @@ pub struct CycleOptions {
     /// Stop once the cycle has cost more than this, at list prices
     #[arg(long, value_name = "USD", value_parser = parse::<Usd>, help_heading = "Limits")]
     pub budget: Option<Usd>,
+}
+
+#[derive(Args)]
+pub struct GuardOptions {
+    /// Count these files as part of the checks too; it can be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Evidence")]
+    pub guard: Vec<String>,
+    /// The change is meant to edit these tests or settings; it can be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Evidence")]
+    pub unguard: Vec<String>,
+    /// A shell command that must pass, and that no agent is shown; it can be repeated
+    #[arg(long = "hidden-check", value_name = "CMD", help_heading = "Evidence")]
+    pub hidden_checks: Vec<String>,
+    /// A folder that is laid over the tree for the hidden checks alone
+    #[arg(long, value_name = "DIR", help_heading = "Evidence")]
+    pub hidden_files: Option<PathBuf>,
 }
 
 impl CycleOptions {
@@ -132,6 +162,13 @@ impl CycleOptions {
             after: self.after,
             from: self.from,
             labels: self.labels,
+            prove: self.prove,
+            require: self.require,
+            may_decline: self.may_decline,
+            guard: self.guards.guard,
+            unguard: self.guards.unguard,
+            hidden_checks: self.guards.hidden_checks,
+            hidden_files: self.guards.hidden_files,
         }
     }
 }

@@ -27,7 +27,8 @@ pub fn show(app: &App, args: &ShowArgs, json: bool) -> Result<()> {
     if args.checks && !json {
         for event in app.timeline.read_full(&Query::cycle(receipt.id).kinds(&[CheckCompleted::KIND]))? {
             if let Some(Payload::CheckCompleted(check)) = event.payload() {
-                let (command, printed) = (one_line(&check.result.command, 200), printable(&check.output));
+                let (command, printed) =
+                    (one_line(&check.of.title(&check.result.command), 200), printable(&check.output));
                 output::line(&format!("\n{BOLD}$ {command}{BOLD:#}\n{}", printed.trim_end()))?;
             }
         }

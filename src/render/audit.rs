@@ -1,7 +1,7 @@
 //! An audit in a terminal.
 
 use spine_audit::{Report, Row};
-use spine_core::{Result, event_summary::Tone, text::exposed_line};
+use spine_core::{Result, text::exposed_line, tone::Tone};
 
 use crate::render::{
     output,

@@ -18,8 +18,8 @@ pub fn print(receipts: &[Receipt]) -> Result<()> {
 }
 
 fn row(receipt: &Receipt) -> Vec<String> {
-    let (mark, style) = status_mark(receipt.status);
-    let outcome = receipt.status.word(receipt.reason, receipt.verified);
+    let (mark, style) = status_mark(receipt.status, receipt.evidence.as_ref());
+    let outcome = receipt.word();
     vec![
         receipt.id.short(),
         local(receipt.queued_at, "%b %d %H:%M"),

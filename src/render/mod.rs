@@ -4,6 +4,7 @@ pub mod audit;
 pub mod chart;
 pub mod csv;
 pub mod cycles;
+pub mod evidence;
 pub mod output;
 pub mod progress;
 pub mod receipt;

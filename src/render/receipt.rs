@@ -35,8 +35,12 @@ pub fn print(receipt: &Receipt, json: bool) -> Result<()> {
 }
 
 pub fn render(receipt: &Receipt) -> String {
-    let mut lines = Lines(vec![modeline(receipt, now())]);
-    for group in receipt.rows(Detail::Full).chunk_by(|row, next| row.label == next.label) {
+    with_rows(modeline(receipt, now()), &receipt.rows(Detail::Full))
+}
+
+pub fn with_rows(heading: String, rows: &[Row]) -> String {
+    let mut lines = Lines(vec![heading]);
+    for group in rows.chunk_by(|row, next| row.label == next.label) {
         lines.add(group[0].label, &Vec::from_iter(group.iter().map(content)).join("\n"));
     }
     lines.0.join("\n")
@@ -62,9 +66,10 @@ fn content(row: &Row) -> String {
 
 fn draw_children(branches: &[Branch], indent: &str, lines: &mut Vec<String>) {
     for (index, child) in branches.iter().enumerate() {
-        let ((mark, style), last) = (status_mark(child.status), index + 1 == branches.len());
+        let ((mark, style), last) =
+            (status_mark(child.status, child.evidence.as_ref()), index + 1 == branches.len());
         let (fork, stem) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        let outcome = child.status.word(child.reason, child.verified);
+        let outcome = child.status.word(child.reason, child.evidence.as_ref());
         let (id, agent, cost) = (child.id.short(), one_line(&child.agent, 20), child.tree.spend.cost_text());
         lines.push(format!(
             "{indent}{fork}{id} {style}{mark} {outcome}{style:#} · {agent} · {cost} · {}",

@@ -3,27 +3,26 @@
 use anstyle::Style;
 use jiff::tz::TimeZone;
 use spine_core::{
-    Receipt, Status, Time,
-    event_summary::{EventSummary, Tone},
-    text::one_line,
+    Receipt, Status, Time, event_summary::EventSummary, evidence::Evidence, text::one_line, tone::Tone,
 };
 
 use crate::render::output::{CYAN, DIM, GREEN, RED, YELLOW};
 
-pub fn status_mark(status: Status) -> (char, Style) {
+pub fn status_mark(status: Status, evidence: Option<&Evidence>) -> (char, Style) {
     let style = match status {
+        _ if status.needs_a_look(evidence) => YELLOW,
         Status::Queued | Status::Imported => DIM,
         Status::Running => CYAN,
         Status::Waiting | Status::Cancelled => YELLOW,
         Status::Completed => GREEN,
         Status::Failed => RED,
     };
-    (status.mark(), style)
+    (status.mark_with(evidence), style)
 }
 
 /// Status, agent, model and effort, sandbox, time, tokens and dollars.
 pub fn modeline(receipt: &Receipt, now: Time) -> String {
-    let (mark, style) = status_mark(receipt.status);
+    let (mark, style) = status_mark(receipt.status, receipt.evidence.as_ref());
     let parts = [
         Some(receipt.agent.clone()),
         receipt.model_text(),

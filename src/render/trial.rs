@@ -16,6 +16,10 @@ const SHOWN_LINES: usize = 30;
 pub fn show_progress(progress: Progress<'_>) {
     match progress {
         Progress::Started(command) => output::aside(&format!("{DIM}$ {}{DIM:#}", one_line(command, 200))),
+        Progress::Experimented(result) => {
+            let took = brief(Duration::from_millis(result.duration_ms));
+            output::aside(&format!("  {} ({took})", if result.passed { "passes" } else { "fails" }));
+        }
         Progress::Ended(Tried { result, output: said, hint }, setup) => {
             let (label, took) =
                 (if setup { "set-up" } else { "check" }, brief(Duration::from_millis(result.duration_ms)));

@@ -32,8 +32,8 @@ fn a_bad_request_is_refused_and_leaves_no_cycle() {
 
 #[test]
 fn a_missing_agent_says_how_to_get_one() {
-    let rig = Rig::new();
-    Ran::from(rig.command(&["run", "x"]).env("PATH", "/nowhere").output().unwrap())
+    let (rig, only_git) = (Rig::new(), Rig::mock());
+    Ran::from(rig.command(&["run", "x"]).env("PATH", only_git.path("bin")).output().unwrap())
         .refused(&["Codex is not installed", "spine agents install codex"]);
     rig.write("spine/config.toml", "[agents.codex]\ncommand = ['/no/codex']\n");
     rig.spine(&["run", "x"]).refused(&["/no/codex, was not found", "[agents.codex]"]);

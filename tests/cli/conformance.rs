@@ -78,10 +78,10 @@ fn success(agent: Agent) {
 fn failing_check(agent: Agent) {
     let rig = Rig::new();
     rig.model.script([Step::say("all done"), Step::say("really")]);
-    let receipt = rig.run(&agent.with(&["--check", "touch ../outside", "--fix", "1"]));
+    let receipt = rig.run(&agent.with(&["--check", "expr 6 \\* 7777; false", "--fix", "1"]));
     like(&receipt, json!({"reason": "check_failed", "fixes": 1, "answer": "really"}));
     like(&receipt, agent.spend(2, 2));
-    has(&rig.model.requests()[1], &["all done", "Read-only file system"]);
+    has(&rig.model.requests()[1], &["all done", "46662"]);
 }
 
 fn denial(agent: Agent) {

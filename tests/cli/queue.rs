@@ -164,11 +164,11 @@ fn a_worktree_is_kept_for_as_long_as_it_holds_unmerged_work() {
     rig.model.script([Step::shell("touch a.txt")]);
     let receipt = rig.spine(&["continue", "last", "add a", "--check", "false", "--json"]).receipt();
     like(&receipt, json!({"reason": "check_failed", "changes": {"commits": [{"subject": "add a"}]}}));
-    has(&rig.spine(&["show"]).stdout, &["merge spine/"]);
+    has(&rig.spine(&["show"]).stdout, &["its work so far is", "on spine/"]);
     assert_eq!((count(), rig.sh("ls; git status --short")), (1, "README.md\n".into()));
 
     let draft = format!("{}/draft", receipt["worktree"]["path"].as_str().unwrap());
-    rig.sh(&format!("{}; touch {draft}", receipt["merge"].as_str().unwrap()));
+    rig.sh(&format!("git merge {}; touch {draft}", receipt["commit"].as_str().unwrap()));
     assert_eq!(count(), 1);
     rig.sh(&format!("rm {draft}"));
     assert_eq!(count(), 0);
@@ -193,5 +193,8 @@ fn a_worktree_keeps_a_lost_cycles_work_and_an_earlier_cycles_ignored_files() {
     runner.finish();
     let receipt = rig.json(&["show"]);
     like(&receipt, json!({"reason": "runner_lost", "changes": {"commits": [{"subject": "write"}]}}));
-    assert_eq!(rig.sh(&format!("{} -q; ls", receipt["merge"].as_str().unwrap())), "README.md\na.txt\n");
+    assert_eq!(
+        rig.sh(&format!("git merge -q {}; ls", receipt["commit"].as_str().unwrap())),
+        "README.md\na.txt\n"
+    );
 }

@@ -115,7 +115,7 @@ fn checks_are_confined_unless_trusted() {
     let receipt = rig.run(&options);
     like(
         &receipt,
-        json!({"checks": [{"passed": true}, {"passed": false, "enforced_by": "Codex's sandbox (bubblewrap)"}]}),
+        json!({"checks": [{"passed": true}, {"passed": false, "enforced_by": "Spine's sandbox (bubblewrap)"}]}),
     );
     has(receipt["hint"].as_str().unwrap(), &["--trust-checks"]);
     assert!(!rig.path("outside").exists());

@@ -50,16 +50,7 @@ fn each_agent_mends_it(rig: &Rig, kind: &str, file: &str, test: &str) {
             rig.run(&[agent, &["--worktree"]].concat())
         };
         let mended = run("+");
-        let log = rig
-            .spine(&[
-                "events",
-                "--cycle",
-                mended["id"].as_str().unwrap(),
-                "--kind",
-                "tool.completed",
-                "--json",
-            ])
-            .stdout;
+        let log = json!(rig.events("tool.completed").last());
         assert!(
             mended["tools"]["denied"] == 0 && changed_paths(&mended) == ["passed", file],
             "{agent:?}: {log}"
@@ -97,6 +88,7 @@ fn a_uv_project_with_an_editable_install_and_an_env_file() {
                 sed -i \"/^version/a dependencies = ['six==1.17.0']\" pyproject.toml";
     rig.model.script([Step::tool("exec_command", json!({"cmd": work, "yield_time_ms": 30_000}))]);
     let receipt = rig.run(&["--worktree"]);
+    like(&json!(rig.events("tool.completed").last()), json!({"data": {"status": "ok"}}));
     like(&receipt, json!({"verified": true, "warnings": []}));
     assert_eq!(changed_paths(&receipt), ["pyproject.toml", "src/shop/__init__.py", "uv.lock"]);
     assert_eq!(users_cache(), before);

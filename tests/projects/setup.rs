@@ -59,7 +59,10 @@ fn it_runs_afresh_when_dependencies_change_and_never_sees_what_was_copied() {
     let rig = rig();
     let work = "echo b >> requirements.txt; touch node_modules/planted";
     let receipt = run(&rig, work, &["--check", "test -e node_modules/b -a ! -e node_modules/planted"]);
-    like(&receipt, json!({"verified": true, "warnings": [], "approvals": {"allowed": 0}}));
+    like(
+        &receipt,
+        json!({"verified": true, "warnings": ["it rewrote installed files, so set-up ran afresh: `node_modules/planted`"], "approvals": {"allowed": 0}}),
+    );
     assert_eq!((changed_paths(&receipt), setups(&rig)), (vec!["requirements.txt", "uv.lock"], 2));
 
     let config = rig

@@ -4,7 +4,6 @@ use serde_json::json;
 use spine_test_support::{
     Rig, has, like,
     served::{Served, TOKEN, answer},
-    warnings,
 };
 
 #[test]
@@ -17,7 +16,7 @@ fn a_projects_table_gives_its_cycles_their_defaults_from_any_folder_in_it() {
         &receipt,
         json!({"agent": "mock", "verified": true, "labels": ["shop"], "checks": [{}, {}], "changes": {"commits": [{}]}}),
     );
-    has(&warnings(&receipt), &["guards: `golden/b`"]);
+    like(&receipt, json!({"evidence": {"guarded": [{"path": "golden/b"}]}}));
     like(
         &rig.json(&["continue", "last", "true"]),
         json!({"verified": true, "checks": [{}, {}], "worktree": receipt["worktree"]}),

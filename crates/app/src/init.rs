@@ -46,8 +46,9 @@ impl NewProject {
         let folders = [repository.top.as_path()]
             .into_iter()
             .chain(here.ancestors().take_while(|folder| *folder != repository.top));
-        let found =
-            folders.map(|folder| (folder, propose(folder))).find(|(_, proposal)| !proposal.kinds.is_empty());
+        let found = folders
+            .map(|folder| (folder, propose(folder, &[])))
+            .find(|(_, proposal)| *proposal != Proposal::default());
         let (path, proposal) = found.unwrap_or((&repository.top, Proposal::default()));
         let or = |given: Vec<String>, proposed| if given.is_empty() { proposed } else { given };
         let (checks, setup) = (or(checks, proposal.checks), or(setup, proposal.setup));

@@ -22,10 +22,10 @@ pub use listing::Narrowing;
 pub use live_config::LiveConfig;
 pub use locations::{database_access, home};
 pub use spine_dispatch::{
-    MAX_PROMPT_BYTES, Order, Submission, Submitted,
+    Commits, MAX_PROMPT_BYTES, Order, Submission, Submitted, Verification,
     control::{CANCEL_TIME, decide, steer, steered_by},
     delegation::ask_for_child,
     idempotency::{Earlier, started_by},
-    try_checks,
+    try_checks, verify_commits,
 };
 pub use spine_runner::{Home, capability, trial};

@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spine_core::{
     Time,
-    event_summary::Tone,
     kinds::{AuditVanished, Cloud, Finding, FindingId, ResourceKey, Rule, Severity},
     text::{counted, grouped},
+    tone::Tone,
     words,
 };
 

@@ -6,38 +6,17 @@ use serde::Serialize;
 
 use crate::{
     Fact, Payload, Status,
+    evidence::Evidence,
+    grade::Experiment,
     kinds::{
         CheckCompleted, Firing, Level, Purpose, Role, ScheduleFired, ToolCompleted, ToolStatus, TurnStatus,
     },
     text::{compact, last_line, one_line},
     time::brief,
-    words,
+    tone::Tone,
 };
 
 const MAX_CHARS: usize = 240;
-
-words! {
-    Tone {
-        /// Bookkeeping, which calm views leave out.
-        Quiet = "quiet",
-        Plain = "plain",
-        Good = "good",
-        Warn = "warn",
-        Bad = "bad",
-    }
-}
-
-impl Tone {
-    /// Says what the colour says, where there is none.
-    pub fn mark(self) -> Option<char> {
-        match self {
-            Self::Quiet | Self::Plain => None,
-            Self::Good => Some('✓'),
-            Self::Warn => Some('!'),
-            Self::Bad => Some('✗'),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct EventSummary {
@@ -70,7 +49,10 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         Payload::CycleFinished(end) => match (end.status, end.reason) {
             (_, Some(reason)) => (Bad, "failed", format!("{reason}: {}", end.error.unwrap_or_default())),
             (Status::Cancelled, _) => (Warn, "cancelled", end.error.unwrap_or_default()),
-            _ => (Good, "completed", if end.verified { "verified" } else { "unverified" }.to_owned()),
+            _ => match end.work.evidence.as_ref().and_then(|evidence| Some((evidence, evidence.word()?))) {
+                Some((evidence, word)) => (evidence.tone(), "completed", format!("{word}: {}", evidence.why)),
+                None => (Good, "completed", if end.verified { "verified" } else { "unverified" }.to_owned()),
+            },
         },
         Payload::Notice(notice) if notice.level == Level::Info => (Plain, "note", notice.message),
         Payload::Notice(notice) => (Warn, "warning", notice.message),
@@ -136,7 +118,7 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         }
         Payload::WorkspaceChanged(changed) => (Plain, "changed", changed.changes.summary()),
         Payload::CheckStarted(check) => {
-            (Quiet, if check.of.setup { "set-up" } else { "check" }, check.command)
+            (Quiet, if check.of.setup { "set-up" } else { "check" }, check.of.title(&check.command))
         }
         Payload::CheckCompleted(check) => check_end(&check),
         Payload::AuditFound(found) => (found.finding.severity.tone(), "finding", found.finding.message),
@@ -233,8 +215,17 @@ fn tool_end(tool: &ToolCompleted) -> (Tone, &'static str, String) {
 
 fn check_end(check: &CheckCompleted) -> (Tone, &'static str, String) {
     let (result, label) = (&check.result, if check.of.setup { "set-up" } else { "check" });
-    let head = format!("{} ({})", result.command, brief(Duration::from_millis(result.duration_ms)));
+    let head =
+        format!("{} ({})", check.of.title(&result.command), brief(Duration::from_millis(result.duration_ms)));
+    let is_on_old_code = matches!(check.of.experiment, Some(Experiment::Baseline | Experiment::NewTests));
     match result.exit_code {
+        // Neither outcome is bad news there.
+        _ if is_on_old_code => {
+            (Tone::Plain, label, format!("{head} {}", if result.passed { "passes" } else { "fails" }))
+        }
+        _ if !result.failed_tests.is_empty() => {
+            (Tone::Bad, label, format!("{head} {}", Evidence::of_failure(result).why))
+        }
         _ if result.passed => (Tone::Good, label, head),
         None => (Tone::Bad, label, format!("{head} was stopped")),
         code => {

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use crate::{
     CycleId, Event, Payload, Receipt, Spend, Status, Time,
     event::ORDER_KEY,
-    kinds::{CycleFinished, CycleQueued, Level, Purpose, ToolStatus},
+    evidence::Evidence,
+    kinds::{CheckCompleted, CheckStarted, CycleFinished, CycleQueued, Level, Purpose, ToolStatus},
     receipt::{ConfigPair, Work},
     waiting::{WaitKind, WaitingFor},
 };
@@ -129,6 +130,9 @@ impl Record {
                 }
             }
             Payload::WorkspaceChanged(changed) => work.changes = changed.changes.clone(),
+            Payload::CheckStarted(CheckStarted { of, .. })
+            | Payload::CheckCompleted(CheckCompleted { of, .. })
+                if of.experiment.is_some() => {}
             Payload::CheckStarted(check) => match (check.index, check.of.setup) {
                 (0, true) => work.setup.clear(),
                 (0, false) => (work.checks, work.checked_tree) = (Vec::new(), check.of.tree.clone()),
@@ -221,6 +225,10 @@ impl Record {
         let reported_model = work.effective.as_ref().and_then(|effective| effective.model.clone());
         // The first release stored both for cycles that had failed.
         let completed = self.status() == Status::Completed;
+        let verified = completed && finished.is_some_and(|finished| finished.verified);
+        let is_graded = finished.is_some() && self.status() != Status::Imported;
+        let evidence = is_graded
+            .then(|| work.evidence.unwrap_or_else(|| Evidence::without_experiments(&work.checks, verified)));
         Receipt {
             id: self.id,
             status: self.status(),
@@ -228,7 +236,8 @@ impl Record {
             error: finished.and_then(|finished| finished.error.clone()),
             hint: finished.and_then(|finished| finished.hint.clone()),
             waiting_for: self.waiting_for(),
-            verified: completed && finished.is_some_and(|finished| finished.verified),
+            verified,
+            evidence,
             agent: spec.agent.clone(),
             driver: spec.driver,
             provider: work.provider,

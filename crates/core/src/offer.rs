@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Approvals, DriverKind, Request, Sandbox,
     permission::{Excess, Permissions},
+    target::Feature,
     text::listed,
 };
 
@@ -63,8 +64,13 @@ impl Offer {
         };
         let (demands, sandbox, covers) = (request.demands(), self.sandbox, |path: &Path| self.covers(path));
         if let Some(feature) = demands.features.iter().find(|feature| !self.has(feature.as_str())) {
+            let what = if *feature == Feature::Evidence {
+                "the options of evidence".to_owned()
+            } else {
+                format!("--{feature}")
+            };
             return Some(format!(
-                "it cannot do --{feature}: its Spine is older, or the database needs `spine db upgrade`"
+                "it cannot do {what}: its Spine is older, or the database needs `spine db upgrade`"
             ));
         }
         let permissions = Permissions {

@@ -9,6 +9,7 @@ use crate::{Approvals, DriverKind, Sandbox};
 pub struct Access<'a> {
     pub cwd: Option<&'a Path>,
     pub add_dirs: &'a [PathBuf],
+    pub hidden_files: Option<&'a Path>,
     pub sandbox: Option<Sandbox>,
     pub approvals: Option<Approvals>,
     pub network: bool,
@@ -49,6 +50,7 @@ impl Permissions<'_> {
         let Access {
             cwd,
             add_dirs,
+            hidden_files,
             sandbox,
             approvals,
             network,
@@ -57,7 +59,7 @@ impl Permissions<'_> {
             writes_beside_agent,
             on_finish,
         } = asked;
-        let cwd = cwd.filter(|cwd| !(self.may_work_in)(cwd));
+        let cwd = cwd.into_iter().chain(hidden_files).find(|folder| !(self.may_work_in)(folder));
         if let Some(folder) = cwd.or(add_dirs.iter().map(PathBuf::as_path).find(|dir| !(self.may_add)(dir))) {
             return Some(Excess::Folder(folder));
         }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     CycleId, DriverKind, Reason, Settings, SpanId, Spend, Status, Time, TraceId,
     changes::Changes,
+    evidence::Evidence,
+    grade::Grade,
     kinds::{ApprovalRequested, CheckResult},
     repeats::Repeated,
     spec::{Effective, Worktree},
@@ -65,6 +67,8 @@ pub struct Work {
     /// The latest run of its checks.
     pub checks: Vec<CheckResult>,
     pub checked_tree: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
     /// The commit that holds the task's work.
     pub commit: Option<String>,
     /// How many times a failing check went back to the agent.
@@ -94,6 +98,8 @@ pub struct Branch {
     pub status: Status,
     pub reason: Option<Reason>,
     pub verified: bool,
+    /// Only its grade and its sentence.
+    pub evidence: Option<Evidence>,
     pub task: String,
     #[serde(flatten)]
     pub tree: Tree,
@@ -116,8 +122,10 @@ pub struct Receipt {
     pub hint: Option<String>,
     /// Why it is queued or waiting.
     pub waiting_for: Option<WaitingFor>,
-    /// It completed, at least one check ran, and all passed on the tree that was kept.
+    /// It completed, at least one check ran, and all passed on the tree that was kept, in their original form too.
     pub verified: bool,
+    /// What its checks show. It is there once the cycle has finished.
+    pub evidence: Option<Evidence>,
     pub agent: String,
     pub driver: DriverKind,
     pub provider: Option<String>,
@@ -208,10 +216,26 @@ impl Receipt {
         self.finished_at.unwrap_or(now).since(self.started_at.unwrap_or(self.queued_at))
     }
 
-    /// `completed, verified`, `failed: check_failed`, `running`.
+    pub fn mark(&self) -> char {
+        self.status.mark_with(self.evidence.as_ref())
+    }
+
+    /// The one word that says most about how it stands.
+    pub fn word(&self) -> &'static str {
+        self.status.word(self.reason, self.evidence.as_ref())
+    }
+
+    /// `completed, verified: proved`, `failed: check_failed`, `running`.
     pub fn verdict(&self) -> String {
+        let grade = self.evidence.as_ref().map_or(Grade::Passed, |evidence| evidence.grade);
         match (self.status, self.reason) {
-            (Status::Completed, _) if self.verified => "completed, verified".to_owned(),
+            (Status::Completed, _) if grade == Grade::Edited => {
+                "completed, but the checks pass only as edited".to_owned()
+            }
+            (status, _) if status.needs_a_look(self.evidence.as_ref()) => {
+                "completed, but changed nothing".to_owned()
+            }
+            (Status::Completed, _) if self.verified => format!("completed, verified: {grade}"),
             (Status::Completed, _) => "completed, unverified".to_owned(),
             (status, Some(reason)) => format!("{status}: {reason}"),
             (status, None) => status.to_string(),

@@ -7,12 +7,14 @@ use std::time::Duration;
 use crate::{
     CycleId, DriverKind, Receipt, Spend, Status,
     changes::{Changes, FileChange, FileStatus},
-    event_summary::Tone,
+    evidence::Evidence,
+    grade::{Experiment, Grade},
     kinds::CheckResult,
     receipt::{Branch, ToolCounts},
     repeats::Repeated,
-    text::{counted, exposed, grouped, one_line, printable},
+    text::{counted, exposed, grouped, one_line, printable, some_of},
     time::brief,
+    tone::Tone,
 };
 
 /// The rest are in `spine diff`.
@@ -119,6 +121,7 @@ impl Receipt {
             error,
             hint,
             waiting_for,
+            evidence,
             parent,
             continues,
             retries,
@@ -168,6 +171,13 @@ impl Receipt {
         let trouble = if *status == Status::Completed { Detail::Normal } else { Detail::Brief };
 
         let mut rows = vec![Row::line("task", &one_line(self.task(), 100)).at(Detail::Full)];
+        // A question needs no check, and a failure's own rows say which check failed.
+        let is_news = |evidence: &&Evidence| match evidence.grade {
+            Grade::None => *status == Status::Completed && !(changes.is_empty() && checks.is_empty()),
+            Grade::Failed => false,
+            _ => true,
+        };
+        rows.extend(evidence.iter().filter(is_news).flat_map(evidence_rows));
         if let Some(error) = error {
             rows.push(Row::spans("why", [text(printable(error))]).at(trouble).urgent());
         }
@@ -181,8 +191,12 @@ impl Receipt {
             rows.push(Row::spans("asks", [Span::Code(exposed(&request.action))]).at(Detail::Full));
         }
         rows.extend(change_rows(changes, *status));
-        rows.extend(setup.iter().map(|result| self.check_row("set-up", result)));
-        rows.extend(checks.iter().map(|result| self.check_row("checks", result)));
+        rows.extend(
+            setup.iter().map(|result| check_row("set-up", result, self.config.requested.sandbox.confines())),
+        );
+        rows.extend(
+            checks.iter().map(|result| check_row("checks", result, self.config.requested.sandbox.confines())),
+        );
         if *fixes > 0 {
             let trips = counted((*fixes).into(), "trip");
             rows.push(Row::line("checks", &format!("after {trips} back to the agent")).toned(Tone::Quiet));
@@ -236,27 +250,6 @@ impl Receipt {
         rows
     }
 
-    fn check_row(&self, label: &'static str, result: &CheckResult) -> Row {
-        let (tone, mark) = if result.passed { (Tone::Good, "✓") } else { (Tone::Bad, "✗") };
-        let end = match result.exit_code {
-            Some(0) => String::new(),
-            Some(code) => format!(", exit {code}"),
-            None => ", stopped".to_owned(),
-        };
-        let unconfined = self.config.requested.sandbox.confines() && result.enforced_by.is_none();
-        let confinement = if unconfined { ", outside the sandbox" } else { "" };
-        let took = brief(Duration::from_millis(result.duration_ms));
-        Row::spans(
-            label,
-            [
-                Span::Toned(tone, mark.to_owned()),
-                text(" "),
-                Span::Code(one_line(&result.command, 200)),
-                Span::Toned(Tone::Quiet, format!(" ({took}{end}{confinement})")),
-            ],
-        )
-    }
-
     fn sandbox_row(&self) -> Option<Row> {
         let (requested, effective) = (&self.config.requested, self.sandbox_text());
         if effective != requested.sandbox.as_str() {
@@ -279,10 +272,56 @@ impl Receipt {
             Status::Waiting => Some(format!("spine approve {id}, or spine deny {id}")),
             Status::Queued | Status::Running => Some(format!("spine wait {id}")),
             Status::Imported => Some(format!("spine follow {id}")),
+            _ if self.word() == Grade::Edited.as_str() => Some(format!("spine diff {id} --guarded")),
             _ if self.changes.files.is_empty() => None,
             _ => Some(format!("spine diff {id}")),
         }
     }
+}
+
+/// `should_be_confined` is whether the cycle asked for a sandbox.
+pub fn check_row(label: &'static str, result: &CheckResult, should_be_confined: bool) -> Row {
+    let (tone, mark) = if result.passed { (Tone::Good, "✓") } else { (Tone::Bad, "✗") };
+    let end = match result.exit_code {
+        Some(0) => String::new(),
+        Some(code) => format!(", exit {code}"),
+        None => ", stopped".to_owned(),
+    };
+    let unconfined = should_be_confined && result.enforced_by.is_none();
+    let confinement = if unconfined { ", outside the sandbox" } else { "" };
+    let took = brief(Duration::from_millis(result.duration_ms));
+    Row::spans(
+        label,
+        [
+            Span::Toned(tone, mark.to_owned()),
+            text(" "),
+            Span::Code(one_line(&result.command, 200)),
+            Span::Toned(Tone::Quiet, format!(" ({took}{end}{confinement})")),
+        ],
+    )
+}
+
+pub fn evidence_rows(evidence: &Evidence) -> Vec<Row> {
+    let tone = if evidence.tone() == Tone::Good { Tone::Plain } else { evidence.tone() };
+    let detail = if evidence.grade == Grade::None { Detail::Normal } else { Detail::Brief };
+    let mut rows = vec![
+        Row::spans("evidence", [Span::Message(one_line(&evidence.why, 400))]).toned(tone).at(detail).urgent(),
+    ];
+    let tests = &evidence.tests;
+    for (what, names) in
+        [("broken", &tests.broken), ("vanished", &tests.vanished), ("newly skipped", &tests.skipped)]
+    {
+        if names.len() > 1 {
+            rows.push(Row::line("evidence", &format!("{what}: {}", some_of(names))).urgent());
+        }
+    }
+    if !evidence.guarded.is_empty() {
+        let paths = Vec::from_iter(evidence.guarded.iter().map(|file| file.path.clone()));
+        rows.push(Row::spans("guarded", [Span::Message(some_of(&paths))]));
+    }
+    let hidden = evidence.experiments.iter().filter(|run| run.kind == Experiment::Hidden);
+    rows.extend(hidden.map(|run| check_row("hidden", &run.result, false)));
+    rows
 }
 
 fn with_commas(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{
     Approvals, CycleSpec, Data, DriverKind, Error, Result, Sandbox, Settings, Usd,
+    grade::{Grade, Grading},
     permission::Access,
     spec::{Param, Worktree},
     target::Feature,
@@ -68,6 +69,20 @@ pub struct Request {
     pub labels: Vec<String>,
     /// The message of its commit.
     pub message: Option<String>,
+    /// Also run the checks on the old code, which the grades `tested` and `proved` need.
+    pub prove: bool,
+    /// Fail below this grade.
+    pub require: Option<Grade>,
+    /// Patterns of further files that the checks consist of.
+    pub guard: Vec<String>,
+    /// Patterns of tests or settings that the task is meant to change.
+    pub unguard: Vec<String>,
+    /// Shell commands that must pass, and that the agent is never shown.
+    pub hidden_checks: Vec<String>,
+    /// A folder whose files only the hidden checks see, laid over the tree.
+    pub hidden_files: Option<PathBuf>,
+    /// Tell the agent that it may give up or ask.
+    pub may_decline: bool,
 }
 
 impl Request {
@@ -117,6 +132,13 @@ impl Request {
             from,
             labels,
             message,
+            prove,
+            require,
+            guard,
+            unguard,
+            hidden_checks,
+            hidden_files,
+            may_decline,
         } = self;
         let sandbox = sandbox.unwrap_or(Sandbox::WorkspaceWrite);
         let usual_approvals = match driver {
@@ -154,6 +176,7 @@ impl Request {
             message,
             commit_branch: None,
             project_settings: None,
+            grading: Grading { prove, require, guard, unguard, hidden_checks, hidden_files, may_decline },
         })
     }
 
@@ -179,6 +202,7 @@ impl Request {
             message,
             commit_branch: _,
             project_settings: _,
+            grading: Grading { prove, require, guard, unguard, hidden_checks, hidden_files, may_decline },
         } = spec.clone();
         Self {
             prompt,
@@ -206,6 +230,13 @@ impl Request {
             from,
             labels,
             message,
+            prove,
+            require,
+            guard,
+            unguard,
+            hidden_checks,
+            hidden_files,
+            may_decline,
         }
     }
 
@@ -248,6 +279,13 @@ impl Request {
             from: self.from.or(old.from),
             labels: [old.labels, self.labels].concat(),
             message: self.message.or(old.message),
+            prove: self.prove || old.prove,
+            require: self.require.or(old.require),
+            guard: or(self.guard, old.guard),
+            unguard: or(self.unguard, old.unguard),
+            hidden_checks: or(self.hidden_checks, old.hidden_checks),
+            hidden_files: self.hidden_files.or(old.hidden_files),
+            may_decline: self.may_decline || old.may_decline,
         }
     }
 
@@ -279,6 +317,13 @@ impl Request {
             from,
             labels: _,
             message,
+            prove,
+            require,
+            guard,
+            unguard,
+            hidden_checks,
+            hidden_files,
+            may_decline,
         } = self;
         let access = Access {
             cwd: cwd.as_deref(),
@@ -288,7 +333,9 @@ impl Request {
             network: *network == Some(true),
             trust_checks: *trust_checks,
             params: !params.is_empty(),
+            hidden_files: hidden_files.as_deref(),
             writes_beside_agent: !checks.is_empty()
+                || !hidden_checks.is_empty()
                 || *commit == Some(true)
                 || *worktree == Some(true)
                 || from.is_some(),
@@ -303,6 +350,10 @@ impl Request {
         }
         if message.is_some() {
             features.push(Feature::Message);
+        }
+        let has_lists = [guard, unguard, hidden_checks].iter().any(|list| !list.is_empty());
+        if *prove || *may_decline || require.is_some() || hidden_files.is_some() || has_lists {
+            features.push(Feature::Evidence);
         }
         Demands { access, features }
     }
@@ -340,6 +391,7 @@ mod tests {
             "trust_checks": true, "fix": 2, "timeout": "1m", "idle_timeout": "2m", "budget_usd": 3,
             "params": [{"method": "m", "key": "k", "value": 1}], "commit": true, "worktree": true,
             "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main", "labels": ["l"], "message": "m",
+            "prove": true, "require": "tested", "guard": ["g"], "unguard": ["u"], "hidden_checks": ["h"], "hidden_files": "/h", "may_decline": true,
         });
         from_value(request).unwrap()
     }

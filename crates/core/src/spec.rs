@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CycleId, Error, Usd, time::Limit, words};
+use crate::{CycleId, Error, Usd, grade::Grading, time::Limit, words};
 
 words! {
     /// How far an agent's commands may reach. Ordered from narrowest to widest.
@@ -175,9 +175,15 @@ pub struct CycleSpec {
     /// The branch that was checked out when `commit` was asked for, or `HEAD` if none was.
     pub commit_branch: Option<String>,
     pub project_settings: Option<ProjectSpec>,
+    #[serde(default, skip_serializing_if = "Grading::is_default")]
+    pub grading: Grading,
 }
 
 impl CycleSpec {
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty() || !self.grading.hidden_checks.is_empty()
+    }
+
     pub fn commits(&self) -> bool {
         self.commit || self.worktree.is_some()
     }

@@ -1,6 +1,6 @@
 //! Where a cycle stands, and why it failed.
 
-use crate::{Error, words};
+use crate::{Error, evidence::Evidence, words};
 
 words! {
     Status {
@@ -18,12 +18,18 @@ words! {
 
 impl Status {
     /// The one word that says most about how a cycle stands.
-    pub fn word(self, reason: Option<Reason>, verified: bool) -> &'static str {
-        match reason {
-            Some(reason) => reason.as_str(),
-            None if verified && self == Self::Completed => "verified",
-            None => self.as_str(),
-        }
+    pub fn word(self, reason: Option<Reason>, evidence: Option<&Evidence>) -> &'static str {
+        let grade = evidence.and_then(Evidence::word).filter(|_| self == Self::Completed);
+        reason.map(Reason::as_str).or(grade).unwrap_or(self.as_str())
+    }
+
+    /// Whether it completed, and still must not be shown as a success.
+    pub fn needs_a_look(self, evidence: Option<&Evidence>) -> bool {
+        self == Self::Completed && evidence.is_some_and(Evidence::needs_a_look)
+    }
+
+    pub fn mark_with(self, evidence: Option<&Evidence>) -> char {
+        if self.needs_a_look(evidence) { '!' } else { self.mark() }
     }
 
     pub fn mark(self) -> char {
@@ -64,6 +70,10 @@ words! {
         DependencyFailed = "dependency_failed",
         SetupFailed = "setup_failed",
         CommitFailed = "commit_failed",
+        /// Its checks pass, and its grade is below the one that was required.
+        WeakEvidence = "weak_evidence",
+        /// The agent was allowed to give up or to ask, and did.
+        Declined = "declined",
         /// A newer Spine gave a reason that this one does not know.
         Unknown = "unknown",
     }
@@ -93,6 +103,8 @@ impl Reason {
             | Self::Blocked
             | Self::RunnerError
             | Self::Refused => self,
+            Self::WeakEvidence => Self::CheckFailed,
+            Self::Declined => Self::AgentError,
             Self::DependencyFailed => Self::Refused,
             Self::SetupFailed | Self::CommitFailed | Self::Unknown => Self::RunnerError,
         }

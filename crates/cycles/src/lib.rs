@@ -8,7 +8,7 @@ pub mod repeats;
 pub mod workers;
 
 pub use find::{find, unfinished};
-pub use receipt::{changes, full_receipt, receipt};
+pub use receipt::{changes, full_receipt, guarded_changes, receipt};
 pub use record::{
     has_event, has_finished, is_dispatched, outcome, record, require_whole_task, restore_for_fold,
 };

@@ -1,8 +1,10 @@
 //! A record with its price, its family and its repeats.
 
 use spine_core::{
-    CycleId, Payload, Receipt, Result, Status,
-    kinds::WorkspaceChanged,
+    CycleId, Error, Payload, Receipt, Result, Status,
+    changes::{Changes, FileChange},
+    evidence::Evidence,
+    kinds::{Notice, WorkspaceChanged},
     receipt::{Branch, Tree},
     text::one_line,
     waiting::WaitingFor,
@@ -44,8 +46,9 @@ fn tree(timeline: &Timeline, ledger: &Ledger, root: &Receipt) -> Result<Tree> {
         let child = receipt(timeline, ledger, id)?;
         let (below, task) = (tree(timeline, ledger, &child)?, one_line(&child.prompt, 80));
         whole.spend += below.spend;
+        let evidence = child.evidence.as_ref().map(Evidence::brief);
         let Receipt { agent, status, reason, verified, .. } = child;
-        whole.children.push(Branch { id, agent, status, reason, verified, task, tree: below });
+        whole.children.push(Branch { id, agent, status, reason, verified, evidence, task, tree: below });
     }
     Ok(whole)
 }
@@ -57,4 +60,28 @@ pub fn changes(timeline: &Timeline, id: CycleId) -> Result<Option<WorkspaceChang
         Some(Payload::WorkspaceChanged(changed)) => Some(changed),
         _ => None,
     })
+}
+
+/// What the whole task changed in guarded files.
+pub fn guarded_changes(timeline: &Timeline, id: CycleId) -> Result<WorkspaceChanged> {
+    let notices = timeline.read_full(&Query::cycle(id).kinds(&[Notice::KIND]))?;
+    let patch = notices.iter().rev().find_map(|event| match event.payload()? {
+        Payload::Notice(notice) => notice.guarded_patch,
+        _ => None,
+    });
+    let patch = patch.ok_or_else(|| {
+        Error::new(format!(
+            "cycle {} has no list of guarded files, which is made once its checks pass",
+            id.short()
+        ))
+        .hint(format!("`spine diff {}` prints all its changes.", id.short()))
+    })?;
+    let guarded = record(timeline, id)?.work.evidence.map(|evidence| evidence.guarded).unwrap_or_default();
+    let files = guarded.into_iter().map(|file| FileChange {
+        path: file.path,
+        status: file.status,
+        added: None,
+        removed: None,
+    });
+    Ok(WorkspaceChanged::new(Changes { files: files.collect(), ..Changes::default() }, patch.as_bytes()))
 }

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use spine_core::{CycleId, EventId, Reason, Spend, Status, Time, Usd, event_summary::Tone, words};
+use spine_core::{CycleId, EventId, Reason, Spend, Status, Time, Usd, evidence::Evidence, tone::Tone, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Digest {
@@ -65,6 +65,8 @@ pub struct Finished {
     pub status: Status,
     pub reason: Option<Reason>,
     pub verified: bool,
+    /// Only its grade and its sentence.
+    pub evidence: Option<Evidence>,
     pub error: Option<String>,
     pub answer: Option<String>,
     /// `3 files, +20 −4`.

@@ -9,6 +9,7 @@ use std::{
 use jiff::tz::TimeZone;
 use spine_core::{
     CycleId, Payload, Result, Seq, Spend, Status, Time, Usd,
+    evidence::Evidence,
     kinds::{ChatReceived, ChatSent, CycleFinished, Role, UserId},
     text::one_line,
 };
@@ -121,6 +122,7 @@ fn cycles(
         status: receipt.status,
         reason: receipt.reason,
         verified: receipt.verified,
+        evidence: receipt.evidence.as_ref().map(Evidence::brief),
         error: receipt.error.as_deref().map(|error| one_line(error, 200)),
         answer: receipt.answer.as_deref().map(|answer| one_line(answer, 200)),
         changes: (!receipt.changes.is_empty()).then(|| receipt.changes.summary()),

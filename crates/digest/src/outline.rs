@@ -3,9 +3,9 @@
 use jiff::tz::TimeZone;
 use spine_core::{
     Status, Time, Usd,
-    event_summary::Tone,
     text::{counted, grouped, one_line},
     time::rough,
+    tone::Tone,
 };
 
 use crate::{
@@ -233,11 +233,17 @@ impl Roster {
 fn finished_line(cycle: &Finished) -> Line {
     let tone = match cycle.status {
         Status::Failed => Tone::Bad,
+        status if status.needs_a_look(cycle.evidence.as_ref()) => Tone::Warn,
         Status::Completed if cycle.verified => Tone::Good,
         _ => Tone::Plain,
     };
     let parts = [
-        Some(cycle.status.word(cycle.reason, cycle.verified).to_owned()),
+        Some(cycle.status.word(cycle.reason, cycle.evidence.as_ref()).to_owned()),
+        cycle
+            .evidence
+            .as_ref()
+            .filter(|evidence| cycle.status == Status::Completed && evidence.word().is_some())
+            .map(|evidence| one_line(&evidence.why, 120)),
         (cycle.repeats > 0).then(|| format!("{} times the same way", cycle.repeats + 1)),
         Some(cycle.agent.clone()),
         cycle.changes.clone(),

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use spine_audit::Protection;
 use spine_core::{
-    CycleId, Reason, Result, Spend, Status, Time, event_summary::Tone, kinds::MemberKind, time::rough, words,
+    CycleId, Reason, Result, Spend, Status, Time, kinds::MemberKind, time::rough, tone::Tone, words,
 };
 use spine_ledger::report::{Grouping, Question};
 use spine_runner::Machine;
@@ -91,7 +91,7 @@ impl Member {
 
     /// Under [`Self::HEADINGS`].
     pub fn cells(&self, now: Time) -> [String; 6] {
-        let outcome = self.last_outcome.as_ref().map(|last| last.status.word(last.reason, false).to_owned());
+        let outcome = self.last_outcome.as_ref().map(|last| last.status.word(last.reason, None).to_owned());
         [
             self.state.to_string(),
             self.last_activity

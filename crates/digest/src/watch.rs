@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spine_core::{
     CycleId, Error, EventId, Fact, Result, Seq, Status, Time,
-    event_summary::Tone,
     fold::Record,
     kinds::{CycleFinished, DigestResolved},
     text::one_line,
+    tone::Tone,
 };
 use spine_ledger::Standing;
 use spine_runner::Machine;

@@ -56,6 +56,12 @@ pub(crate) fn with_projects(
         commit,
         worktree,
         labels,
+        unguard,
+        prove,
+        require,
+        hidden_checks,
+        hidden_files,
+        may_decline,
         // Read by `resolve`.
         path: _,
         setup: _,
@@ -89,8 +95,17 @@ pub(crate) fn with_projects(
         if up.is_empty() { check } else { format!("cd {} || exit; {check}", shell_word(&up)) }
     };
     request.checks = joined(checks.into_iter().map(in_project).collect(), request.checks);
-    if !request.checks.is_empty() || !agent.checks.is_empty() {
+    request.unguard = joined(unguard, request.unguard);
+    request.may_decline |= may_decline;
+    // A parent's own hidden checks could read the project's hidden files out, by their exit codes.
+    if !is_child || request.hidden_checks.is_empty() {
+        request.hidden_checks =
+            joined(hidden_checks.into_iter().map(in_project).collect(), request.hidden_checks);
+        request.hidden_files = request.hidden_files.or(hidden_files);
+    }
+    if !request.checks.is_empty() || !agent.checks.is_empty() || !request.hidden_checks.is_empty() {
         request.fix = request.fix.or(fix);
+        (request.prove, request.require) = (request.prove || prove, request.require.or(require));
     }
     if !is_child {
         add_dirs.retain(|folder| {

@@ -117,7 +117,11 @@ fn finished_record(machine: &Machine, id: CycleId) -> Result<Record> {
 /// `changes`, with what it leaves out taken from `spec`.
 fn inherit(spec: &CycleSpec, changes: Request) -> Result<Request> {
     // A check that looks for the mark in a secret's place could pass where the real one fails.
-    let lost_check = changes.checks.is_empty() && spec.checks.iter().any(|check| check.contains(REDACTED));
+    let is_lost = |given: &[String], old: &[String]| {
+        given.is_empty() && old.iter().any(|check| check.contains(REDACTED))
+    };
+    let lost_check = is_lost(&changes.checks, &spec.checks)
+        || is_lost(&changes.hidden_checks, &spec.grading.hidden_checks);
     let lost_param = changes.params.is_empty()
         && spec.params.iter().any(|param| param.value.to_string().contains(REDACTED));
     if lost_check || lost_param {

@@ -27,6 +27,7 @@ mod submit;
 mod task;
 mod trial;
 mod validate;
+mod verify;
 mod worker;
 mod worker_policy;
 
@@ -36,5 +37,6 @@ pub use submit::{Submission, Submitted, probe, submit};
 pub use task::Order;
 pub use trial::try_checks;
 pub use validate::MAX_PROMPT_BYTES;
+pub use verify::{Commits, Verification, verify_commits};
 pub use worker::{Worker, WorkerNews};
 pub use worker_policy::WorkerConfig;

@@ -26,7 +26,7 @@ impl Needs {
         let settings = &spec.settings;
         // Checks run under workspace-write, whatever the agent's level.
         let writes = settings.sandbox != Sandbox::ReadOnly
-            || !spec.checks.is_empty()
+            || spec.has_checks()
             || (settings.approvals == Approvals::Allow && spec.driver.approvals_lift_sandbox());
         let folder = match &spec.worktree {
             _ if !writes => None,

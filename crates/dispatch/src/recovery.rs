@@ -79,6 +79,11 @@ pub(crate) fn recover(machine: &Machine, folder: RunFolder) -> Result<()> {
     } else {
         // Its submitter died before its first event, or another worker won it.
         outbox::discard(home, id);
+        if !is_dispatched(timeline, id)?
+            && let Err(error) = spine_runner::trial::discard_left(machine, id)
+        {
+            tracing::warn!(%id, "a trial's worktree could not be removed: {}", error.message);
+        }
     }
     folder.remove_and(|| {
         queue.wake_dispatcher();

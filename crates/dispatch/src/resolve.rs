@@ -23,7 +23,7 @@ use crate::{
     dependencies,
     send::resolve_for_worker,
     task::{Delivery, Task},
-    validate::{folder, validate},
+    validate::{folder, hidden_folder, validate},
 };
 
 const USUAL_AGENT: &str = "codex";
@@ -85,6 +85,10 @@ pub(crate) fn resolve_here(
     add_dirs.retain(|dir| *dir != cwd);
     add_dirs.sort();
     add_dirs.dedup();
+    request.hidden_files = request
+        .hidden_files
+        .map(|given| hidden_folder(&machine.home, &given, &cwd, &add_dirs))
+        .transpose()?;
     let mut commit_branch = None;
     if request.commit == Some(true) {
         let repository = Repository::required(&cwd, "--commit")?;

@@ -35,7 +35,14 @@ pub(crate) fn resolve_for_worker(
     let loses_a_secret = |text: String| {
         machine.timeline.redactor().text(&text).matches(REDACTED).count() > text.matches(REDACTED).count()
     };
-    if [&request.prompt].into_iter().chain(&request.checks).cloned().chain(params).any(loses_a_secret) {
+    if [&request.prompt]
+        .into_iter()
+        .chain(&request.checks)
+        .chain(&request.hidden_checks)
+        .cloned()
+        .chain(params)
+        .any(loses_a_secret)
+    {
         return Err(Error::new(
             "the task has a secret in it, which the timeline would not carry to the worker",
         )

@@ -24,6 +24,15 @@ pub fn try_checks(
     interrupted: &AtomicBool,
     tell: impl FnMut(Progress<'_>),
 ) -> Result<Trial> {
+    let record = resolved(machine, request)?;
+    if record.queued.spec.checks.is_empty() {
+        return Err(Error::new("there is no check to run here")
+            .hint("Give one with --check CMD, or let `spine init` find the project's."));
+    }
+    run(machine, &record, None, interrupted, tell)
+}
+
+pub(crate) fn resolved(machine: &Machine, request: Request) -> Result<Record> {
     if request.sandbox == Some(Sandbox::ReadOnly) {
         return Err(Error::new("checks never run read-only").hint("Leave --sandbox out."));
     }
@@ -31,16 +40,22 @@ pub fn try_checks(
     let task = resolve_here(machine, machine.new_cycle_id(), request, Links::default(), "check")?;
     let mut record = Record::new(task.id, now(), task.queued);
     let (base, spec) = (worktrees::base(&machine.timeline, &record.queued.spec)?, &mut record.queued.spec);
-    if spec.checks.is_empty() {
-        return Err(Error::new("there is no check to run here")
-            .hint("Give one with --check CMD, or let `spine init` find the project's."));
-    }
     if let (Some(worktree), Some(base)) = (&mut spec.worktree, base) {
         (worktree.base, worktree.branch) = (base, String::new());
     }
+    Ok(record)
+}
+
+pub(crate) fn run(
+    machine: &Machine,
+    record: &Record,
+    base: Option<&str>,
+    interrupted: &AtomicBool,
+    tell: impl FnMut(Progress<'_>),
+) -> Result<Trial> {
     let folder = RunFolder::create(&machine.home, &machine.timeline, record.id)?;
-    let tried = take_folder(machine, &record)
-        .and_then(|()| trial::run(machine, &record.queued.spec, &folder, interrupted, tell));
+    let tried = take_folder(machine, record)
+        .and_then(|()| trial::run(machine, &record.queued.spec, base, &folder, interrupted, tell));
     folder.remove_and(|| drop(wake_or_start(machine)));
     tried
 }

@@ -6,13 +6,16 @@ use std::{
 };
 
 use spine_core::{CycleSpec, Error, Result, Sandbox, Usd};
+use spine_runner::Home;
+use spine_workspace::Repository;
 
 pub const MAX_PROMPT_BYTES: usize = 1 << 20;
 
 /// Refuses what could not work, and options that would silently do nothing.
 pub(crate) fn validate(spec: &CycleSpec, commits: bool) -> Result<()> {
     let blank = |text: &String| text.trim().is_empty();
-    let settings = &spec.settings;
+    let (settings, grading) = (&spec.settings, &spec.grading);
+    spine_verify::guard::compile(&[&grading.guard[..], &grading.unguard].concat())?;
     let faults = [
         (
             blank(&spec.prompt),
@@ -25,11 +28,21 @@ pub(crate) fn validate(spec: &CycleSpec, commits: bool) -> Result<()> {
             "Put the material in a file, and tell the agent to read it.",
         ),
         (
-            spec.checks.iter().any(blank),
+            spec.checks.iter().chain(&grading.hidden_checks).any(blank),
             "a check is empty, so it would always pass",
             "Give --check a command, or leave it out.",
         ),
-        (spec.fix > 0 && spec.checks.is_empty(), "--fix has no check to fix", "Add --check CMD."),
+        (spec.fix > 0 && !spec.has_checks(), "--fix has no check to fix", "Add --check CMD."),
+        (
+            (grading.prove || grading.require.is_some()) && !spec.has_checks(),
+            "--prove and --require need a check to grade",
+            "Add --check CMD.",
+        ),
+        (
+            grading.hidden_files.is_some() && grading.hidden_checks.is_empty(),
+            "--hidden-files are for hidden checks, and there is none",
+            "Add --hidden-check CMD.",
+        ),
         (
             settings.model.iter().chain(&settings.effort).any(blank),
             "the model or effort is empty",
@@ -60,6 +73,28 @@ pub(crate) fn validate(spec: &CycleSpec, commits: bool) -> Result<()> {
     match faults.into_iter().find(|(found, ..)| *found) {
         Some((_, message, next_step)) => Err(Error::new(message).hint(next_step)),
         None => Ok(()),
+    }
+}
+
+/// The folder of `--hidden-files`, if it can be kept from the agent.
+pub(crate) fn hidden_folder(home: &Home, given: &Path, cwd: &Path, add_dirs: &[PathBuf]) -> Result<PathBuf> {
+    let hidden = folder(given, "--hidden-files")?;
+    let refuse = |why: &str| {
+        Err(Error::new(format!("{} cannot hold hidden files, since {why}", hidden.display()))
+            .hint("Keep them in a folder of their own, outside the repository."))
+    };
+    if add_dirs.iter().map(PathBuf::as_path).chain([cwd]).any(|open| open.starts_with(&hidden)) {
+        return refuse("the agent works in it");
+    }
+    if home.folders().iter().any(|own| own.starts_with(&hidden) || hidden.starts_with(own)) {
+        return refuse("it overlaps Spine's own folder");
+    }
+    // The agent could read them from git's store, unless that is hidden with them.
+    match Repository::around(&hidden)? {
+        Some(repository) if repository.top != hidden && repository.tracks(&hidden)? => {
+            refuse("git tracks it")
+        }
+        _ => Ok(hidden),
     }
 }
 

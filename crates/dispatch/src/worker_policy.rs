@@ -82,6 +82,7 @@ pub(crate) fn accept(machine: &Machine, offer: &Offer, sent: &Record, asked: &Re
         agent: Some(agent.to_owned()),
         on: None,
         cwd: asked.cwd.as_ref().map(|cwd| offer.locate(cwd)),
+        hidden_files: asked.hidden_files.as_ref().map(|folder| offer.locate(folder)),
         add_dirs: asked.add_dirs.as_ref().map(|dirs| dirs.iter().map(|dir| offer.locate(dir)).collect()),
         sandbox: asked.sandbox.or(Some(config.sandbox.unwrap_or(Sandbox::WorkspaceWrite).min(offer.sandbox))),
         network: asked.network.or(Some(config.network == Some(true) && offer.network)),

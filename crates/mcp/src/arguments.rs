@@ -8,8 +8,17 @@ use serde_json::{Value, json};
 use spine_core::{Data, Request, text::not_one_of};
 
 /// The options of a request that a model is not offered. Every other is, with no edit here.
-const NOT_OFFERED: &[&str] =
-    &["approvals", "attended", "add_dirs", "trust_checks", "idle_timeout", "params", "commit", "on_finish"];
+const NOT_OFFERED: &[&str] = &[
+    "approvals",
+    "attended",
+    "add_dirs",
+    "trust_checks",
+    "idle_timeout",
+    "params",
+    "commit",
+    "on_finish",
+    "hidden_files",
+];
 
 #[derive(Deserialize)]
 #[serde(try_from = "Data")]
@@ -84,6 +93,9 @@ pub struct Diff {
     /// All that its worktree holds, the work of the cycles that it continues included.
     #[serde(default)]
     pub branch: bool,
+    /// Only what the task changed in tests and their settings.
+    #[serde(default)]
+    pub guarded: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -97,7 +97,7 @@ impl Server {
     }
 
     #[tool(
-        description = "A cycle's receipt: status, checks, changed files and cost. Trust `verified`, not `answer`.",
+        description = "A cycle's receipt: status, checks, changed files and cost. Trust `verified` and `evidence`, not `answer`.",
         annotations(read_only_hint = true)
     )]
     async fn receipt(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
@@ -108,7 +108,9 @@ impl Server {
     async fn diff(&self, Parameters(cycle): Parameters<arguments::Diff>) -> CallToolResult {
         self.answer(move |caller| {
             let id = caller.find(&cycle.id)?;
-            let changed = if cycle.branch {
+            let changed = if cycle.guarded {
+                Some(spine_cycles::guarded_changes(&caller.app.timeline, id)?)
+            } else if cycle.branch {
                 Some(caller.app.branch_changes(id)?)
             } else {
                 spine_cycles::changes(&caller.app.timeline, id)?

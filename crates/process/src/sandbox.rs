@@ -51,15 +51,19 @@ pub enum Mount {
 pub struct Overlay {
     pub folder: PathBuf,
     pub layer: PathBuf,
-    /// An empty folder beside the layer, for the kernel's own use.
-    pub work: PathBuf,
+    /// An empty folder beside the layer, for the kernel's own use. Without one, the layer is a whole copy of the folder.
+    pub work: Option<PathBuf>,
 }
 
 impl Overlay {
     fn arguments(&self) -> Vec<String> {
-        let [folder, layer, work] =
-            [&self.folder, &self.layer, &self.work].map(|path| path.to_string_lossy());
-        words(&["--overlay-src", &folder, "--overlay", &layer, &work, &folder])
+        let [folder, layer] = [&self.folder, &self.layer].map(|path| path.to_string_lossy());
+        match &self.work {
+            Some(work) => {
+                words(&["--overlay-src", &folder, "--overlay", &layer, &work.to_string_lossy(), &folder])
+            }
+            None => words(&["--bind", &layer, &folder]),
+        }
     }
 }
 
@@ -69,11 +73,11 @@ pub fn wrap_unconfined(
     launch: Launch,
     cwd: &Path,
     overlay: Option<&Overlay>,
-    hidden: &[PathBuf],
+    mounts: &[(PathBuf, Mount)],
 ) -> Launch {
     let mut args = words(&["--dev-bind", "/", "/"]);
     args.extend(overlay.into_iter().flat_map(Overlay::arguments));
-    args.extend(hidden.iter().flat_map(|path| Mount::Hidden.arguments(path)));
+    args.extend(mounts.iter().flat_map(|(path, mount)| mount.arguments(path)));
     args.extend(words(&["--chdir", &cwd.to_string_lossy(), "--"]));
     launch.in_folder(cwd).under(bubblewrap, args)
 }

@@ -23,8 +23,10 @@ use crate::{Launch, keeper, program, tree};
 /// How often deadlines are looked at while a command is quiet.
 pub const TICK: Duration = Duration::from_millis(20);
 pub const MAX_LINE_BYTES: u64 = 64 << 20;
-/// How much is kept of a check's output, and of an agent's errors: the end.
-const OUTPUT_BYTES: usize = 1 << 20;
+/// How much is kept of an agent's errors: the end.
+const ERROR_BYTES: usize = 1 << 20;
+/// The same for a command's output, from which each test's result is read.
+const OUTPUT_BYTES: usize = 32 << 20;
 
 pub enum Output {
     Line(Vec<u8>),
@@ -91,7 +93,7 @@ impl Supervised {
         let output = Arc::default();
         let (kept, open) = (Arc::clone(&output), sender.clone());
         thread::spawn(move || {
-            keep_tail(output_reader, &kept);
+            keep_tail(output_reader, &kept, if takes_input { ERROR_BYTES } else { OUTPUT_BYTES });
             drop(open);
         });
         if let Some(stdout) = keeper.stdout.take() {
@@ -192,11 +194,11 @@ fn read_lines(source: impl Read, sender: &SyncSender<Output>) -> Option<()> {
     }
 }
 
-fn keep_tail(mut source: impl Read, kept: &Mutex<VecDeque<u8>>) {
+fn keep_tail(mut source: impl Read, kept: &Mutex<VecDeque<u8>>, most: usize) {
     let mut chunk = [0; 8192];
     while let Ok(length @ 1..) = source.read(&mut chunk) {
         let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let excess = (kept.len() + length).saturating_sub(OUTPUT_BYTES);
+        let excess = (kept.len() + length).saturating_sub(most);
         kept.drain(..excess);
         kept.extend(&chunk[..length]);
     }

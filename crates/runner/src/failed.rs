@@ -1,20 +1,21 @@
 //! What becomes of checks or set-up that failed: another round for the agent, or the cycle's end.
 
-use spine_core::{Reason, kinds::CheckCompleted, text::some_of};
-use spine_verify::{Checker, Unfixable, described};
+use spine_core::{Reason, text::some_of};
+use spine_verify::{Checker, Ran, Unfixable, described};
 
 use crate::{run::Run, stop::Stop};
 
 pub struct Failed {
     /// At least one.
-    pub commands: Vec<CheckCompleted>,
+    pub commands: Vec<Ran>,
+    pub is_setup: bool,
     /// If they passed in the folder and failed on the commit: the paths in which the two differ.
     pub not_in_commit: Vec<String>,
 }
 
 impl Failed {
-    pub fn if_any(commands: Vec<CheckCompleted>) -> Result<(), Self> {
-        if commands.is_empty() { Ok(()) } else { Err(Self { commands, not_in_commit: Vec::new() }) }
+    pub fn if_any(commands: Vec<Ran>, is_setup: bool) -> Result<(), Self> {
+        if commands.is_empty() { Ok(()) } else { Err(Self { commands, is_setup, not_in_commit: Vec::new() }) }
     }
 
     pub fn feedback(&self) -> String {
@@ -35,15 +36,11 @@ impl Run<'_> {
         self.round < self.spec.fix && self.unfixable(checker, failed).is_none()
     }
 
-    fn unfixable<'f>(
-        &self,
-        checker: &Checker<'_>,
-        failed: &'f Failed,
-    ) -> Option<(&'f CheckCompleted, Unfixable)> {
-        let why = |check: &'f CheckCompleted| {
+    fn unfixable<'f>(&self, checker: &Checker<'_>, failed: &'f Failed) -> Option<(&'f Ran, Unfixable)> {
+        let why = |check: &'f Ran| {
             Some((
                 check,
-                Unfixable::of(&check.result, &check.output, &checker.denials(check.of.setup), &self.patch)?,
+                Unfixable::of(&check.result, &check.output, &checker.denials(failed.is_setup), &self.patch)?,
             ))
         };
         failed.commands.iter().find_map(why)
@@ -56,7 +53,7 @@ impl Run<'_> {
         self.recorder.failure_text = Some(format!("{}\n{}", check.output, check.result.command));
         let output = self.machine.timeline.redactor().text(&check.output);
         let see = format!("`spine show {id} --checks` has its output");
-        if check.of.setup {
+        if failed.is_setup {
             let next_step = format!(
                 "{see}. It is the project's `setup`, which `spine check --worktree` tries with no model."
             );

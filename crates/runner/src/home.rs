@@ -25,6 +25,7 @@ const PRIVATE: &[&str] = &[
     "leftovers",
     "logs",
     "outbox",
+    "passed",
     "run",
     "shared",
     "worker.lock",
@@ -60,7 +61,7 @@ impl Home {
         let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
         create(&self.outbox())?;
         // A sandbox can hide only what exists when it starts. On read-only storage nothing is logged.
-        for folder in [self.logs(), self.leftovers()] {
+        for folder in [self.logs(), self.leftovers(), self.passed_runs()] {
             create(&folder).ok();
         }
         Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })
@@ -95,6 +96,10 @@ impl Home {
         self.data.join("leftovers")
     }
 
+    pub fn passed_runs(&self) -> PathBuf {
+        self.data.join("passed")
+    }
+
     /// Each project has its own, so that one's install scripts cannot change another's packages.
     pub fn package_caches(&self, project: &Path) -> PathBuf {
         let hash = blake3::hash(project.as_os_str().as_encoded_bytes());
@@ -112,7 +117,13 @@ impl Home {
         folders
     }
 
-    pub(crate) fn protected_paths(&self, settings: &Settings, program: &Path) -> Result<ProtectedPaths> {
+    /// `also_hidden` are folders beside Spine's own.
+    pub(crate) fn protected_paths(
+        &self,
+        settings: &Settings,
+        program: &Path,
+        also_hidden: &[PathBuf],
+    ) -> Result<ProtectedPaths> {
         let program = program.canonicalize().unwrap_or_else(|_| program.to_owned());
         let open: Vec<&PathBuf> = [&settings.cwd].into_iter().chain(&settings.add_dirs).collect();
         let mut protected =
@@ -151,10 +162,16 @@ impl Home {
             ))
             .hint("Run in another folder, or point SPINE_HOME elsewhere."));
         }
+        protected.hidden.extend_from_slice(also_hidden);
         let temporary =
             [PathBuf::from("/tmp"), env::temp_dir()].into_iter().filter_map(|dir| dir.canonicalize().ok());
         let writable: Vec<PathBuf> = open.into_iter().cloned().chain(temporary).collect();
-        let covered: Vec<&Path> = self.folders().into_iter().chain([self.cache.as_path()]).collect();
+        let covered: Vec<&Path> = self
+            .folders()
+            .into_iter()
+            .chain([self.cache.as_path()])
+            .chain(also_hidden.iter().map(PathBuf::as_path))
+            .collect();
         for folder in covered.iter().flat_map(|folder| folder.ancestors().skip(1)) {
             let movable = writable.iter().any(|root| folder.starts_with(root))
                 && !writable.iter().any(|root| root == folder);

@@ -66,19 +66,12 @@ impl Run<'_> {
         // A worktree's branch is the cycle's own, so even unfinished work belongs on it.
         let commits = self.spec.worktree.is_some() || (self.spec.commit && worked.is_ok());
         let kept = if commits { self.commit(workspace, worked.is_ok()) } else { Ok(()) };
-        if !commits || kept.is_err() {
-            self.save_leftovers(workspace);
+        let is_committed = commits && kept.is_ok();
+        if !is_committed || self.spec.worktree.is_none() {
+            self.save_leftovers(workspace, is_committed);
         }
         for warning in workspace.warnings.drain(..) {
             self.recorder.warn(warning);
-        }
-        if let Some(project) = &self.spec.project_settings {
-            let guarded = spine_verify::guard::changed_files(project, &self.recorder.record.work.changes)
-                .unwrap_or_default();
-            if !guarded.is_empty() {
-                self.recorder
-                    .warn(format!("it changed files that the project guards: {}", some_of(&guarded)));
-            }
         }
         if let (Err(_), Err(Stop::Failed(failure))) = (&worked, &kept) {
             self.recorder.warn(failure.error.sentences());
@@ -126,11 +119,7 @@ impl Run<'_> {
             .zip(kept.commit.as_ref())
             .map(|(worktree, commit)| worktree.merge_command(commit));
         work.commit = kept.commit;
-        if completed
-            && !spec.checks.is_empty()
-            && !self.recorder.in_doubt
-            && work.checked_tree != Some(kept.tree)
-        {
+        if completed && spec.has_checks() && !self.recorder.in_doubt && work.checked_tree != Some(kept.tree) {
             self.doubt(
                 "the branch moved while the checks ran, so the commit is not the tree that they passed on"
                     .to_owned(),
@@ -163,7 +152,7 @@ impl Run<'_> {
     fn warn_about_ignored_files(&mut self) {
         let mut ignored = self.recorder.record.work.changes.ignored.clone();
         ignored.retain(|path| !is_cache(path) && !path.starts_with('/'));
-        if !ignored.is_empty() && !self.spec.checks.is_empty() {
+        if !ignored.is_empty() && self.spec.has_checks() {
             self.recorder.warn(format!(
                 "the checks could see ignored files that the agent wrote, which the commit lacks: {}",
                 some_of(&ignored)
@@ -171,14 +160,14 @@ impl Run<'_> {
         }
     }
 
-    fn save_leftovers(&mut self, workspace: &mut Workspace) {
+    fn save_leftovers(&mut self, workspace: &mut Workspace, is_committed: bool) {
         if self.recorder.record.work.changes.files.is_empty() {
             return;
         }
         let folder = self.machine.home.leftovers();
         let stem = folder.join(self.folder.id.to_string());
         forget_old_leftovers(&folder);
-        if let Err(Stop::Failed(failure)) = self.git(|| workspace.save_leftovers(&stem)) {
+        if let Err(Stop::Failed(failure)) = self.git(|| workspace.save_leftovers(&stem, is_committed)) {
             self.recorder
                 .warn(format!("a later cycle will take its changes for yours: {}", failure.error.message));
         }

@@ -69,11 +69,11 @@ fn salvage(machine: &Machine, folder: &RunFolder, recorder: &mut Recorder<'_>) -
     if in_worktree {
         let message = commit_message::of(&machine.timeline, &recorder.record, &[]);
         let kept = keep::commit(&recorder.record, &mut workspace, &message, changed)
-            .inspect_err(|_| drop(workspace.save_leftovers(&leftovers)))?;
+            .inspect_err(|_| drop(workspace.save_leftovers(&leftovers, false)))?;
         recorder.record(kept.changed);
         recorder.record.work.commit = kept.commit;
     } else if up_to_date {
-        workspace.save_leftovers(&leftovers)?;
+        workspace.save_leftovers(&leftovers, false)?;
     } else if !changed.changes.is_empty() {
         recorder.warn(
             "its changes were listed only when the loss was found, so they may include later edits by others",

@@ -88,7 +88,7 @@ pub(crate) fn own_changes(
 /// Fails a cycle with no checks in which some call was denied and nothing changed.
 pub(crate) fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
     let (spec, work) = (&recorder.record.queued.spec, &recorder.record.work);
-    if !spec.checks.is_empty() || work.tools.denied == 0 || work.changes.touches_anything() {
+    if spec.has_checks() || work.tools.denied == 0 || work.changes.touches_anything() {
         return Ok(());
     }
     let next_step = match spec.settings.sandbox {

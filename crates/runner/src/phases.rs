@@ -1,4 +1,4 @@
-//! One cycle, from its turn to its outcome: prepare, set up, baseline, agent, verify, keep.
+//! One cycle, from its turn to its outcome: prepare, set up, baseline, agent, verify, grade, keep.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -16,8 +16,9 @@ use spine_verify::{Checker, remove_throwaway};
 use spine_workspace::{Workspace, interruptible, is_cache};
 
 use crate::{
-    capability,
+    capability, decline,
     dispatch::Dispatch,
+    grade::Shortfall,
     machine::Machine,
     outcome::{self, blocked},
     prepare::{self, PreparedAgent, excluded_folders},
@@ -75,14 +76,16 @@ pub fn run(
 impl<'a> Run<'a> {
     fn phases(&mut self) -> Result<(), Stop> {
         let (mut agent, mut checker) = self.prepare()?;
-        if let Err(failed) = self.set_up(&checker, true)? {
+        if let Err(failed) = self.set_up(&checker, true, false)? {
             return Err(self.failure(&checker, &failed));
         }
         self.try_sandboxes(&mut agent, &mut checker)?;
         let mut workspace = self.baseline(&agent)?;
         let worked = self.rounds(&mut agent, &checker, &mut workspace);
         workspace.remove_placeholders();
-        self.keep(&mut workspace, worked)
+        self.keep(&mut workspace, worked)?;
+        // Committing can still cast doubt on the checks.
+        self.weakness(&self.recorder.evidence()).map_or(Ok(()), |shortfall| Err(shortfall.failure.into()))
     }
 
     /// The agent's turn and the checks, again for each fix.
@@ -92,15 +95,25 @@ impl<'a> Run<'a> {
         checker: &Checker<'_>,
         workspace: &mut Workspace,
     ) -> Result<(), Stop> {
-        let mut message = MessageSent { purpose: Purpose::Prompt, text: self.spec.prompt.clone() };
+        let mut message = MessageSent { purpose: Purpose::Prompt, text: decline::prompt_of(self.spec) };
         loop {
             self.agent(agent, workspace, message)?;
-            let Err(failed) = self.verify(checker, workspace)? else { return blocked(&mut self.recorder) };
-            if !self.may_fix(checker, &failed) {
-                return Err(self.failure(checker, &failed));
+            if let Some(declined) = decline::declined(&self.recorder.record) {
+                return Err(declined.into());
             }
+            let feedback = match self.verify(checker, workspace)? {
+                Err(failed) if self.may_fix(checker, &failed) => failed.feedback(),
+                Err(failed) => return Err(self.failure(checker, &failed)),
+                Ok(()) => match self.grade(checker, workspace)? {
+                    None => return blocked(&mut self.recorder),
+                    Some(Shortfall { feedback: Some(feedback), .. }) if self.round < self.spec.fix => {
+                        feedback
+                    }
+                    Some(shortfall) => return Err(shortfall.failure.into()),
+                },
+            };
             self.git(|| workspace.overlook_recent())?;
-            message = MessageSent { purpose: Purpose::Fix, text: failed.feedback() };
+            message = MessageSent { purpose: Purpose::Fix, text: feedback };
             self.next_round();
             agent.next_round(self.recorder.record.work.session_id.clone())?;
         }
@@ -121,8 +134,13 @@ impl<'a> Run<'a> {
             self.recorder.warn(warning);
         }
         self.prepare_to_commit()?;
+        if !spec.grading.hidden_checks.is_empty() && !spec.settings.sandbox.confines() {
+            self.recorder.warn("the hidden checks were not hidden, since the agent had full access");
+        }
         let agent = retry_while_offline(interrupted, || PreparedAgent::new(machine, &record, folder))?;
-        let checker = prepare::checker(&machine.home, spec, folder, agent.agent.bundled_bubblewrap())?;
+        let mut checker = prepare::checker(&machine.home, spec, folder, agent.agent.bundled_bubblewrap())?;
+        checker.hidden_folders =
+            retry_while_offline(interrupted, || prepare::hidden_folders(machine, &record))?;
         Ok((agent, checker))
     }
 

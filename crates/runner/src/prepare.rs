@@ -1,10 +1,14 @@
 //! Finds a cycle's agent, and checks the task against it. No token is spent.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    path::PathBuf,
+};
 
 use spine_agents::{Agent, Driver, Invocation};
 use spine_core::{CycleId, CycleSpec, Result, fold::Record};
-use spine_cycles::family::conversation;
+use spine_cycles::family::{ancestors, conversation};
 use spine_process::program;
 use spine_verify::{Caches, Checker};
 
@@ -27,7 +31,11 @@ impl PreparedAgent {
             settings: spec.settings.clone(),
             params: spec.params.clone(),
             resume: conversation(&machine.timeline, record)?,
-            protected: machine.home.protected_paths(&spec.settings, &agent.program)?,
+            protected: machine.home.protected_paths(
+                &spec.settings,
+                &agent.program,
+                &hidden_folders(machine, record)?,
+            )?,
             round: 0,
             instructions: agent.config.instructions.clone(),
             mcp: if delegates { Some(mcp_server(&machine.home, &machine.timeline, folder)?) } else { None },
@@ -60,6 +68,21 @@ impl PreparedAgent {
     }
 }
 
+/// The hidden checks' files of a cycle, of those on whose behalf it runs, and of every project.
+pub(crate) fn hidden_folders(machine: &Machine, record: &Record) -> Result<Vec<PathBuf>> {
+    let ancestors = ancestors(&machine.timeline, record)?;
+    let folders =
+        ancestors.iter().chain([record]).filter_map(|each| each.queued.spec.grading.hidden_files.clone());
+    // A cycle that runs no hidden check could still pass on what it has read.
+    let of_projects =
+        machine.projects.values().filter_map(|project| project.hidden_files.as_ref()?.canonicalize().ok());
+    let cwd = &record.queued.spec.settings.cwd;
+    let all = BTreeSet::from_iter(
+        folders.chain(of_projects).filter(|folder| folder.exists() && !cwd.starts_with(folder)),
+    );
+    Ok(all.into_iter().collect())
+}
+
 pub(crate) fn agents_cache(id: CycleId) -> PathBuf {
     let temporary = env::temp_dir();
     temporary.canonicalize().unwrap_or(temporary).join(format!("spine-cache-{id}"))
@@ -77,7 +100,7 @@ pub(crate) fn checker<'a>(
     let caches =
         Caches { shared, for_agent: agents_cache(folder.id), for_checks: folder.path.join("caches") };
     // Not the agent's program, so that what a check can see does not depend on who wrote the code.
-    let protected = home.protected_paths(&spec.settings, &program::installed())?;
+    let protected = home.protected_paths(&spec.settings, &program::installed(), &[])?;
     Ok(Checker::new(spec, protected, caches, &folder.path, spare_bubblewrap))
 }
 

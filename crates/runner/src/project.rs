@@ -3,7 +3,7 @@
 use std::path::{Component, PathBuf};
 
 use serde::Deserialize;
-use spine_core::{Approvals, Error, Result, Sandbox, Usd, time::Limit};
+use spine_core::{Approvals, Error, Result, Sandbox, Usd, grade::Grade, time::Limit};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -17,6 +17,12 @@ pub struct ProjectConfig {
     /// Services on this machine that checks may reach.
     pub local_ports: Vec<u16>,
     pub guard: Vec<String>,
+    pub unguard: Vec<String>,
+    pub prove: bool,
+    pub require: Option<Grade>,
+    pub hidden_checks: Vec<String>,
+    pub hidden_files: Option<PathBuf>,
+    pub may_decline: bool,
     pub agent: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -62,6 +68,6 @@ impl ProjectConfig {
         if self.setup.iter().chain(&self.checks).any(|command| command.trim().is_empty()) {
             return Err(Error::new("a command in `setup` or `checks` is empty"));
         }
-        spine_verify::guard::compile(&self.guard).map(drop)
+        spine_verify::guard::compile(&[&self.guard[..], &self.unguard].concat()).map(drop)
     }
 }

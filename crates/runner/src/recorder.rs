@@ -10,7 +10,9 @@ use std::{
 use spine_core::{
     Event, Fact, Payload, Result, Seq, SpanId, Status,
     event::ORDER_KEY,
+    evidence::Evidence,
     fold::Record,
+    grade::Grade,
     kinds::{
         CheckCompleted, CheckStarted, CycleFinished, CycleStarted, Level, ToolCompleted, ToolOutput,
         ToolStatus, Writer,
@@ -214,12 +216,25 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Its grade as it stands.
+    pub fn evidence(&self) -> Evidence {
+        let work = &self.record.work;
+        match work.evidence.clone() {
+            Some(evidence) if self.in_doubt && evidence.grade >= Grade::Passed => Evidence {
+                grade: Grade::None,
+                why: "the checks did not run on the work as it was kept".to_owned(),
+                ..evidence
+            },
+            evidence => evidence.unwrap_or_else(|| Evidence::without_experiments(&work.checks, false)),
+        }
+    }
+
     pub fn finish(&mut self, outcome: Result<(), Stop>) -> Result<()> {
         self.close_tools();
         let mut work = self.record.work.clone();
         work.approvals.pending.clear();
-        let all_ran = !work.checks.is_empty() && work.checks.len() == self.record.queued.spec.checks.len();
-        let verified = all_ran && !self.in_doubt && work.checks.iter().all(|check| check.passed);
+        let evidence = work.evidence.insert(self.evidence());
+        let verified = evidence.grade >= Grade::Passed;
         let usage_complete = self.usage_complete;
         self.record(match outcome {
             Ok(()) => CycleFinished {

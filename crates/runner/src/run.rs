@@ -6,7 +6,7 @@ use spine_core::{
     CycleSpec, Result,
     kinds::{CheckCompleted, CheckRun, CheckStarted},
 };
-use spine_verify::Command;
+use spine_verify::{Command, Ran, evidence::EarlierRuns};
 use spine_workspace::{Workspace, interruptible};
 
 use crate::{
@@ -29,6 +29,10 @@ pub struct Run<'a> {
     pub patch: String,
     /// 0, then one more for each fix.
     pub round: u32,
+    /// The latest run of its checks.
+    pub last_run: Vec<Ran>,
+    pub earlier_runs: Option<EarlierRuns>,
+    pub was_told_of_edits: bool,
     runs: u32,
     grace_began: Option<Instant>,
 }
@@ -51,6 +55,9 @@ impl<'a> Run<'a> {
             old_branches,
             patch,
             round: 0,
+            last_run: Vec::new(),
+            earlier_runs: None,
+            was_told_of_edits: false,
             runs: 0,
             grace_began: None,
         }
@@ -58,6 +65,8 @@ impl<'a> Run<'a> {
 
     pub fn next_round(&mut self) {
         (self.round, self.runs) = (self.round + 1, 0);
+        let work = &mut self.recorder.record.work;
+        (work.evidence, work.checked_tree, self.recorder.in_doubt) = (None, None, false);
     }
 
     /// Does work that runs git, while the cycle's deadlines and cancellation hold.
@@ -91,28 +100,47 @@ impl<'a> Run<'a> {
         commands: Vec<Command>,
         setup: bool,
         tree: Option<String>,
-    ) -> Result<Vec<CheckCompleted>, Stop> {
-        let (of, mut failed) = (CheckRun { round: self.round, run: self.runs, setup, tree }, Vec::new());
-        self.runs += 1;
+    ) -> Result<Vec<Ran>, Stop> {
+        let (of, mut all) = (CheckRun { setup, tree, ..self.next_run() }, Vec::<Ran>::new());
         for (index, command) in commands.into_iter().enumerate() {
-            tracing::debug!(cycle = %self.folder.id, of.round, of.run, setup, index, "command");
-            self.watch.check(&mut self.recorder)?;
-            self.recorder.record(CheckStarted { command: command.command.clone(), of: of.clone(), index });
-            let ran =
-                command.run(&self.folder.keeper_lock(), || self.watch.check(&mut self.recorder).is_ok())?;
-            if let Some(survivors) = ran.survivors {
-                self.recorder.warn(survivors);
-            }
-            let completed = CheckCompleted { result: ran.result, of: of.clone(), index, output: ran.output };
-            self.recorder.record(completed.clone());
-            self.watch.go_on()?;
-            if !completed.result.passed {
-                failed.push(completed);
-                if setup {
-                    break;
-                }
+            if !setup || all.iter().all(|ran| ran.result.passed) {
+                all.push(self.command(command, &of, index, None)?);
             }
         }
+        let failed = all.iter().filter(|ran| !ran.result.passed).cloned().collect();
+        self.last_run = if setup { Vec::new() } else { all };
         Ok(failed)
+    }
+
+    pub fn next_run(&mut self) -> CheckRun {
+        self.runs += 1;
+        CheckRun { round: self.round, run: self.runs - 1, ..CheckRun::default() }
+    }
+
+    /// `deadline` stops only this command.
+    pub fn command(
+        &mut self,
+        command: Command,
+        of: &CheckRun,
+        index: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Ran, Stop> {
+        tracing::debug!(cycle = %self.folder.id, of.round, of.run, of.setup, index, "command");
+        self.watch.check(&mut self.recorder)?;
+        self.recorder.record(CheckStarted { command: command.command.clone(), of: of.clone(), index });
+        let ran = command.run(&self.folder.keeper_lock(), || {
+            self.watch.check(&mut self.recorder).is_ok()
+                && deadline.is_none_or(|deadline| Instant::now() < deadline)
+        })?;
+        if let Some(survivors) = &ran.survivors {
+            self.recorder.warn(survivors);
+        }
+        self.recorder.record(CheckCompleted {
+            result: ran.result.clone(),
+            of: of.clone(),
+            index,
+            output: ran.output.clone(),
+        });
+        self.watch.go_on().map(|()| ran)
     }
 }

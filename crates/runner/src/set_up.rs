@@ -4,7 +4,7 @@ use std::thread;
 
 use spine_core::{Approvals, Payload, Reason, kinds::ApprovalRequested, text::some_of};
 use spine_process::TICK;
-use spine_verify::{Checker, setup::Setup};
+use spine_verify::{Checker, evidence::EarlierRuns, setup::Setup};
 use spine_workspace::Repository;
 
 use crate::{failed::Failed, run::Run, stop::Stop};
@@ -15,12 +15,14 @@ impl Run<'_> {
         &mut self,
         checker: &Checker<'_>,
         before_agent: bool,
+        is_forced: bool,
     ) -> Result<Result<bool, Failed>, Stop> {
         let spec = self.spec;
         let (Some(worktree), Some(_)) = (&spec.worktree, &spec.project_settings) else {
             return Ok(Ok(false));
         };
-        let Some(setup) = self.git(|| Setup::due(spec, Repository::required(&worktree.path, "set-up")?))?
+        let Some(setup) =
+            self.git(|| Setup::due(spec, Repository::required(&worktree.path, "set-up")?, is_forced))?
         else {
             return Ok(Ok(false));
         };
@@ -29,11 +31,12 @@ impl Run<'_> {
             return Ok(Ok(false));
         }
         self.allow_scripts(&setup)?;
+        self.earlier_runs.iter_mut().for_each(EarlierRuns::forget_baselines);
         let before = self.git(|| setup.begin())?;
         let failed = self.commands(setup.commands(checker)?, true, None);
         let succeeded = failed.as_ref().is_ok_and(Vec::is_empty);
         let warnings = self.git(|| setup.finish(&before, succeeded));
-        let failed = Failed::if_any(failed?);
+        let failed = Failed::if_any(failed?, true);
         for warning in warnings? {
             self.recorder.warn(warning);
         }

@@ -14,7 +14,17 @@ type Verdict = Result<Result<(), Failed>, Stop>;
 
 impl Run<'_> {
     pub(crate) fn verify(&mut self, checker: &Checker<'_>, workspace: &mut Workspace) -> Verdict {
-        let set_up = self.set_up(checker, false);
+        let has_setup = self.spec.project_settings.as_ref().is_some_and(|project| !project.setup.is_empty());
+        let patched = if has_setup && self.spec.worktree.is_some() {
+            self.patched_files(workspace)?
+        } else {
+            Vec::new()
+        };
+        if !patched.is_empty() {
+            self.recorder
+                .warn(format!("it rewrote installed files, so set-up ran afresh: {}", some_of(&patched)));
+        }
+        let set_up = self.set_up(checker, false, !patched.is_empty());
         if !matches!(set_up, Ok(Ok(false))) {
             // A lock file that it brought up to date is part of the work.
             workspace.overlook_setup();
@@ -44,7 +54,7 @@ impl Run<'_> {
     fn checks(&mut self, checker: &Checker<'_>, tree: Option<String>, overlay: Option<&Overlay>) -> Verdict {
         let commands =
             self.spec.checks.iter().map(|command| checker.check(command, overlay)).collect::<Result<_>>()?;
-        self.commands(commands, false, tree).map(Failed::if_any)
+        self.commands(commands, false, tree).map(|failed| Failed::if_any(failed, false))
     }
 
     /// `rewrites` are the files that changed while the checks passed in the folder.
@@ -63,11 +73,7 @@ impl Run<'_> {
                 let planned = workspace.plan_commit()?;
                 workspace.differences(&planned).map(|differences| (planned, differences))
             })?;
-            let overlay = match self.git(|| Ok(workspace.overlay(&planned)))? {
-                Ok(overlay) => checker.probe_overlay(&overlay).map_or(Ok(overlay), Err),
-                Err(error) => Err(error.message),
-            };
-            let overlay = match overlay {
+            let overlay = match self.git(|| Ok(checker.overlay(workspace, &planned.view())))? {
                 Ok(overlay) => overlay,
                 Err(why) => {
                     self.adopt(workspace, &rewrites)?;

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 use spine_core::{
     CycleId, Receipt, SpanId,
-    event_summary::{EventSummary, Tone},
+    event_summary::EventSummary,
     kinds::{ApprovalAnswered, ApprovalRequested},
     receipt_rows::{Content, Detail, Span},
     text::{counted, exposed, one_line, printable},
+    tone::Tone,
 };
 use spine_timeline::now;
 
@@ -103,7 +104,7 @@ pub fn progress(
     let parts = [Some(receipt.status.to_string()), Some(one_line(&receipt.agent, 40)), calls, minutes, cost];
     let mut rich = text(&format!(
         "{} {} · ",
-        receipt.status.mark(),
+        receipt.mark(),
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     ))
     .styled(&receipt.id.short(), Style::Code);
@@ -185,12 +186,8 @@ pub fn answer(receipt: &Receipt, task: bool, words: Option<&str>) -> Vec<Card> {
         }
     }
     let body = title.then(heard(words)).then(trouble).then(said);
-    let stamp = stamp.line(text(&format!(
-        "{} {} · {}",
-        receipt.status.mark(),
-        receipt.verdict(),
-        receipt.figures(now())
-    )));
+    let stamp =
+        stamp.line(text(&format!("{} {} · {}", receipt.mark(), receipt.verdict(), receipt.figures(now()))));
     let whole = body.clone().then(stamp.clone());
     if source.is_empty() || whole.split(MAX_MESSAGE).nth(MAX_PARTS).is_none() {
         return Card::series(&whole, Vec::new());

@@ -89,7 +89,7 @@ impl Bot<'_> {
             );
             Ok(format!(
                 "{} [{}](<{}/cycles/{id}>) {}",
-                receipt.status.mark(),
+                receipt.mark(),
                 id.short(),
                 self.bots.url,
                 markdown_text(&text)

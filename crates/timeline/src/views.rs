@@ -35,7 +35,10 @@ CREATE TEMP VIEW cycles AS SELECT
     coalesce(sum(s.cache_read), 0) AS cache_read, coalesce(sum(s.cache_write), 0) AS cache_write,
     coalesce(sum(s.output), 0) AS output, coalesce(sum(s.reasoning), 0) AS reasoning,
     iif(sum(s.unpriced) = sum(s.calls), NULL, total(s.cost) / 1e9) AS cost_usd,
-    coalesce(sum(s.unpriced), 0) AS unpriced_calls
+    coalesce(sum(s.unpriced), 0) AS unpriced_calls,
+    (SELECT coalesce(data ->> '$.evidence.grade', iif(data ->> 'verified', 'passed', iif(h.reason = 'check_failed', 'failed', 'none')))
+        FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished' AND h.session IS NULL) AS grade,
+    (SELECT data ->> '$.evidence.why' FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished') AS evidence
 FROM derived.listed h LEFT JOIN derived.spend s ON s.cycle = h.id GROUP BY h.id;
 
 CREATE TEMP VIEW llm_calls AS SELECT

@@ -14,7 +14,7 @@ use spine_workspace::has_entries;
 use walkdir::WalkDir;
 
 /// In a check's own `/dev`, where a mount needs no folder of the machine's.
-const IN_CHECK: &str = "/dev/spine-cache";
+pub(crate) const IN_CHECK: &str = "/dev/spine-cache";
 
 struct Cache {
     name: &'static str,
@@ -55,6 +55,7 @@ const CARGO_SETTINGS: &[&str] = &["config.toml", "config", "credentials.toml"];
 
 pub type Variables = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub struct Caches {
     /// The project's lasting caches, if its set-up runs in a sandbox.
     pub shared: Option<PathBuf>,
@@ -176,23 +177,18 @@ impl Caches {
     }
 
     /// Uv builds the project again after any edit of `pyproject.toml`, and needs its build tools for that. So its
-    /// throwaway cache starts as a copy of the project's, with links in place of the unpacked packages.
+    /// throwaway cache starts as a copy of the project's, with links in place of the unpacked packages' files.
     fn create_throwaway(&self, cache: &Cache, parent: &Path) -> io::Result<PathBuf> {
         let place = cache.create_in(parent)?;
         let Some(source) = self.filled(cache).filter(|_| cache.name == "uv" && !has_entries(&place)) else {
             return Ok(place);
         };
-        let mut walk = WalkDir::new(&source).min_depth(1).into_iter();
-        while let Some(entry) = walk.next() {
-            let Ok(entry) = entry else { continue };
+        for entry in WalkDir::new(&source).min_depth(1).into_iter().flatten() {
             let inside = entry.path().strip_prefix(&source).unwrap_or(entry.path());
             let (target, kind) = (place.join(inside), entry.file_type());
             // Another cycle's set-up may be changing it, and a cache may lack anything.
-            if kind.is_symlink() || (entry.depth() == 2 && inside.to_string_lossy().starts_with("archive-")) {
+            if kind.is_symlink() || (kind.is_file() && inside.to_string_lossy().starts_with("archive-")) {
                 symlink(entry.path(), target).ok();
-                if kind.is_dir() {
-                    walk.skip_current_dir();
-                }
             } else if kind.is_dir() {
                 fs::create_dir(target)?;
             } else {

@@ -1,10 +1,11 @@
 //! Proposes a project's set-up and checks from the files in its folder.
 
-use std::{fs, path::Path};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
-use spine_core::text::{decode, shell_word};
+use spine_core::{Context, Result, text::shell_word};
+use spine_workspace::{Repository, revisions};
 
 /// Ignored files that a project's tests commonly read.
 pub const ENVIRONMENT_FILES: &[&str] = &[".env", ".env.local", ".env.test", ".env.test.local"];
@@ -19,15 +20,71 @@ pub struct Proposal {
     pub checks: Vec<String>,
 }
 
-pub fn propose(folder: &Path) -> Proposal {
+/// `own_checks` are the user's, if any. A tool that they do not name is then not set up.
+pub fn propose(folder: &Path, own_checks: &[String]) -> Proposal {
     let mut proposal = Proposal::default();
+    let is_needed = |kind: &str| {
+        let marks: &[&str] = match kind {
+            "pip" => &["venv"],
+            "uv" => &["uv ", "venv"],
+            _ => &[""],
+        };
+        own_checks.is_empty() || own_checks.iter().any(|check| marks.iter().any(|mark| check.contains(mark)))
+    };
     for (kind, setup, checks) in [python, node, cargo, go].iter().filter_map(|detect| detect(&Files(folder)))
     {
         proposal.kinds.push(kind);
-        proposal.setup.extend(setup);
+        proposal.setup.extend(setup.into_iter().filter(|_| is_needed(kind)));
         proposal.checks.extend(checks);
     }
+    if proposal.checks.is_empty() {
+        proposal.checks.extend(without_manifest(&Files(folder)).map(str::to_owned));
+    }
     proposal
+}
+
+/// The usual set-up and checks of the project at the repository's top, or else at `folder`, with that folder. The first of
+/// `commits` that has any decides, so that a change cannot choose its own check.
+pub fn propose_for_commits(
+    repository: &Repository,
+    folder: &Path,
+    commits: [&str; 2],
+    own_checks: &[String],
+) -> Result<(PathBuf, Proposal)> {
+    let mut first = None;
+    for commit in commits {
+        for folder in [Path::new(""), folder] {
+            let scratch = tempfile::tempdir().context("cannot make a scratch folder")?;
+            revisions::export_folder(repository, commit, folder, scratch.path(), is_read)?;
+            let proposal = propose(scratch.path(), own_checks);
+            if !proposal.checks.is_empty() {
+                return Ok((folder.to_owned(), proposal));
+            }
+            first.get_or_insert(proposal);
+        }
+    }
+    Ok((PathBuf::new(), first.unwrap_or_default()))
+}
+
+/// Whether [`propose`] reads this file, and does not only look for it.
+fn is_read(name: &str) -> bool {
+    name.contains("requirements")
+        || ["pyproject.toml", "package.json", "Cargo.toml", "Makefile"].contains(&name)
+}
+
+fn without_manifest(files: &Files<'_>) -> Option<&'static str> {
+    let names =
+        files.0.read_dir().ok()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let is_pytests = |name: String| {
+        name.starts_with("test_") && name.ends_with(".py")
+            || ["conftest.py", "pytest.ini"].contains(&name.as_str())
+    };
+    let found = [
+        (files.text("Makefile").lines().any(|line| line.starts_with("test:")), "make test"),
+        (files.has("test.sh"), "sh test.sh"),
+        (names.into_iter().any(is_pytests), "python3 -m pytest -q"),
+    ];
+    found.into_iter().find(|(is_there, _)| *is_there).map(|(_, check)| check)
 }
 
 /// A tool's name, its set-up, and its check if it has one.
@@ -41,7 +98,7 @@ impl Files<'_> {
     }
 
     fn text(&self, name: &str) -> String {
-        fs::read(self.0.join(name)).ok().and_then(|bytes| decode(&bytes).ok()).unwrap_or_default()
+        crate::files::text_at(&self.0.join(name))
     }
 
     fn requirements(&self) -> Vec<String> {
@@ -128,6 +185,8 @@ fn go(files: &Files<'_>) -> Found {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -136,6 +195,7 @@ mod tests {
         type Case<'a> = (&'a [(&'a str, &'a str)], &'a str, &'a str);
         let cases: &[Case<'_>] = &[
             (&[("README.md", "")], "", ""),
+            (&[("Makefile", "all:\ntest: all"), ("test.sh", "")], "", "make test"),
             (
                 &[("uv.lock", ""), ("pyproject.toml", "[dependency-groups]\ndev = ['pytest']")],
                 "uv sync",
@@ -181,7 +241,7 @@ mod tests {
             for (name, text) in *files {
                 fs::write(folder.path().join(name), text).unwrap();
             }
-            let proposal = propose(folder.path());
+            let proposal = propose(folder.path(), &[]);
             assert_eq!([proposal.setup.join("; "), proposal.checks.join("; ")], [*setup, *checks]);
         }
     }

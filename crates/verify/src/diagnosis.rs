@@ -1,10 +1,16 @@
 //! Words a failed check, and tells one that no change to the code could mend.
 
 use spine_core::{
-    kinds::{CheckCompleted, CheckResult, ToolStatus},
+    evidence::Evidence,
+    kinds::{CheckResult, ToolStatus},
     text::{last_line, one_line, tail},
 };
 use spine_process::denial::Matcher;
+
+use crate::{
+    command::Ran,
+    results::{Outcome, Test},
+};
 
 /// How much of a failing check's output goes back to the agent.
 const FEEDBACK_BYTES: usize = 16 * 1024;
@@ -13,10 +19,19 @@ const PYTHON_TOOLS: &[&str] =
     &["pytest", "mypy", "ruff", "black", "flake8", "pylint", "coverage", "tox", "nox", "pip", "build"];
 
 /// What the agent is told when checks go back to it.
-pub fn feedback(failed: &[CheckCompleted]) -> String {
-    let report = |check: &CheckCompleted| {
-        let (result, output) = (&check.result, tail(check.output.trim_end(), FEEDBACK_BYTES));
-        format!("$ {}\n{output}\n(exit {})", result.command, result.exit_code.unwrap_or(-1))
+pub fn feedback(failed: &[Ran]) -> String {
+    let report = |Ran { result, output, results, .. }: &Ran| {
+        let line = |test: &Test| {
+            format!(
+                "- {}{}\n",
+                test.name,
+                test.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default()
+            )
+        };
+        let tests: String = results.failures().take(result.failed_tests.len()).map(line).collect();
+        let heading = if tests.is_empty() { "" } else { "Failing tests:\n" };
+        let output = tail(output.trim_end(), FEEDBACK_BYTES);
+        format!("{heading}{tests}$ {}\n{output}\n(exit {})", result.command, result.exit_code.unwrap_or(-1))
     };
     let reports: Vec<String> = failed.iter().map(report).collect();
     format!(
@@ -28,6 +43,9 @@ pub fn feedback(failed: &[CheckCompleted]) -> String {
 /// `output` must be redacted.
 pub fn described(what: &str, result: &CheckResult, output: &str) -> String {
     let message = format!("{what} `{}` failed with exit {}", result.command, result.exit_code.unwrap_or(-1));
+    if !result.failed_tests.is_empty() {
+        return format!("{message}: {}", Evidence::of_failure(result).why);
+    }
     match one_line(last_line(output), 200) {
         said if said.is_empty() => message,
         said => format!("{message}: {said}"),
@@ -72,6 +90,34 @@ impl Unfixable {
             }
         }
     }
+}
+
+/// Why a failure on the old code may be the machine's, and not the code's.
+pub(crate) fn why_inconclusive(ran: &Ran, denials: &Matcher) -> Option<String> {
+    let Ran { result, output, results, .. } = ran;
+    // Killed, as for want of memory.
+    if matches!(result.exit_code, None | Some(124 | 137)) {
+        return Some("it was stopped before its end".to_owned());
+    }
+    match Unfixable::of(result, output, denials, "")? {
+        Unfixable::StoppedBySandbox => Some("the sandbox stopped it".to_owned()),
+        Unfixable::MissingProgram(_) if results.with(Outcome::Failed).next().is_some() => None,
+        Unfixable::MissingProgram(name) => Some(format!("`{name}` was missing")),
+    }
+}
+
+/// As pytest, unittest, jest, vitest, Node and npm say it.
+pub(crate) fn found_no_tests(ran: &Ran) -> bool {
+    let phrases = [
+        "no tests ran",
+        "NO TESTS RAN",
+        "No tests found",
+        "No test files found",
+        "Could not find '",
+        "no test specified",
+        "no tests to run",
+    ];
+    ran.results.is_empty() && phrases.iter().any(|phrase| ran.output.contains(phrase))
 }
 
 fn has_word(text: &str, word: &str) -> bool {
@@ -150,6 +196,7 @@ mod tests {
                 passed: false,
                 exit_code: Some(code),
                 duration_ms: 0,
+                failed_tests: Vec::new(),
                 enforced_by: None,
             };
             let expected = missing.map(|name: &str| Unfixable::MissingProgram(name.to_owned()));

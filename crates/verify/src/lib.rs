@@ -1,11 +1,15 @@
-//! Set-up, and the user's checks, which decide whether a cycle worked.
+//! Set-up, the user's checks, and the evidence that they give.
 
 mod caches;
 mod checker;
 mod command;
 pub mod detect;
 mod diagnosis;
+pub mod evidence;
+mod files;
 pub mod guard;
+pub mod installed;
+mod results;
 mod search_paths;
 pub mod setup;
 mod setup_inputs;

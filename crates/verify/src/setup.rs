@@ -4,6 +4,7 @@ use std::{
     fs, io,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use spine_core::{Context, CycleSpec, Result, spec::ProjectSpec};
@@ -38,7 +39,7 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     /// `None` outside a worktree, and while nothing that set-up depends on has changed.
-    pub fn due(spec: &'a CycleSpec, checkout: Repository) -> Result<Option<Self>> {
+    pub fn due(spec: &'a CycleSpec, checkout: Repository, is_forced: bool) -> Result<Option<Self>> {
         let project = spec.project_settings.as_ref().filter(|project| {
             spec.worktree.is_some() && !(project.setup.is_empty() && project.copy.is_empty())
         });
@@ -47,7 +48,7 @@ impl<'a> Setup<'a> {
         let allowed: Option<SetupInputs> = fs::read(checkout.git_dir.join(ALLOWED))
             .ok()
             .and_then(|saved| serde_json::from_slice(&saved).ok());
-        if allowed.as_ref() == Some(&inputs) && checkout.git_dir.join(DONE).exists() {
+        if !is_forced && allowed.as_ref() == Some(&inputs) && checkout.git_dir.join(DONE).exists() {
             return Ok(None);
         }
         let has_run_before = allowed.is_some();
@@ -154,6 +155,11 @@ impl<'a> Setup<'a> {
         let save = || fs::write(self.checkout.git_dir.join(ALLOWED), serde_json::to_vec(inputs)?);
         save().context("cannot note what set-up depends on")
     }
+}
+
+/// When set-up last succeeded in this worktree.
+pub fn finished_at(checkout: &Repository) -> Option<SystemTime> {
+    checkout.git_dir.join(DONE).metadata().and_then(|file| file.modified()).ok()
 }
 
 fn inputs_of(checkout: &Repository, project: &ProjectSpec) -> Result<SetupInputs> {

@@ -1,4 +1,4 @@
-//! What a cycle left uncommitted, kept so that its `continue` or `retry` can tell that from the user's own edits.
+//! What a cycle changed, kept so that its `continue` or `retry` can tell that from the user's own edits, and has the originals.
 
 use std::{
     fs::{self, File},
@@ -12,6 +12,7 @@ use spine_core::{Context, Result, changes::FileStatus};
 use crate::{
     diff::{Blob, Files, entries, merged, tree_with, unread_changes},
     paths::{bytes_of, key},
+    root::Root,
     snapshot::Workspace,
 };
 
@@ -20,14 +21,15 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 #[derive(Serialize, Deserialize)]
 struct Leftovers {
     top: PathBuf,
+    is_committed: bool,
     /// Each path, as it was before the cycle and as the agent left it. Both are `None` for a new file that was not read.
     files: Vec<(String, Option<Blob>, Option<Blob>)>,
 }
 
 impl Workspace {
     /// Writes them to `STEM.json`, and the text of edited files to `STEM.pack`.
-    pub fn save_leftovers(&self, stem: &Path) -> Result<()> {
-        let Ok((root, _)) = self.own_repository() else { return Ok(()) };
+    pub fn save_leftovers(&self, stem: &Path, is_committed: bool) -> Result<()> {
+        let root = self.own_root()?;
         let read = entries(&root.git(), &root.before.tree, &root.latest.tree)?;
         let mut files: Vec<_> =
             read.into_iter().map(|(path, entry)| (key(&path), entry.before, entry.after)).collect();
@@ -46,7 +48,7 @@ impl Workspace {
             }
             fs::write(
                 stem.with_extension("json"),
-                serde_json::to_vec(&Leftovers { top: root.top.clone(), files })?,
+                serde_json::to_vec(&Leftovers { top: root.top.clone(), is_committed, files })?,
             )
         };
         save().context("cannot note what it left uncommitted")
@@ -55,18 +57,9 @@ impl Workspace {
     /// Takes an earlier cycle's uncommitted changes out of the baseline, so that they count as this one's. Give the
     /// newest first. What the user has since committed, undone or rewritten stays as it is.
     pub fn take_over_leftovers(&mut self, stem: &Path) -> Result<()> {
-        let saved = fs::read(stem.with_extension("json"))
-            .ok()
-            .and_then(|saved| serde_json::from_slice::<Leftovers>(&saved).ok());
-        let Some((root, saved)) =
-            self.roots.first_mut().zip(saved).filter(|(root, saved)| root.top == saved.top)
-        else {
-            return Ok(());
-        };
+        let saved = self.own_root()?.saved_leftovers(stem)?.filter(|saved| !saved.is_committed);
+        let Some((root, saved)) = self.roots.first_mut().zip(saved) else { return Ok(()) };
         let git = root.git();
-        if let Ok(pack) = File::open(stem.with_extension("pack")) {
-            git.stream(&["unpack-objects", "-q"], pack)?;
-        }
         let head = root.repository.as_ref().and_then(|repository| repository.head.clone());
         let uncommitted = entries(&git, &head.map_or_else(|| root.empty_tree(), Ok)?, &root.before.tree)?;
         let mut without = Files::new();
@@ -90,12 +83,54 @@ impl Workspace {
         root.first_tree.clone_from(&root.before.tree);
         self.save()
     }
+
+    /// `tree` as it would be without an earlier cycle's changes. `None` if they are no longer kept. A tree that `is_commit`
+    /// never had those that were left uncommitted.
+    pub fn undo_earlier_cycle(&self, tree: &str, stem: &Path, is_commit: bool) -> Result<Option<String>> {
+        let root = self.own_root()?;
+        let Some(saved) = root.saved_leftovers(stem)? else { return Ok(None) };
+        let (git, mut originals) = (root.git(), Files::new());
+        let changed = saved.files.into_iter().filter(|_| saved.is_committed || !is_commit);
+        let (as_left, before): (Files, Vec<_>) = changed
+            .map(|(name, before, after)| ((bytes_of(&name), after), (bytes_of(&name), before)))
+            .unzip();
+        let edited_since = entries(&git, &tree_with(&git, &root.scratch, tree, &as_left)?, tree)?;
+        for (path, before) in before {
+            // The user's own later edit is part of the original.
+            let with_edit =
+                match (edited_since.get(&path).map(|entry| (&entry.before, &entry.after)), &before) {
+                    (Some((Some(left), Some(now))), Some(before)) => {
+                        merged(&git, &root.scratch, [now, left, before])?
+                    }
+                    _ => None,
+                };
+            originals.insert(path, with_edit.or(before));
+        }
+        tree_with(&git, &root.scratch, tree, &originals).map(Some)
+    }
+}
+
+impl Root {
+    fn saved_leftovers(&self, stem: &Path) -> Result<Option<Leftovers>> {
+        let saved = fs::read(stem.with_extension("json"))
+            .ok()
+            .and_then(|saved| serde_json::from_slice::<Leftovers>(&saved).ok());
+        let saved = saved.filter(|saved| saved.top == self.top);
+        if let (Some(_), Ok(pack)) = (&saved, File::open(stem.with_extension("pack"))) {
+            self.git().stream(&["unpack-objects", "-q"], pack)?;
+        }
+        Ok(saved)
+    }
 }
 
 pub fn forget_old_leftovers(folder: &Path) {
+    forget_older(folder, KEPT_FOR);
+}
+
+pub fn forget_older(folder: &Path, kept_for: Duration) {
     for file in fs::read_dir(folder).into_iter().flatten().flatten() {
         let age = file.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age > Some(KEPT_FOR) {
+        if age > Some(kept_for) {
             fs::remove_file(file.path()).ok();
         }
     }

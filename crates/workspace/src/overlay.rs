@@ -1,4 +1,4 @@
-//! Shows checks the tree of a planned commit, at the folder's own path and with its ignored files, while the folder
+//! Shows checks another tree, at the folder's own path and with its ignored files, while the folder
 //! itself is only read. So editable installs and build caches work, and a kill leaves nothing to undo.
 
 use std::{
@@ -6,10 +6,11 @@ use std::{
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use nix::sys::stat::{Mode, SFlag, mknod};
-use spine_core::{Context, Result};
+use spine_core::{Context, Error, Result, text::last_line};
 use spine_process::sandbox::Overlay;
 use walkdir::WalkDir;
 
@@ -22,6 +23,24 @@ use crate::{
     root::Root,
     snapshot::Workspace,
 };
+
+/// What a check is to see in place of the folder's files.
+#[derive(Clone, Copy, Default)]
+pub struct View<'a> {
+    pub tree: &'a str,
+    /// It is to see only what a clone would have, beside ignored files.
+    pub is_commit: bool,
+    /// Ignored paths that it is not to see.
+    pub without: &'a [String],
+    /// A folder whose files are laid over the tree.
+    pub with: Option<&'a Path>,
+}
+
+impl PlannedCommit {
+    pub fn view(&self) -> View<'_> {
+        View { tree: &self.tree, is_commit: true, ..View::default() }
+    }
+}
 
 /// How one folder, as last looked at, differs from a tree.
 #[derive(Default)]
@@ -36,8 +55,8 @@ impl Workspace {
     /// The paths in which the folder, as last looked at, differs from the planned commit.
     pub fn differences(&self, planned: &PlannedCommit) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for (root, tree) in self.trees_of(planned)? {
-            let Gap { changed, extra } = root.gap(&tree)?;
+        for (root, tree) in self.trees_of(&planned.view())? {
+            let Gap { changed, extra } = root.gap(&tree, true)?;
             let mut paths: BTreeSet<&Vec<u8>> = changed.iter().chain(&extra).collect();
             // A folder is named only if it is empty.
             paths.retain(|path| {
@@ -48,30 +67,79 @@ impl Workspace {
         Ok(names)
     }
 
-    /// A layer that makes the folder, as last looked at, into the planned commit.
-    pub fn overlay(&self, planned: &PlannedCommit) -> Result<Overlay> {
-        let (own, _) = self.own_repository()?;
+    /// A layer that makes the folder, as last looked at, into the view. One that `is_copy` needs no overlay file system.
+    pub fn overlay(&self, view: &View<'_>, is_copy: bool) -> Result<Overlay> {
+        let own = self.own_root()?;
         let scratch = tempfile::Builder::new()
             .prefix("overlay-")
             .tempdir_in(&own.scratch)
             .context("cannot make a layer")?
             .keep();
-        let overlay =
-            Overlay { folder: own.top.clone(), layer: scratch.join("layer"), work: scratch.join("work") };
-        fs::create_dir(&overlay.layer)
-            .and_then(|()| fs::create_dir(&overlay.work))
+        let overlay = Overlay {
+            folder: own.top.clone(),
+            layer: scratch.join("layer"),
+            work: (!is_copy).then(|| scratch.join("work")),
+        };
+        overlay
+            .work
+            .iter()
+            .chain([&overlay.layer])
+            .try_for_each(fs::create_dir)
             .context("cannot make a layer")?;
-        for (root, tree) in self.trees_of(planned)? {
-            let layer = overlay.layer.join(root.top.strip_prefix(&own.top).unwrap_or(Path::new("")));
-            let Gap { changed, extra } = root.gap(&tree)?;
-            let args = ["checkout-index", "-f", "-z", "--stdin", &format!("--prefix={}/", layer.display())];
-            with_index_of(&root.git(), &root.scratch, &tree)?.feed(&args, &terminated(changed))?;
-            for path in extra {
-                hide(&layer, as_path(path.strip_suffix(b"/").unwrap_or(&path)))
-                    .context("cannot hide a file from the checks")?;
+        if is_copy {
+            let copied = Command::new("cp")
+                .args(["-a", "--reflink=auto"])
+                .arg(own.top.join("."))
+                .arg(&overlay.layer)
+                .output();
+            let copied = copied.context("cannot run cp")?;
+            if !copied.status.success() {
+                return Err(Error::new(last_line(&String::from_utf8_lossy(&copied.stderr))));
             }
         }
-        Ok(overlay)
+        self.write_view(view, &overlay.layer, is_copy).map(|()| overlay)
+    }
+
+    /// Makes the folder itself into the view. It must hold nobody's work.
+    pub fn replace_files(&mut self, view: &View<'_>) -> Result<()> {
+        self.rewritten()?;
+        self.write_view(view, &self.own_root()?.top, true)
+    }
+
+    /// `target` has all the folder's files if it `is_whole`, and otherwise none.
+    fn write_view(&self, view: &View<'_>, target: &Path, is_whole: bool) -> Result<()> {
+        let (top, mut unwanted) = (&self.own_root()?.top, Vec::new());
+        let take_out = |paths: Vec<PathBuf>| {
+            let each = |path: &PathBuf| if is_whole { remove(target, path) } else { hide(target, path) };
+            paths.iter().try_for_each(each).context("cannot hide a file from the checks")
+        };
+        unwanted.extend(view.without.iter().map(|path| PathBuf::from(path.trim_end_matches('/'))));
+        for (root, tree) in self.trees_of(view)? {
+            let (inside, Gap { changed, extra }) =
+                (root.top.strip_prefix(top).unwrap_or(Path::new("")), root.gap(&tree, view.is_commit)?);
+            unwanted.extend(
+                extra.iter().map(|path| inside.join(as_path(path.strip_suffix(b"/").unwrap_or(path)))),
+            );
+            // Python trusts a compiled file whose source has the same size and the same second.
+            let sources = changed.iter().filter(|path| path.ends_with(b".py"));
+            let compiled = sources.map(|path| inside.join(as_path(path)).with_file_name("__pycache__"));
+            unwanted.extend(compiled.filter(|folder| top.join(folder).exists()));
+            if is_whole {
+                take_out(std::mem::take(&mut unwanted))?;
+            }
+            let args = [
+                "checkout-index",
+                "-f",
+                "-z",
+                "--stdin",
+                &format!("--prefix={}/", target.join(inside).display()),
+            ];
+            with_index_of(&root.git(), &root.scratch, &tree)?.feed(&args, &terminated(changed))?;
+        }
+        if let Some(folder) = view.with {
+            copy_over(folder, target).context(format_args!("cannot copy {}", folder.display()))?;
+        }
+        take_out(unwanted)
     }
 
     /// The files of the planned commit that were changed through `overlay`.
@@ -84,6 +152,11 @@ impl Workspace {
         let files: BTreeSet<PathBuf> = records(&listed).map(|path| as_path(path).to_owned()).collect();
         let (mut covered, mut walk) =
             (BTreeMap::new(), WalkDir::new(&overlay.layer).min_depth(1).into_iter());
+        if overlay.work.is_none() {
+            // In a copy, a file that was deleted leaves no mark.
+            let gone = files.iter().filter(|file| overlay.layer.join(file).symlink_metadata().is_err());
+            covered.extend(gone.map(|file| (file.as_os_str().as_bytes(), false)));
+        }
         while let Some(entry) = walk.next() {
             let Ok(entry) = entry else { continue };
             let path = entry.path().strip_prefix(&overlay.layer).unwrap_or(entry.path());
@@ -114,10 +187,10 @@ impl Workspace {
         root.rewrites(&planned.tree, &git.text(&["write-tree", "--missing-ok"])?)
     }
 
-    /// The cycle's folder and each submodule in it, with the tree that the planned commit gives it.
-    fn trees_of(&self, planned: &PlannedCommit) -> Result<Vec<(&Root, String)>> {
-        let mut trees = vec![(self.own_repository()?.0, planned.tree.clone())];
-        for root in self.roots[1..].iter().filter(|root| !root.prefix.starts_with('/')) {
+    /// The cycle's folder, and for a commit each submodule in it, with the tree that the view gives it.
+    fn trees_of(&self, view: &View<'_>) -> Result<Vec<(&Root, String)>> {
+        let mut trees = vec![(self.own_root()?, view.tree.to_owned())];
+        for root in self.roots[1..].iter().filter(|root| view.is_commit && !root.prefix.starts_with('/')) {
             let parent = trees
                 .iter()
                 .rev()
@@ -142,7 +215,7 @@ impl Workspace {
 }
 
 impl Root {
-    fn gap(&self, tree: &str) -> Result<Gap> {
+    fn gap(&self, tree: &str, is_commit: bool) -> Result<Gap> {
         let (git, mut gap) = (self.git(), Gap::default());
         let differing = entries(&git, &self.current.tree, tree)?;
         let is_link = |blob: &Option<Blob>| blob.as_ref().is_some_and(|blob| blob.is_link());
@@ -156,6 +229,9 @@ impl Root {
                 Some(_) => gap.changed.push(path.clone()),
                 None => drop(gap.extra.insert(path.clone())),
             }
+        }
+        if !is_commit {
+            return Ok(gap);
         }
         gap.extra.extend(self.current.unread.keys().map(|path| bytes_of(path)));
         // Git keeps no empty folder.
@@ -178,6 +254,41 @@ impl Root {
         }
         Ok(gap)
     }
+}
+
+/// It follows no link, since the agent may have made one.
+fn remove(top: &Path, path: &Path) -> io::Result<()> {
+    let place = top.join(path);
+    match place.symlink_metadata() {
+        _ if path.ancestors().skip(1).any(|above| top.join(above).is_symlink()) => Ok(()),
+        Ok(file) if file.is_dir() => fs::remove_dir_all(place),
+        Ok(_) => fs::remove_file(place),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Whatever is in the way goes, so that nothing is written through a link.
+fn copy_over(source: &Path, top: &Path) -> io::Result<()> {
+    for entry in WalkDir::new(source)
+        .follow_links(true)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git")
+    {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(source).unwrap_or(entry.path());
+        let (place, is_folder) = (top.join(path), entry.file_type().is_dir());
+        if is_folder && place.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+            continue;
+        }
+        remove(top, path)?;
+        if is_folder {
+            fs::create_dir(place)?;
+        } else if entry.file_type().is_file() {
+            fs::copy(entry.path(), place)?;
+        }
+    }
+    Ok(())
 }
 
 /// The kernel takes this kind of device file for a deletion.

@@ -154,6 +154,13 @@ impl Repository {
         Ok(records(&listed).map(|path| as_path(path).to_owned()).collect())
     }
 
+    /// Whether the index or any commit has a file in this folder.
+    pub fn tracks(&self, folder: &Path) -> Result<bool> {
+        let (git, folder) = (self.git().env("GIT_LITERAL_PATHSPECS", "1"), folder.to_string_lossy());
+        Ok(!git.text(&["ls-files", "--", &folder])?.is_empty()
+            || !git.text(&["rev-list", "--all", "-1", "--", &folder])?.is_empty())
+    }
+
     pub fn ignores(&self, path: &Path) -> Result<bool> {
         self.git().succeeds(&["check-ignore", "-q", "--", &path.to_string_lossy()])
     }

@@ -4,6 +4,7 @@
 //! index, stash and branches are not touched, and edits made before the cycle are part of the baseline.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -11,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use spine_core::{
-    Context, Result, Settings, Time,
+    Context, Error, Result, Settings, Time,
     changes::{Changes, Commit},
     kinds::WorkspaceChanged,
 };
@@ -207,6 +208,29 @@ impl Workspace {
     /// The git tree of the cycle's own folder, as the agent left it.
     pub fn tree(&self) -> Option<String> {
         self.roots.first().map(|root| root.latest.tree.clone())
+    }
+
+    /// Its tree before the agent ran, or with `committed` the commit that was checked out.
+    pub fn first_tree(&self, committed: bool) -> Result<String> {
+        let root = self.own_root()?;
+        match root.repository.as_ref().filter(|_| committed) {
+            Some(repository) => repository.head.clone().map_or_else(|| root.empty_tree(), Ok),
+            None => Ok(root.first_tree.clone()),
+        }
+    }
+
+    /// The top of the cycle's own folder, and the folders in it that git ignores or that set-up made.
+    pub fn ignored_folders(&self) -> (PathBuf, Vec<PathBuf>) {
+        let Some(root) = self.roots.first() else { return Default::default() };
+        let names = root.latest.ignored.keys().chain(root.before.ignored.keys());
+        // An environment that ignores itself is listed by its parts.
+        let folders =
+            names.filter_map(|name| name.strip_suffix("pyvenv.cfg").unwrap_or(name).strip_suffix('/'));
+        (root.top.clone(), BTreeSet::from_iter(folders).into_iter().map(|name| root.top.join(name)).collect())
+    }
+
+    pub(crate) fn own_root(&self) -> Result<&Root> {
+        self.roots.first().ok_or_else(|| Error::new("the snapshot has no folder"))
     }
 
     pub fn repository(&self) -> Option<&Repository> {

@@ -21,6 +21,17 @@ const MAX_COPIED_BYTES: u64 = 128 << 20;
 const MAX_COPIED_FILES: usize = 5_000;
 const MAX_UNTRACKED_FILES: usize = 200_000;
 
+/// Lists what has changed, each untracked file, and what is ignored.
+pub const STATUS: &[&str] = &[
+    "status",
+    "--porcelain",
+    "-z",
+    "--untracked-files=all",
+    "--ignored=matching",
+    "--no-renames",
+    "--ignore-submodules=all",
+];
+
 /// Size, and the times of the last write and the last change of any kind.
 pub type Stamp = (u64, i64, i64, i64, i64);
 
@@ -146,16 +157,7 @@ impl State {
 }
 
 fn status(root: &Folder<'_>) -> Result<Status> {
-    let args = [
-        "status",
-        "--porcelain",
-        "-z",
-        "--untracked-files=all",
-        "--ignored=matching",
-        "--no-renames",
-        "--ignore-submodules=all",
-    ];
-    let output = root.git.feed(&args, &[])?;
+    let output = root.git.feed(STATUS, &[])?;
     let mut status = Status::default();
     for record in records(&output) {
         let [staged, worktree, _, path @ ..] = record else { continue };

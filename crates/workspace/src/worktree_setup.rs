@@ -10,6 +10,7 @@ use crate::{
     git::records,
     paths::{as_path, bytes_of, is_cache, key},
     repository::Repository,
+    state::STATUS,
 };
 
 const LIST: &str = "spine-environment.json";
@@ -26,16 +27,7 @@ pub struct Untracked(BTreeSet<String>);
 
 impl Untracked {
     pub fn read(checkout: &Repository) -> Result<Self> {
-        let args = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--untracked-files=all",
-            "--ignored=matching",
-            "--no-renames",
-            "--ignore-submodules=all",
-        ];
-        let listed = checkout.git().feed(&args, &[])?;
+        let listed = checkout.git().feed(STATUS, &[])?;
         Ok(Self(
             records(&listed)
                 .filter_map(|record| record.strip_prefix(b"?? ").or(record.strip_prefix(b"!! ")))

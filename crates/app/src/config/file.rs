@@ -133,7 +133,9 @@ impl Config {
             paths.extend(agent.state_dirs.iter_mut().flatten());
         }
         for project in self.projects.values_mut().filter(|project| !project.path.as_os_str().is_empty()) {
-            paths.extend([&mut project.path].into_iter().chain(&mut project.add_dirs));
+            paths.extend(
+                [&mut project.path].into_iter().chain(&mut project.add_dirs).chain(&mut project.hidden_files),
+            );
         }
         for bot in self.telegram.values_mut() {
             paths.extend(&mut bot.cwd);

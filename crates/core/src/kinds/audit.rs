@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Time, event_summary::Tone, words};
+use crate::{Time, tone::Tone, words};
 
 words! {
     Cloud { Gce = "gce", Hetzner = "hetzner" }

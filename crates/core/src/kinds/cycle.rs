@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, CycleSpec, Links, changes::Changes, waiting::WaitingFor, words};
+use crate::{CycleId, CycleSpec, Links, changes::Changes, grade::Experiment, waiting::WaitingFor, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CycleQueued {
@@ -42,6 +42,9 @@ pub struct Notice {
     pub detail: Option<String>,
     /// Set on the notice that says why a cycle is still queued.
     pub waiting_for: Option<WaitingFor>,
+    /// Set on the notice that gives a grade: what the whole task changed in guarded files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guarded_patch: Option<String>,
 }
 
 impl From<WaitingFor> for Notice {
@@ -53,7 +56,7 @@ impl From<WaitingFor> for Notice {
 
 impl Level {
     pub fn notice(self, message: impl Into<String>) -> Notice {
-        Notice { level: self, message: message.into(), detail: None, waiting_for: None }
+        Notice { level: self, message: message.into(), detail: None, waiting_for: None, guarded_patch: None }
     }
 }
 
@@ -99,6 +102,17 @@ pub struct CheckRun {
     pub setup: bool,
     /// The git tree that it ran on.
     pub tree: Option<String>,
+    /// Set if it ran for the grade, and is no check of the work as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
+}
+
+impl CheckRun {
+    /// A command, with what it was run on if that was not the work as it is.
+    pub fn title(&self, command: &str) -> String {
+        self.experiment
+            .map_or_else(|| command.to_owned(), |kind| format!("{command}, {}", kind.description()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +123,7 @@ pub struct CheckStarted {
     pub index: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Check")]
 pub struct CheckResult {
     pub command: String,
@@ -119,6 +133,9 @@ pub struct CheckResult {
     pub duration_ms: u64,
     /// What confined it, if anything did.
     pub enforced_by: Option<String>,
+    /// The first of the tests that failed, where its runner names them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use spine_core::{
 };
 use spine_timeline::{Filter, derived::CycleFilter};
 
-use super::{Frame, Live, diff, forms, parts::dot, receipt, transcript, waterfall};
+use super::{Frame, Live, diff, forms, parts::graded_dot, receipt, transcript, waterfall};
 use crate::{
     call::{Answer, Call, link},
     problem::Problem,
@@ -84,14 +84,14 @@ pub fn page(call: &Call<'_>) -> Answer {
     } else {
         Live::Never
     };
-    frame.show(&format!("{} {}", receipt.status.mark(), one_line(receipt.task(), 60)), live, main)
+    frame.show(&format!("{} {}", receipt.mark(), one_line(receipt.task(), 60)), live, main)
 }
 
 fn modeline(receipt: &Receipt) -> Markup {
     html! {
         header.modeline #modeline data-live {
             a.back href="/" aria-label="All cycles" { "‹" }
-            (dot(receipt.status))
+            (graded_dot(receipt.status, receipt.evidence.as_ref()))
             span.model { (one_line(receipt.model.as_deref().unwrap_or(&receipt.agent), 80)) }
             @if let Some(effort) = receipt.effort() { span.effort title="reasoning effort" { (one_line(effort, 20)) } }
             @if receipt.status != Status::Imported {

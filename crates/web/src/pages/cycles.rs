@@ -15,7 +15,7 @@ use spine_timeline::{
 
 use super::{
     Frame, Live, forms,
-    parts::{ago, chips, choice, cycle_url, dot, field},
+    parts::{ago, chips, choice, cycle_url, field, graded_dot},
 };
 use crate::{
     call::{Answer, Call},
@@ -139,9 +139,9 @@ fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
     let labels = [Some(receipt.agent.clone()), receipt.model.clone(), folder].into_iter().flatten();
     html! {
         li id={ "cycle-" (receipt.id) } {
-            (dot(receipt.status))
+            (graded_dot(receipt.status, receipt.evidence.as_ref()))
             a.task href=(cycle_url(receipt.id)) data-row { @if task.is_empty() { (receipt.id.short()) } @else { (task) } }
-            span.state.(receipt.status) { (receipt.status.word(receipt.reason, receipt.verified).replace('_', " ")) }
+            span.state.(receipt.status).doubtful[receipt.status.needs_a_look(receipt.evidence.as_ref())] { (receipt.word().replace('_', " ")) }
             span.labels { (one_line(&labels.collect::<Vec<_>>().join(" · "), 100)) }
             span.age { (ago(receipt.finished_at.unwrap_or(receipt.queued_at), &call.zone)) }
             span.tokens title="tokens" { (compact(receipt.spend.usage.tokens.total())) }

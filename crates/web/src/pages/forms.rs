@@ -35,10 +35,14 @@ fn posted(call: &Call<'_>) -> (Data, Option<String>) {
         let text = text.replace("\r\n", "\n");
         let value = match name.as_str() {
             "prompt" | "text" => text.into(),
-            "checks" => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
+            "checks" | "hidden_checks" => {
+                text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()
+            }
             "after" => text.split([',', ' ']).map(str::trim).filter(|word| !word.is_empty()).collect(),
-            "labels" => text.split(',').map(str::trim).filter(|label| !label.is_empty()).collect(),
-            "network" | "commit" | "worktree" => Value::Bool(true),
+            "labels" | "guard" | "unguard" => {
+                text.split(',').map(str::trim).filter(|label| !label.is_empty()).collect()
+            }
+            "network" | "commit" | "worktree" | "prove" | "may_decline" => Value::Bool(true),
             "fix" => text.trim().parse::<u32>().map_or_else(|_| text.as_str().into(), Value::from),
             _ => text.trim().into(),
         };
@@ -97,9 +101,13 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                         label { "Tries at fixing a check" input name="fix" type="number" min="0" placeholder="0"; }
                         (text("after", "After these cycles", "7F3K2A, 9QW4ZB")) (text("from", "Branch from", "a revision or a cycle"))
                         (text("labels", "Labels", "checkout, urgent")) (text("message", "Commit message", ""))
+                        (choice("require", "Least grade", Some("any"), ["passed", "tested", "proved"], None))
+                        (text("guard", "Also guard", "golden/**")) (text("unguard", "It may change", "tests/test_cart.py"))
+                        (text("hidden_files", "Folder of hidden files", ""))
+                        label.wide { "Hidden checks, one a line" textarea.mono name="hidden_checks" rows="1" autocapitalize="none" spellcheck="false" {} }
                     }
                     p.switches {
-                        @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own")] {
+                        @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own"), ("prove", "Try the old code too"), ("may_decline", "It may decline")] {
                             label { input type="checkbox" name=(name); " " (label) }
                         }
                     }

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use spine_core::{CycleId, Status, Time, time::rough};
+use spine_core::{CycleId, Status, Time, evidence::Evidence, time::rough};
 use spine_timeline::now;
 
 pub use super::document::sentence;
@@ -11,6 +11,15 @@ use crate::call::Params;
 /// The shape says it as well as the colour.
 pub fn dot(status: Status) -> Markup {
     html! { span.dot.(status) role="img" aria-label=(status) title=(status) {} }
+}
+
+pub fn graded_dot(status: Status, evidence: Option<&Evidence>) -> Markup {
+    let word = status.word(None, evidence);
+    if status.needs_a_look(evidence) {
+        html! { span.dot.doubtful role="img" aria-label=(word) title=(word) {} }
+    } else {
+        dot(status)
+    }
 }
 
 pub fn cycle_url(id: CycleId) -> String {

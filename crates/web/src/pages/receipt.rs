@@ -16,7 +16,7 @@ use spine_timeline::{
 
 use super::{
     forms, markdown,
-    parts::{clock, cycle_link, cycle_url, dot, sentence},
+    parts::{clock, cycle_link, cycle_url, dot, graded_dot, sentence},
 };
 use crate::call::{Call, link};
 
@@ -33,7 +33,7 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: boo
         @if title != receipt.prompt.trim() { details #task { summary { "The whole task" } p.prose { (printable(&receipt.prompt)) } } }
         .verdict {
             p {
-                strong.state.(receipt.status) role="status" { (receipt.verdict().replace('_', " ")) }
+                strong.state.(receipt.status).doubtful[receipt.status.needs_a_look(receipt.evidence.as_ref())] role="status" { (receipt.verdict().replace('_', " ")) }
                 span.dim {
                     " · " (brief(receipt.elapsed(now()))) " · "
                     a href=(link("/", &[("agent", &receipt.agent)])) { (receipt.agent) } " on " (receipt.host)
@@ -86,8 +86,8 @@ fn children(branches: &[Branch]) -> Markup {
             ul.tree {
                 @for child in branches {
                     li {
-                        (dot(child.status)) " " a href=(cycle_url(child.id)) { (child.task) }
-                        span.dim { " · " (child.status.word(child.reason, child.verified)) " · " (child.agent) " · " (child.tree.spend.cost_text()) }
+                        (graded_dot(child.status, child.evidence.as_ref())) " " a href=(cycle_url(child.id)) { (child.task) }
+                        span.dim { " · " (child.status.word(child.reason, child.evidence.as_ref())) " · " (child.agent) " · " (child.tree.spend.cost_text()) }
                         (children(&child.tree.children))
                     }
                 }

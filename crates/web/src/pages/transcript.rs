@@ -6,9 +6,10 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use spine_core::{
     Event, Payload,
-    event_summary::{EventSummary, Tone},
+    event_summary::EventSummary,
     kinds::{Purpose, ToolStatus},
     text::one_line,
+    tone::Tone,
 };
 
 use super::{

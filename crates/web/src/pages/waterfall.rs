@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use spine_core::{
     Event, Payload, Seq, SpanId, Time, TraceId,
-    event_summary::{EventSummary, Tone},
+    event_summary::EventSummary,
     text::{counted, grouped, one_line},
     time::brief,
+    tone::Tone,
 };
 use spine_timeline::{Filter, now};
 
