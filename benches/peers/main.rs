@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 mod cycle;
+mod evidence;
 mod history;
 mod import;
 mod ingest;
@@ -24,9 +25,10 @@ const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
 /// Its name, the peers that it needs, and what measures it in a scratch folder.
 type Part = (&'static str, &'static [&'static str], fn(&Table, &Path));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("cycle", &[], cycle::cycle),
     ("queue", &[], queue::measure),
+    ("evidence", &[], evidence::measure),
     ("snapshot", &[], cycle::snapshot),
     ("import", &["agentsview", "ccusage"], import::measure),
     ("ingest", &["phoenix"], ingest::measure),
