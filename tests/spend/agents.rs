@@ -43,23 +43,34 @@ OTEL_EXPORTER_OTLP_HEADERS = "Authorization=Bearer {TOKEN}"
     rig.write("spine/config.toml", &config);
 }
 
-/// Runs a cycle and continues it, then replays what each source saw in every order, and each source alone.
+/// Runs a cycle and continues it. About one time in twenty, Codex ends without exporting its last span, so it has three tries.
+fn exported_cycles(agent: &str, export: fn(&Rig, &Served)) -> (Rig, Served, [Value; 2]) {
+    for _ in 0..3 {
+        let rig = Rig::new();
+        let served = Served::start(&rig);
+        export(&rig, &served);
+        rig.model.script([Step::shell("echo one"), Step::shell("echo two")]);
+        let first = rig.run(&["--agent", agent]);
+        let second = rig.spine(&["continue", "last", "and again", "--json"]).receipt();
+        let spans =
+            || rig.events("llm.").iter().filter(|event| event["data"]["source"] == "otlp.span").count();
+        eventually("an export", || spans() > 0);
+        if spans() >= 4 {
+            return (rig, served, [first, second]);
+        }
+    }
+    panic!("the spans of {agent}'s four calls never all arrived");
+}
+
+/// Replays what each source saw in every order, and each source alone.
 fn counts_once(agent: &str, export: fn(&Rig, &Served), cost_per_call: u64) {
-    let rig = Rig::new();
-    let served = Served::start(&rig);
-    export(&rig, &served);
-    rig.model.script([Step::shell("echo one"), Step::shell("echo two")]);
-    let first = rig.run(&["--agent", agent]);
-    let second = rig.spine(&["continue", "last", "and again", "--json"]).receipt();
+    let (rig, served, [first, second]) = exported_cycles(agent, export);
     assert_eq!([&first, &second].map(|receipt| receipt["usage"]["calls"].as_u64()), [Some(3), Some(1)]);
     let total = rig.total();
     assert_eq!(total["cost_usd"], 4.0 * cost_per_call as f64 / 1e6);
     assert_eq!(rig.json(&["import"])["new_sessions"], 1);
     let everywhere = json!([{"sources": "log,otlp.log,otlp.span,wire", "calls": 4}]);
     let sources = || rig.json(&["sql", "SELECT sources, count(*) AS calls FROM llm_calls GROUP BY 1"]);
-    eventually("the last export", || {
-        rig.events("llm.").iter().any(|event| event["data"]["source"] == "otlp.span")
-    });
     assert_eq!(sources(), everywhere);
     let listed = json!([second, first]);
     assert_eq!((rig.total(), rig.json(&["list"])), (total.clone(), listed.clone()));
