@@ -62,12 +62,12 @@ fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {
     like(&rig.wait("last"), json!({"status": "completed", "verified": true, "requested_by": "browser"}));
     let _served = Served::at(&rig, &address, TOKEN);
     browser.run(
-        r##"await expect(page.locator("#receipt .state")).toHaveText("completed, verified");
+        r##"await expect(page.locator("#receipt .state")).toHaveText("completed, verified: passed");
         await expect(page.locator("#offline")).toBeEmpty();
         await expect(page.locator("#receipt .markdown strong")).toHaveText("done");
         await expect(page.locator(".diff .removed")).toHaveText("-two");
         await expect(page.locator(".diff .added")).toHaveText("+three");
-        await expect(page.locator("#feed")).toContainText("verified");
+        await expect(page.locator("#feed")).toContainText("passed: the checks pass");
         await expect(page.locator(".waterfall [data-depth='2']")).toHaveCount(4);
         await expect(page.locator(".config tbody tr").first()).toHaveText(/sandbox\s*workspace-write\s*workspace-write/);
         await expect(page.locator(".say textarea")).toHaveValue("half a thought");

@@ -103,8 +103,8 @@ pub fn new_task<'a>(call: &Call<'_>, recent: impl Iterator<Item = &'a Receipt>, 
                         (text("labels", "Labels", "checkout, urgent")) (text("message", "Commit message", ""))
                         (choice("require", "Least grade", Some("any"), ["passed", "tested", "proved"], None))
                         (text("guard", "Also guard", "golden/**")) (text("unguard", "It may change", "tests/test_cart.py"))
-                        (text("hidden_files", "Folder of hidden files", ""))
-                        label.wide { "Hidden checks, one a line" textarea.mono name="hidden_checks" rows="1" autocapitalize="none" spellcheck="false" {} }
+                        (text("hidden_files", "Hidden files", "a folder"))
+                        label.wide { "Hidden tests, one command a line" textarea.mono name="hidden_checks" rows="1" autocapitalize="none" spellcheck="false" {} }
                     }
                     p.switches {
                         @for (name, label) in [("network", "Network"), ("commit", "Commit the result"), ("worktree", "On a branch of its own"), ("prove", "Try the old code too"), ("may_decline", "It may decline")] {
