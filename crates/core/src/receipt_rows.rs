@@ -1,116 +1,25 @@
 //! The rows of a receipt, made once. The terminal, the pages and chats only lay them out.
-//!
-//! Spans hold no control characters, but they are plain text, which a page must still escape.
-
-use std::time::Duration;
 
 use crate::{
-    CycleId, DriverKind, Receipt, Spend, Status,
+    CycleId, DriverKind, Receipt, Status,
     changes::{Changes, FileChange, FileStatus},
     evidence::Evidence,
-    grade::{Experiment, Grade},
-    kinds::CheckResult,
-    receipt::{Branch, ToolCounts},
+    grade::Grade,
+    receipt::ToolCounts,
     repeats::Repeated,
-    text::{counted, exposed, grouped, one_line, printable, some_of},
-    time::brief,
+    row::{text, with_commas},
+    text::{counted, exposed, grouped, one_line, printable},
     tone::Tone,
+    usage_rows::usage_rows,
+};
+pub use crate::{
+    evidence_rows::{check_row, evidence_rows},
+    row::{Content, Detail, Row, Span},
 };
 
 /// The rest are in `spine diff`.
 const MAX_FILES: usize = 12;
 const MAX_EARLIER_FAILURES: usize = 5;
-
-/// How much a view shows. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    /// For a chat.
-    Brief,
-    /// For a page.
-    Normal,
-    /// For a terminal, which also needs what a page has a title, a section or a button for.
-    Full,
-}
-
-/// Neighbouring rows with the same label are shown under it together.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Row {
-    pub label: &'static str,
-    pub tone: Tone,
-    /// The least detail at which it is shown.
-    pub detail: Detail,
-    /// It says what went wrong or what to do about it, so a view that is read from the top puts it first.
-    pub urgent: bool,
-    pub content: Content,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
-    Spans(Vec<Span>),
-    /// An agent's own words, unchanged and hostile.
-    Markdown(String),
-    Children(Vec<Branch>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Span {
-    Text(String),
-    Toned(Tone, String),
-    Code(String),
-    /// One of Spine's own messages, whose `quoted` words are code.
-    Message(String),
-    Cycle(CycleId),
-    /// A link to a section of the cycle's page.
-    Link {
-        text: String,
-        section: &'static str,
-    },
-}
-
-impl Span {
-    /// For a view that cannot show this kind of span in any other way.
-    pub fn text(&self) -> String {
-        match self {
-            Self::Text(text)
-            | Self::Toned(_, text)
-            | Self::Code(text)
-            | Self::Message(text)
-            | Self::Link { text, .. } => text.clone(),
-            Self::Cycle(id) => id.short(),
-        }
-    }
-}
-
-impl Row {
-    fn new(label: &'static str, content: Content) -> Self {
-        Self { label, tone: Tone::Plain, detail: Detail::Normal, urgent: false, content }
-    }
-
-    fn spans(label: &'static str, spans: impl Into<Vec<Span>>) -> Self {
-        Self::new(label, Content::Spans(spans.into()))
-    }
-
-    /// One line of text, which may be hostile.
-    fn line(label: &'static str, line: &str) -> Self {
-        Self::spans(label, [text(one_line(line, 400))])
-    }
-
-    fn toned(self, tone: Tone) -> Self {
-        Self { tone, ..self }
-    }
-
-    fn at(self, detail: Detail) -> Self {
-        Self { detail, ..self }
-    }
-
-    fn urgent(self) -> Self {
-        Self { urgent: true, ..self }
-    }
-}
-
-fn text(text: impl Into<String>) -> Span {
-    Span::Text(text.into())
-}
 
 impl Receipt {
     pub fn rows(&self, detail: Detail) -> Vec<Row> {
@@ -203,7 +112,7 @@ impl Receipt {
         }
         rows.extend(tool_row(*tools));
         rows.extend(self.sandbox_row());
-        rows.extend(usage_row(*spend));
+        rows.extend(usage_rows(*spend));
         if status.is_final() && !usage_complete {
             let doubt = "a call may have gone unreported, so the true cost may be higher";
             rows.push(Row::line("usage", doubt).toned(Tone::Warn));
@@ -279,55 +188,6 @@ impl Receipt {
     }
 }
 
-/// `should_be_confined` is whether the cycle asked for a sandbox.
-pub fn check_row(label: &'static str, result: &CheckResult, should_be_confined: bool) -> Row {
-    let (tone, mark) = if result.passed { (Tone::Good, "✓") } else { (Tone::Bad, "✗") };
-    let end = match result.exit_code {
-        Some(0) => String::new(),
-        Some(code) => format!(", exit {code}"),
-        None => ", stopped".to_owned(),
-    };
-    let unconfined = should_be_confined && result.enforced_by.is_none();
-    let confinement = if unconfined { ", outside the sandbox" } else { "" };
-    let took = brief(Duration::from_millis(result.duration_ms));
-    Row::spans(
-        label,
-        [
-            Span::Toned(tone, mark.to_owned()),
-            text(" "),
-            Span::Code(one_line(&result.command, 200)),
-            Span::Toned(Tone::Quiet, format!(" ({took}{end}{confinement})")),
-        ],
-    )
-}
-
-pub fn evidence_rows(evidence: &Evidence) -> Vec<Row> {
-    let tone = if evidence.tone() == Tone::Good { Tone::Plain } else { evidence.tone() };
-    let detail = if evidence.grade == Grade::None { Detail::Normal } else { Detail::Brief };
-    let mut rows = vec![
-        Row::spans("evidence", [Span::Message(one_line(&evidence.why, 400))]).toned(tone).at(detail).urgent(),
-    ];
-    let tests = &evidence.tests;
-    for (what, names) in
-        [("broken", &tests.broken), ("vanished", &tests.vanished), ("newly skipped", &tests.skipped)]
-    {
-        if names.len() > 1 {
-            rows.push(Row::line("evidence", &format!("{what}: {}", some_of(names))).urgent());
-        }
-    }
-    if !evidence.guarded.is_empty() {
-        let paths = Vec::from_iter(evidence.guarded.iter().map(|file| file.path.clone()));
-        rows.push(Row::spans("guarded", [Span::Message(some_of(&paths))]));
-    }
-    let hidden = evidence.experiments.iter().filter(|run| run.kind == Experiment::Hidden);
-    rows.extend(hidden.map(|run| check_row("hidden", &run.result, false)));
-    rows
-}
-
-fn with_commas(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
-    spans.into_iter().flat_map(|span| [text(", "), span]).skip(1).collect()
-}
-
 fn answer_row(answer: &str, status: Status) -> Row {
     let row = |label| Row::new(label, Content::Markdown(answer.to_owned()));
     match status {
@@ -389,23 +249,6 @@ fn tool_row(ToolCounts { calls, failed, denied }: ToolCounts) -> Option<Row> {
         }
     }
     if parts.is_empty() { None } else { Some(Row::spans("tools", with_commas(parts))) }
-}
-
-fn usage_row(spend: Spend) -> Option<Row> {
-    if spend.usage.calls == 0 {
-        return None;
-    }
-    let (tone, cost) = match spend.unpriced_calls {
-        0 => (Tone::Plain, format!("about {} at list prices", spend.priced())),
-        unpriced => (Tone::Warn, format!("no price is known for {}", counted(unpriced, "call"))),
-    };
-    let tokens = spend.usage.tokens;
-    let [prompt, cached, output] = [tokens.prompt(), tokens.cache_read, tokens.output].map(grouped);
-    let calls = counted(spend.usage.calls, "model call");
-    Some(
-        Row::line("usage", &format!("{calls}, {prompt} in ({cached} cached), {output} out, {cost}"))
-            .toned(tone),
-    )
 }
 
 /// `repeated` is there only in a full receipt.

@@ -1,5 +1,6 @@
 //! Runs one cycle, as the short list of phases in `phases.rs`. Which cycle runs when is the dispatcher's to say.
 
+mod budget;
 pub mod capability;
 mod commit_message;
 mod compare;

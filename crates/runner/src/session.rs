@@ -37,6 +37,7 @@ pub struct Session<'a, 'r> {
     last_heard: Instant,
     garbled: u32,
     closed: bool,
+    is_ready: bool,
     /// Answers that its policy has given, and that wait for the database, since they are never spooled.
     answers: VecDeque<ApprovalAnswered>,
     answer_after: Instant,
@@ -66,6 +67,7 @@ impl<'a, 'r> Session<'a, 'r> {
             last_heard,
             garbled: 0,
             closed: false,
+            is_ready: false,
             answers: VecDeque::new(),
             answer_after: last_heard,
         };
@@ -96,12 +98,23 @@ impl<'a, 'r> Session<'a, 'r> {
             }
             self.send_answers()?;
             watch.check(self.recorder)?;
+            self.begin()?;
             self.pass_on(watch)?;
             if watch.excuses_silence(&self.recorder.record) {
                 self.last_heard = Instant::now();
             }
             watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
         }
+    }
+
+    /// Gives the agent its opening message, once it is ready.
+    fn begin(&mut self) -> Result<(), Stop> {
+        let Some(opening) = self.opening.take_if(|_| self.is_ready) else { return Ok(()) };
+        let text = opening.text.clone();
+        self.recorder.record(opening);
+        // If the timeline cannot be written, no tokens are spent.
+        self.recorder.flush()?;
+        self.drive(|driver, steps| driver.say(&text, steps))
     }
 
     fn send_answers(&mut self) -> Result<(), Stop> {
@@ -198,14 +211,7 @@ impl<'a, 'r> Session<'a, 'r> {
                 self.answers.push_back(ApprovalAnswered { approval_id, allow: false, by });
                 self.send_answers()?;
             }
-            Step::Ready => {
-                let Some(opening) = self.opening.take() else { return Ok(()) };
-                let text = opening.text.clone();
-                self.recorder.record(opening);
-                // If the timeline cannot be written, no tokens are spent.
-                self.recorder.flush()?;
-                self.drive(|driver, steps| driver.say(&text, steps))?;
-            }
+            Step::Ready => self.is_ready = true,
             Step::Record(Payload::AgentConfigured(configured)) => {
                 let compared = compare(self.settings, &configured.effective);
                 self.recorder.record(configured);

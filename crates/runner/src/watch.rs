@@ -13,13 +13,19 @@ use spine_core::{
     time::brief,
 };
 use spine_cycles::{family, has_finished};
-use spine_ledger::Meter;
 use spine_timeline::{
     Follower, Query,
     offline::{none_if_offline, retry_while_offline},
 };
 
-use crate::{control::link_child, dispatch::Dispatch, machine::Machine, recorder::Recorder, stop::Stop};
+use crate::{
+    budget::{Budgets, overspent_family},
+    control::link_child,
+    dispatch::Dispatch,
+    machine::Machine,
+    recorder::Recorder,
+    stop::Stop,
+};
 
 const CONTROL_POLL: Duration = Duration::from_millis(50);
 /// Each look is then a round trip, and a fleet's runners share one database.
@@ -36,10 +42,9 @@ pub struct Watch<'a> {
     control: Follower<'a>,
     /// Control events that could not be acted on while the database or its bucket was away.
     unread: Vec<Event>,
-    /// How many of its usage reports have been priced without the ledger.
-    priced: usize,
+
     polled: Instant,
-    meter: Meter,
+    budgets: Budgets,
     /// When its family was last looked at. `None` for a cycle with no parent and no child.
     family: Option<Instant>,
     children_running: bool,
@@ -68,9 +73,9 @@ impl<'a> Watch<'a> {
             started: None,
             control,
             unread: Vec::new(),
-            priced: 0,
+
             polled: Instant::now(),
-            meter: Meter::default(),
+            budgets: Budgets::default(),
             family: None,
             children_running: false,
             stopped: None,
@@ -120,28 +125,7 @@ impl<'a> Watch<'a> {
             self.family = Some(Instant::now());
             overspent.flatten().map_or(Ok(()), Err)?;
         }
-        if recorder.is_holding_back() {
-            return self.check_alone(recorder);
-        }
-        let Machine { timeline, ledger, .. } = self.machine;
-        let metered = self.meter.check(ledger, timeline, &recorder.record, recorder.reports);
-        let Some(metered) = none_if_offline(metered)? else { return self.check_alone(recorder) };
-        for warning in metered.warnings {
-            recorder.warn(warning);
-        }
-        metered.failure.map_or(Ok(()), |failure| Err(failure.into()))
-    }
-
-    /// Holds the cycle to its own budget by its own reports. Budgets that it shares must wait for the database.
-    fn check_alone(&mut self, recorder: &Recorder<'_>) -> Result<(), Stop> {
-        let is_new = std::mem::replace(&mut self.priced, recorder.spending.len()) < recorder.spending.len();
-        let (Some(budget), true) = (self.spec.budget_usd, is_new) else { return Ok(()) };
-        let spent = self.machine.ledger.spend_of(&recorder.spending)?.priced();
-        if spent <= budget {
-            return Ok(());
-        }
-        let message = format!("the cycle spent {spent}, over its budget of {budget}");
-        Err(Reason::OverBudget.because(message, "Raise --budget, or use a cheaper model.").into())
+        self.budgets.check(self.machine, recorder)
     }
 
     /// Whether the agent has a reason to be silent: a person or a child that it may be waiting for.
@@ -149,22 +133,13 @@ impl<'a> Watch<'a> {
         self.children_running || !record.work.approvals.pending.is_empty()
     }
 
-    /// A budget covers a cycle's descendants too, also once the cycle itself has ended.
     fn check_family(&mut self, record: &Record) -> Result<Option<Failure>, Error> {
-        let Machine { timeline, ledger, .. } = self.machine;
+        let timeline = &self.machine.timeline;
         let mut unfinished = family::children(timeline, record.id)?;
         unfinished.retain(|child| has_finished(timeline, *child) == Ok(false));
         self.children_running = !unfinished.is_empty();
         self.dispatch.keep_going(&unfinished);
-        let overspent =
-            family::budgets(timeline, ledger, record)?.into_iter().find(|budget| budget.spent > budget.limit);
-        Ok(overspent.map(|family::Budget { owner: member, limit: budget, spent }| {
-            let message = format!(
-                "cycle {} and its children spent {spent}, over its budget of {budget}",
-                member.short()
-            );
-            Reason::OverBudget.because(message, "Raise that cycle's --budget, or use cheaper models.")
-        }))
+        overspent_family(self.machine, record)
     }
 
     /// Fails if the agent has been silent for too long.
