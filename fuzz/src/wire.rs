@@ -84,6 +84,8 @@ fn driver(kind: DriverKind) -> Box<dyn Driver> {
         resume: None,
         protected: Default::default(),
         round: 0,
+        resumptions: 0,
+        answer_schema: None,
         instructions: None,
         mcp: None,
         package_cache: None,

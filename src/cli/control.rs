@@ -1,9 +1,12 @@
-//! `spine steer`, `approve` and `deny`.
+//! `spine steer`, `answer`, `approve` and `deny`.
 
 use clap::Args;
 use serde_json::json;
 use spine_app::App;
-use spine_core::{Result, text::exposed};
+use spine_core::{
+    Result,
+    text::{exposed, one_line},
+};
 
 use crate::{cli::input::person, render::output};
 
@@ -14,6 +17,31 @@ pub struct DecideArgs {
     /// Which request, by its `approval_id`; without it, the only one that is waiting
     #[arg(long, value_name = "ID")]
     pub approval: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AnswerArgs {
+    /// An id, a unique prefix or suffix of one, or `last`
+    id: String,
+    text: String,
+    /// Which question, by its number [default: the first that is open]
+    #[arg(long, value_name = "N")]
+    question: Option<usize>,
+}
+
+pub fn answer(app: &App, args: &AnswerArgs, json: bool) -> Result<()> {
+    let id = app.find(&args.id)?;
+    let answered = spine_app::answer_question(app, id, args.question, &args.text, &person())?;
+    let record = app.record(id)?;
+    if json {
+        return output::json(
+            &json!({"id": id, "question": answered, "next_question": record.open_question()}),
+        );
+    }
+    output::line(&format!("Answered for {}: {}", id.short(), one_line(&answered.text, 200)))?;
+    record
+        .open_question()
+        .map_or(Ok(()), |next| output::line(&format!("It also asks: {}", one_line(&next.text, 400))))
 }
 
 pub fn steer(app: &App, id: &str, text: &str, json: bool) -> Result<()> {

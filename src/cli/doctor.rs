@@ -160,6 +160,21 @@ fn examine_agent(app: &App, agent: &Agent, version: &str, report: &mut Report) {
             unpriced.hint(format!("Run `spine prices update`, or add [prices.\"{model}\"] to the config.")),
         );
     }
+    if let (Ok(probe), true) = (&confined, agent.driver.needs_network() && agent.config.network != Some(true))
+        && agent.config.sandbox.is_none_or(Sandbox::confines)
+    {
+        let works = Error::new(format!(
+            "workspace-write works only with the network, enforced by {}",
+            probe.enforced_by.as_deref().unwrap_or_default()
+        ));
+        return report.add(
+            &format!("{name} sandbox"),
+            Tone::Warn,
+            works.hint(format!(
+                "A cycle is refused without --network, or `network = true` under [agents.{name}]."
+            )),
+        );
+    }
     let sandbox = match (confined, opened) {
         (Ok(probe), _) => {
             Ok(format!("workspace-write works, enforced by {}", probe.enforced_by.unwrap_or_default()))

@@ -5,9 +5,15 @@ use clap::Command;
 pub const GROUPS: &[(&str, &[&str])] = &[
     (
         "Run tasks",
-        &["run", "wait", "continue", "retry", "steer", "approve", "deny", "cancel", "check", "verify"],
+        &[
+            "run", "wait", "continue", "retry", "steer", "answer", "approve", "deny", "cancel", "check",
+            "verify",
+        ],
     ),
-    ("See what happened", &["list", "show", "diff", "follow", "cost", "digest", "search", "worktrees"]),
+    (
+        "See what happened",
+        &["list", "show", "diff", "follow", "cost", "limits", "digest", "search", "worktrees"],
+    ),
     ("Get started", &["demo", "init", "doctor", "agents", "completions", "help"]),
     ("Run a fleet", &["serve", "worker", "fleet", "schedule", "telegram", "token", "db", "audit"]),
     ("Bring in and query records", &["import", "emit", "events", "sql", "prices"]),

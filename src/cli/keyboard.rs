@@ -1,4 +1,4 @@
-//! Reads a person's yes or no without blocking, since the question may be answered elsewhere first.
+//! Reads a person's answer without blocking, since the question may be answered elsewhere first.
 
 use std::{
     fs::File,
@@ -43,6 +43,11 @@ impl Keyboard {
 
     /// Anything but `y` or `yes` is a no.
     pub fn answer(&mut self) -> Option<bool> {
+        self.line().map(|line| matches!(line.to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    /// Trimmed. It is empty if the terminal's input has ended.
+    pub fn line(&mut self) -> Option<String> {
         let mut byte = [0];
         // Reading from the background would suspend the process, and its deadlines with it.
         while let Some(input) = self.input.as_mut().filter(|input| has_input(input) && !in_background(input))
@@ -50,10 +55,9 @@ impl Keyboard {
             match input.read(&mut byte) {
                 Ok(1) if byte != *b"\n" => self.typed.push(byte[0]),
                 Ok(1) => {
-                    let typed = std::mem::take(&mut self.typed).to_ascii_lowercase();
-                    return Some(matches!(typed.trim_ascii(), b"y" | b"yes"));
+                    return Some(String::from_utf8_lossy(&std::mem::take(&mut self.typed)).trim().to_owned());
                 }
-                _ if input.is_terminal() => return Some(false),
+                _ if input.is_terminal() => return Some(String::new()),
                 _ => self.input = None,
             }
         }

@@ -13,8 +13,8 @@ use spine_core::{
     Approvals, CycleId, Event, Result, Spend,
     event_summary::EventSummary,
     fold::Record,
-    kinds::{ApprovalAnswered, ApprovalRequested, CycleFinished, LlmReported},
-    text::{exposed, one_line},
+    kinds::{ApprovalAnswered, ApprovalRequested, CycleFinished, LlmReported, QuestionAsked},
+    text::{exposed, one_line, printable},
     tone::Tone,
 };
 use spine_timeline::{Query, now, offline::none_if_offline};
@@ -93,7 +93,11 @@ impl<'a> Live<'a> {
                 (priced, unpriced) = (Instant::now(), false);
             }
             if caught_up {
-                self.ask()?;
+                if self.record.work.approvals.pending.is_empty() {
+                    self.ask_question();
+                } else {
+                    self.ask()?;
+                }
                 self.draw_modeline();
                 going = pause(REFRESH);
             }
@@ -162,6 +166,32 @@ impl<'a> Live<'a> {
         Ok(())
     }
 
+    fn ask_question(&mut self) {
+        let (Some(question), true) = (self.record.open_question().cloned(), self.keyboard.is_some()) else {
+            return;
+        };
+        let name = format!("question {}", question.number);
+        if self.asking.as_ref() != Some(&name) {
+            self.clear_modeline();
+            self.keyboard.iter().for_each(Keyboard::discard_typed);
+            write!(anstream::stderr(), "{}", prompt_for(&question)).ok();
+            self.asking = Some(name);
+        }
+        let Some(line) = self.keyboard.as_mut().and_then(Keyboard::line).filter(|line| !line.is_empty())
+        else {
+            return;
+        };
+        // An option that is itself a number wins over the number of another.
+        let chosen =
+            line.parse::<usize>().ok().and_then(|number| question.options.get(number.checked_sub(1)?));
+        let text = chosen.filter(|_| !question.options.contains(&line)).unwrap_or(&line);
+        if let Err(error) =
+            spine_app::answer_question(self.app, self.record.id, Some(question.number), text, &person())
+        {
+            output::warning(&error.message);
+        }
+    }
+
     fn has_modeline(&self) -> bool {
         !self.quiet && self.terminal.is_term() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
@@ -202,5 +232,18 @@ fn question(request: &ApprovalRequested) -> String {
     format!(
         "{YELLOW}? {who} asks for approval.{YELLOW:#}{}\n{action}  {BOLD}Allow? [y/N]{BOLD:#} ",
         reason.unwrap_or_default()
+    )
+}
+
+fn prompt_for(question: &QuestionAsked) -> String {
+    let options = question
+        .options
+        .iter()
+        .zip(1..)
+        .map(|(option, number)| format!("  {number}. {}\n", one_line(option, 200)));
+    format!(
+        "{YELLOW}? The agent asks:{YELLOW:#} {}\n{}  {BOLD}Answer:{BOLD:#} ",
+        printable(&question.text),
+        String::from_iter(options)
     )
 }

@@ -19,6 +19,7 @@ mod import;
 mod init;
 mod input;
 mod keyboard;
+mod limits;
 mod list;
 mod live;
 mod mcp;
@@ -87,6 +88,8 @@ enum Command {
     Approve(control::DecideArgs),
     /// Refuse what a waiting cycle asks for; its turn goes on
     Deny(control::DecideArgs),
+    /// Answer the question that a cycle is waiting on
+    Answer(control::AnswerArgs),
     /// Stop cycles and their children, or clear the queue
     Cancel(cancel::CancelArgs),
     /// Look at this repository, try its set-up and checks, and add its table to the config
@@ -123,6 +126,8 @@ enum Command {
     Token(token::TokenArgs),
     /// List every agent and host; exits 1 if one that should report is silent
     Fleet,
+    /// Show each agent's usage windows, when they reset, and the limits that it has met
+    Limits(limits::LimitsArgs),
     /// Say what finished, what failed, what it cost and what needs a person
     Digest(digest::DigestArgs),
     /// List the schedules, which `spine serve` fires
@@ -188,6 +193,8 @@ pub fn run(words: Vec<OsString>) -> Result<Verdict> {
         Command::Steer { id, text } => control::steer(&open()?, &id, &text, json).map(done),
         Command::Approve(args) => control::decide(&open()?, &args, true, json).map(done),
         Command::Deny(args) => control::decide(&open()?, &args, false, json).map(done),
+        Command::Answer(args) => control::answer(&open()?, &args, json).map(done),
+        Command::Limits(args) => limits::limits(&open()?, &args, json).map(done),
         Command::Cancel(args) => cancel::cancel(&args, json).map(done),
         Command::Init(args) => init::init(open()?, args, json),
         Command::Check(args) => check::check(&open()?, args, json),

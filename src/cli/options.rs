@@ -116,6 +116,12 @@ pub struct CycleOptions {
     /// Stop once the cycle has cost more than this, at list prices
     #[arg(long, value_name = "USD", value_parser = parse::<Usd>, help_heading = "Limits")]
     pub budget: Option<Usd>,
+    /// Wait up to this long for a usage limit to reset or an outage to end, and then go on
+    #[arg(long, value_name = "TIME", value_parser = parse::<Limit>, help_heading = "Limits")]
+    pub wait_for_provider: Option<Limit>,
+    /// Hand the task and the work so far to this agent if the provider fails; it can be repeated
+    #[arg(long, value_name = "AGENT", help_heading = "Limits")]
+    pub fallback: Vec<String>,
 }
 
 #[derive(Args)]
@@ -165,6 +171,8 @@ impl CycleOptions {
             prove: self.prove,
             require: self.require,
             may_decline: self.may_decline,
+            wait_for_provider: self.wait_for_provider,
+            fallback: self.fallback,
             guard: self.guards.guard,
             unguard: self.guards.unguard,
             hidden_checks: self.guards.hidden_checks,

@@ -12,8 +12,10 @@ use std::{
 };
 
 use clap::Args;
-use spine_app::{App, Order, Submission};
+use spine_app::{App, Order, Submission, wait::Wait};
 use spine_core::{Approvals, Context, Receipt, Request, Result};
+use spine_ledger::period;
+use spine_timeline::now;
 
 use crate::{
     cli::{
@@ -23,8 +25,9 @@ use crate::{
         options::CycleOptions,
         signals::{ignore_suspend, interrupt_flag},
         verdict::Verdict,
+        wait,
     },
-    render::{output, receipt},
+    render::{cycles, output, receipt},
 };
 
 #[derive(Args)]
@@ -51,7 +54,14 @@ pub struct ContinueArgs {
 #[derive(Args)]
 pub struct RetryArgs {
     /// An id, a unique prefix or suffix of one, or `last`
-    pub id: String,
+    #[arg(required_unless_present = "failed")]
+    pub id: Option<String>,
+    /// Retry every failed cycle that has not been retried, continued or dismissed
+    #[arg(long, conflicts_with = "id")]
+    pub failed: bool,
+    /// With --failed: those that failed since this time, day or age
+    #[arg(long, value_name = "T", default_value = "24h", conflicts_with = "id")]
+    pub since: String,
     #[command(flatten)]
     pub options: CycleOptions,
 }
@@ -67,8 +77,44 @@ pub fn go_on(app: &App, args: ContinueArgs, json: bool) -> Result<Verdict> {
 }
 
 pub fn retry(app: &App, args: RetryArgs, json: bool) -> Result<Verdict> {
-    let id = app.find(&args.id)?;
+    let Some(id) = &args.id else { return retry_failed(app, args, json) };
+    let id = app.find(id)?;
     start(app, (String::new(), false), args.options, json, |changes| Order::Retry(id, changes))
+}
+
+fn retry_failed(app: &App, args: RetryArgs, json: bool) -> Result<Verdict> {
+    let (since, _) = period::parse(&args.since, &period::zone(None)?, now())?;
+    let (detach, quiet) = (args.options.detach, args.options.quiet);
+    let (mut retries, mut all_started) = (Vec::new(), true);
+    for (failed, retry) in
+        app.retry_failed(since, &args.options.into_request(String::new(), false), &person())?
+    {
+        match retry {
+            Ok(id) => retries.push(id),
+            Err(error) => {
+                output::warning(&format!("{} was not retried: {error}", failed.short()));
+                all_started = false;
+            }
+        }
+    }
+    if retries.is_empty() && all_started && !json {
+        output::aside(
+            "No cycle has failed in that time, or each has been taken up. --since reaches further back.",
+        );
+        return Ok(Verdict::Good);
+    }
+    let verdict = if detach {
+        let receipts: Vec<Receipt> = retries.iter().map(|id| app.full_receipt(*id)).collect::<Result<_>>()?;
+        if json {
+            output::json(&receipts)?
+        } else {
+            cycles::print(&receipts)?
+        }
+        Verdict::Good
+    } else {
+        wait::several(app, Wait::new(app, &retries), None, quiet, json)?
+    };
+    Ok(if all_started { verdict } else { Verdict::Bad })
 }
 
 fn start(

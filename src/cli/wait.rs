@@ -45,10 +45,10 @@ pub fn wait(app: &App, args: &WaitArgs, json: bool) -> Result<Verdict> {
             let mut ids = spine_cycles::unfinished(&app.timeline, &app.ledger, None)?;
             // Another client runs those, for as long as it likes.
             ids.retain(|id| app.record(*id).is_ok_and(|record| !record.queued.links.tapped));
-            several(app, Wait::new(app, &ids).with_descendants(), args, json)
+            several(app, Wait::new(app, &ids).with_descendants(), args.timeout, args.quiet, json)
         }
         [only] => one(app, app.find(only)?, args, json),
-        ids => several(app, Wait::new(app, &find_all(app, ids)?), args, json),
+        ids => several(app, Wait::new(app, &find_all(app, ids)?), args.timeout, args.quiet, json),
     }
 }
 
@@ -71,16 +71,22 @@ fn one(app: &App, id: CycleId, args: &WaitArgs, json: bool) -> Result<Verdict> {
     receipt::print(&finished, json).map(|()| Verdict::of_cycle(&finished))
 }
 
-fn several(app: &App, mut wait: Wait<'_>, args: &WaitArgs, json: bool) -> Result<Verdict> {
-    wait.until_finished(args.timeout.and_then(|limit| limit.0), |news| match news {
-        News::AsksForApproval(id) => {
+pub fn several(
+    app: &App,
+    mut wait: Wait<'_>,
+    timeout: Option<Limit>,
+    quiet: bool,
+    json: bool,
+) -> Result<Verdict> {
+    wait.until_finished(timeout.and_then(|limit| limit.0), |news| match news {
+        News::Asks(id) => {
             let short = id.short();
-            output::warning(&format!("cycle {short} is waiting for an approval: see `spine wait {short}`"));
+            output::warning(&format!(
+                "cycle {short} is waiting for an approval or an answer: see `spine wait {short}`"
+            ));
         }
         News::Finished(id) => {
-            if !args.quiet
-                && let Ok(finished) = app.receipt(id)
-            {
+            if !quiet && let Ok(finished) = app.receipt(id) {
                 output::aside(&format!("{} {}", id.short(), modeline(&finished, now())));
             }
         }

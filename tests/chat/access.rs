@@ -204,3 +204,22 @@ fn setup_checks_the_token_and_shows_the_ids_without_taking_an_update() {
     setup(&[], &token(BOT)).exits(0);
     group.gave_no_offence();
 }
+
+#[test]
+fn an_operator_answers_questions_with_a_button_or_a_reply() {
+    let group = Group::new("");
+    let _served = group.serve();
+    let questions = json!([{"title": "Which colour?", "options": ["red", "blue"]}, {"title": "Which size?"}]);
+    let config = group.rig.read("home/.codex/config.toml");
+    group.rig.write("home/.codex/config.toml", &config.replace("gpt-5.5", "gpt-6.3-astra"));
+    group.rig.model.script([Step::tool("request_user_input_async", json!({"questions": questions}))]);
+    group.ask("the task");
+    let colour = group.hear("Which colour?");
+    group.press(MEMBER, &colour, "1. red");
+    group.press(OPERATOR, &colour, "2. blue");
+    group.reply(&group.hear("Which size?"), "large");
+    like(
+        &group.rig.wait("last"),
+        json!({"status": "completed", "questions": [{"answer": "blue"}, {"answer": "large"}]}),
+    );
+}

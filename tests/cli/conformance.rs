@@ -12,13 +12,24 @@ enum Agent {
     Codex,
     Claude,
     Gemini,
+    /// On its default model, under a subscription.
+    CodexPlan,
+    ClaudePlan,
 }
 
 impl Agent {
+    fn has_plan(self) -> bool {
+        matches!(self, Self::CodexPlan | Self::ClaudePlan)
+    }
+
+    fn rig(self) -> Rig {
+        if self.has_plan() { Rig::subscribed() } else { Rig::new() }
+    }
+
     fn with<'a>(self, options: &[&'a str]) -> Vec<&'a str> {
         let own: &[&str] = match self {
-            Self::Codex => &["--agent", "codex"],
-            Self::Claude => &["--agent", "claude"],
+            Self::Codex | Self::CodexPlan => &["--agent", "codex"],
+            Self::Claude | Self::ClaudePlan => &["--agent", "claude"],
             // It is confined as a whole, and must reach its model.
             Self::Gemini => &["--agent", "gemini", "--network"],
         };
@@ -28,20 +39,24 @@ impl Agent {
     /// The figures of `calls` model calls made in `turns` turns. ACP reports a turn as one.
     fn spend(self, calls: u64, turns: u64) -> Value {
         let (reports, input, cache_write, reasoning, nanos) = match self {
-            Self::Codex => (calls, 600, 0, 20, 4_700_000),
-            Self::Claude => (calls, 1000, 200, 0, 4_620_000),
+            Self::Codex | Self::CodexPlan => (calls, 600, 0, 20, 4_700_000),
+            Self::Claude | Self::ClaudePlan => (calls, 1000, 200, 0, 4_620_000),
             Self::Gemini => (turns, 600, 0, 20, 1_300_000),
         };
         let usage = json!({"calls": reports, "input": input * calls, "cache_read": 400 * calls,
                            "cache_write": cache_write * calls, "output": 50 * calls, "reasoning": reasoning * calls});
+        // The default models' dollars are tested with the price list.
+        if self.has_plan() {
+            return json!({"usage": usage});
+        }
         json!({"usage": usage, "cost_usd": (nanos * calls) as f64 / 1e9, "unpriced_calls": 0})
     }
 
     /// Writes `a.txt` in a way that makes the agent ask, with the sandbox under which it does.
     fn asks_to_write(self, rig: &Rig) -> (Step, &'static str) {
         match self {
-            Self::Codex => (crate::sandbox::escalated("touch a.txt"), "read-only"),
-            Self::Claude => (
+            Self::Codex | Self::CodexPlan => (crate::sandbox::escalated("touch a.txt"), "read-only"),
+            Self::Claude | Self::ClaudePlan => (
                 Step::tool("Write", json!({"file_path": rig.path("repo/a.txt"), "content": ""})),
                 "read-only",
             ),
@@ -51,14 +66,16 @@ impl Agent {
 
     fn long(self, command: &str) -> Step {
         match self {
-            Self::Codex => Step::tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000})),
+            Self::Codex | Self::CodexPlan => {
+                Step::tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
+            }
             _ => Step::shell(command),
         }
     }
 }
 
 fn success(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([Step::shell("echo hello > a.txt"), Step::say("Wrote it.")]);
     let receipt = rig.run(&agent.with(&["--check", "test -f a.txt"]));
     like(
@@ -76,7 +93,7 @@ fn success(agent: Agent) {
 }
 
 fn failing_check(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([Step::say("all done"), Step::say("really")]);
     let receipt = rig.run(&agent.with(&["--check", "expr 6 \\* 7777; false", "--fix", "1"]));
     like(&receipt, json!({"reason": "check_failed", "fixes": 1, "answer": "really"}));
@@ -85,7 +102,7 @@ fn failing_check(agent: Agent) {
 }
 
 fn denial(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([Step::shell("cat README.md"), Step::shell("touch a.txt")]);
     like(
         &rig.run(&agent.with(&["--sandbox", "read-only"])),
@@ -95,7 +112,7 @@ fn denial(agent: Agent) {
 }
 
 fn confinement(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.write("extra/seed", "");
     // Through a script, so that the sandbox is tried and not the agent's reading of a command line.
     rig.write("try.sh", "exec 2>/dev/null; for path in ../extra/in ../outside .git/in; do touch $path && echo $path; done; touch ../spine/in; grep -l SQLite ../spine/timeline.db; echo end");
@@ -110,7 +127,7 @@ fn confinement(agent: Agent) {
 }
 
 fn broken_sandbox(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     let run = |options: &[&str]| {
         rig.spine_under(&NO_NAMESPACES, &[&["run", "task", "--json"], &agent.with(options)[..]].concat())
             .receipt()
@@ -126,7 +143,7 @@ fn broken_sandbox(agent: Agent) {
 }
 
 fn approval_allowed_and_refused(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     let (step, sandbox) = agent.asks_to_write(&rig);
     let cases = [
         (
@@ -151,7 +168,7 @@ fn approval_allowed_and_refused(agent: Agent) {
 }
 
 fn steer(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([agent.long("touch started; until test -f go; do sleep 0.1; done")]);
     rig.model.script_for("use tabs", [Step::say("steered")]);
     let id = rig.detach("task", &agent.with(&FULL));
@@ -165,7 +182,7 @@ fn steer(agent: Agent) {
 }
 
 fn cancel_in_mid_command(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([agent.long("setsid sleep 600 & touch started; sleep 600; touch late")]);
     let id = rig.detach("task", &agent.with(&[]));
     rig.await_file("repo/started");
@@ -181,7 +198,7 @@ fn cancel_in_mid_command(agent: Agent) {
 }
 
 fn continuing(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([Step::shell("touch a.txt"), Step::say("first answer")]);
     let first = rig.run(&agent.with(&[]));
     rig.model.script([
@@ -207,17 +224,24 @@ fn continuing(agent: Agent) {
 }
 
 fn model_errors(agent: Agent) {
-    for (status, next_step) in [(401, "credentials"), (429, "limit"), (500, "provider is failing")] {
-        let rig = Rig::new();
+    for (status, cause, next_step) in [
+        (401, "login", "credentials"),
+        (429, "rate_limit", "limit"),
+        (500, "overloaded", "provider is failing"),
+    ] {
+        let rig = agent.rig();
         rig.model.script(vec![Step::refuse(status); 50]);
         let receipt = rig.run(&agent.with(&FULL));
-        like(&receipt, json!({"reason": "agent_error", "answer": null, "usage": {"calls": 0}}));
+        like(
+            &receipt,
+            json!({"reason": "agent_error", "cause": cause, "answer": null, "usage": {"calls": 0}}),
+        );
         has(receipt["hint"].as_str().unwrap(), &[next_step]);
     }
 }
 
 fn agent_killed(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([agent.long("touch started; sleep 600")]);
     let runner = rig.start(&agent.with(&[]));
     rig.await_file("repo/started");
@@ -240,7 +264,7 @@ fn agent_killed(agent: Agent) {
 }
 
 fn stall(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     rig.model.script([Step::shell("true"), Step::say("late").after(Duration::from_secs(600))]);
     let receipt = rig.run(&agent.with(&[&FULL[..], &["--idle-timeout", "15s"]].concat()));
     like(
@@ -251,7 +275,7 @@ fn stall(agent: Agent) {
 }
 
 fn budget(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     // ACP reports usage when the turn ends, so the budget can only judge it then.
     let (last, calls) = if agent == Agent::Gemini {
         (Step::say("done"), 2)
@@ -265,10 +289,10 @@ fn budget(agent: Agent) {
 }
 
 fn named_in_the_config(agent: Agent) {
-    let rig = Rig::new();
+    let rig = agent.rig();
     let (driver, command, model) = match agent {
-        Agent::Codex => ("codex", "['codex']", "gpt-5.6-sol"),
-        Agent::Claude => ("claude", "['claude']", "claude-opus-4-5"),
+        Agent::Codex | Agent::CodexPlan => ("codex", "['codex']", "gpt-5.6-sol"),
+        Agent::Claude | Agent::ClaudePlan => ("claude", "['claude']", "claude-opus-4-5"),
         Agent::Gemini => ("acp", "['gemini', '--acp']", "gemini-3-flash-preview"),
     };
     rig.write("elsewhere/seed", "");
@@ -285,42 +309,36 @@ fn named_in_the_config(agent: Agent) {
     has(&rig.model.requests()[0], &["Answer in Latin."]);
 }
 
-macro_rules! on_every_agent {
-    ($($case:ident),+) => {$(
+macro_rules! cases {
+    ($($case:ident $(, $plans:ident)?;)+) => {$(
         mod $case {
-            use super::Agent;
-
-            #[test]
-            fn codex() {
-                super::$case(Agent::Codex);
-            }
-
-            #[test]
-            fn claude() {
-                super::$case(Agent::Claude);
-            }
-
-            #[test]
-            fn gemini() {
-                super::$case(Agent::Gemini);
-            }
+            cases!(@on $case: codex Codex, claude Claude, gemini Gemini);
+            $(mod $plans {
+                cases!(@on $case: codex CodexPlan, claude ClaudePlan);
+            })?
+        }
+    )+};
+    (@on $case:ident: $($name:ident $agent:ident),+) => {$(
+        #[test]
+        fn $name() {
+            crate::conformance::$case(crate::conformance::Agent::$agent);
         }
     )+};
 }
 
-on_every_agent!(
-    success,
-    failing_check,
-    denial,
-    confinement,
-    broken_sandbox,
-    approval_allowed_and_refused,
-    steer,
-    cancel_in_mid_command,
-    continuing,
-    model_errors,
-    agent_killed,
-    stall,
-    budget,
-    named_in_the_config
+cases!(
+    success, subscribed;
+    failing_check, subscribed;
+    denial, subscribed;
+    confinement, subscribed;
+    broken_sandbox;
+    approval_allowed_and_refused, subscribed;
+    steer, subscribed;
+    cancel_in_mid_command, subscribed;
+    continuing, subscribed;
+    model_errors;
+    agent_killed, subscribed;
+    stall;
+    budget, subscribed;
+    named_in_the_config;
 );

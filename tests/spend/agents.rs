@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use serde_json::{Value, json};
 use spine_mock_model::Step;
 use spine_test_support::{
-    FULL, Ran, Rig, eventually, like,
+    FULL, Ran, Rig, like,
     records::lines,
     served::{Served, TOKEN},
 };
@@ -43,19 +43,18 @@ OTEL_EXPORTER_OTLP_HEADERS = "Authorization=Bearer {TOKEN}"
     rig.write("spine/config.toml", &config);
 }
 
-/// Runs a cycle and continues it. About one time in twenty, Codex ends without exporting its last span, so it has three tries.
+/// Runs a cycle and continues it. About one time in twenty, Codex ends without exporting its last span, so it has five tries.
 fn exported_cycles(agent: &str, export: fn(&Rig, &Served)) -> (Rig, Served, [Value; 2]) {
-    for _ in 0..3 {
+    for _ in 0..5 {
         let rig = Rig::new();
         let served = Served::start(&rig);
         export(&rig, &served);
         rig.model.script([Step::shell("echo one"), Step::shell("echo two")]);
         let first = rig.run(&["--agent", agent]);
         let second = rig.spine(&["continue", "last", "and again", "--json"]).receipt();
-        let spans =
-            || rig.events("llm.").iter().filter(|event| event["data"]["source"] == "otlp.span").count();
-        eventually("an export", || spans() > 0);
-        if spans() >= 4 {
+        // A call's span counts only with its turn's, which is the one that may be lost.
+        let with_spans = "SELECT count(*) AS calls FROM llm_calls WHERE sources LIKE '%otlp.span%'";
+        if rig.json(&["sql", with_spans])[0]["calls"] == 4 {
             return (rig, served, [first, second]);
         }
     }

@@ -39,6 +39,10 @@ pub struct AgentConfig {
     pub timeout: Option<Limit>,
     pub idle_timeout: Option<Limit>,
     pub budget: Option<Usd>,
+    pub wait_for_provider: Option<Limit>,
+    /// The agents that take over its tasks when its provider fails it.
+    #[serde(default)]
+    pub fallback: Vec<String>,
     /// How many of its cycles may run at once on this host.
     pub max_running: Option<NonZeroUsize>,
     /// If it does nothing for this long, it is reported as silent.

@@ -6,8 +6,10 @@ use std::{
 };
 
 use serde_json::Value;
-use spine_core::{CycleId, Failure, Payload, Reason, Result, Settings, spec::Param};
+use spine_core::{CycleId, Failure, Payload, Result, Settings, provider::UsageWindow, spec::Param};
 use spine_process::{Launch, ProtectedPaths};
+
+use crate::questions::{Asked, Reply};
 
 /// The name under which an agent knows Spine's MCP server.
 pub const MCP_NAME: &str = "spine";
@@ -26,7 +28,11 @@ pub struct Invocation {
     pub protected: ProtectedPaths,
     /// 0, then one more for each fix.
     pub round: u32,
+    /// How many runners the cycle had before this one.
+    pub resumptions: u32,
     pub instructions: Option<String>,
+    /// The JSON schema of its last message, for an agent that can be held to one.
+    pub answer_schema: Option<Value>,
     /// Spine's MCP server, for an agent that may delegate.
     pub mcp: Option<Launch>,
     /// A throwaway folder in the temporary one, where its commands keep package caches.
@@ -46,6 +52,14 @@ pub enum Step {
     Ready,
     /// The agent no longer wants an answer to this approval.
     Withdrawn(String),
+    Ask(Asked),
+    /// Its plan's allowances, as they stand now.
+    Windows(Vec<UsageWindow>),
+    /// The provider failed a subagent, and the turn goes on.
+    SubagentFailed {
+        name: String,
+        failure: Failure,
+    },
     /// A model call may have gone unreported.
     Unreported,
     /// The agent and its subagents have stopped working.
@@ -83,6 +97,31 @@ pub trait Driver {
 
     fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure>;
 
+    /// Ends a request that came with [`Step::Ask`].
+    fn reply(&mut self, _request: &str, _reply: Reply<'_>, _steps: &mut Steps) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Whether its model has asked to sleep, and still does. A message wakes it.
+    fn is_sleeping(&self) -> bool {
+        false
+    }
+
+    /// Once its turn has ended: the commands whose end will start another.
+    fn background_commands(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether a conversation keeps a message that the provider refused to answer.
+    fn keeps_refused_messages(&self) -> bool {
+        true
+    }
+
+    /// Names that it takes for a model, and that are no part of that model's own.
+    fn model_aliases(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Asks the agent to end its turn. The runner stops its processes either way.
     fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure>;
 
@@ -102,20 +141,4 @@ pub enum Login {
     Present(String),
     /// What to do about it.
     Absent(String),
-}
-
-/// A turn that the model's provider failed, with the next step that its HTTP status calls for.
-pub fn model_failure(status: Option<u64>, message: &str) -> Failure {
-    let next_step = match status {
-        Some(401 | 403) => {
-            "The provider refused the agent's credentials. `spine doctor` shows its log-in state."
-        }
-        Some(404) => "Check the model's name.",
-        Some(429) => "The provider's rate or usage limit was reached. Wait, then try again.",
-        Some(500..) => "The provider is failing. Try again later.",
-        _ => {
-            "Check the agent's provider settings and the network. `spine follow --errors` shows each attempt."
-        }
-    };
-    Reason::AgentError.because(message, next_step)
 }

@@ -11,6 +11,7 @@ mod listing;
 mod live_config;
 mod locations;
 pub mod logging;
+mod redo;
 mod scheduler;
 pub mod services;
 pub mod wait;
@@ -23,7 +24,7 @@ pub use live_config::LiveConfig;
 pub use locations::{database_access, home};
 pub use spine_dispatch::{
     Commits, MAX_PROMPT_BYTES, Order, Submission, Submitted, Verification,
-    control::{CANCEL_TIME, decide, steer, steered_by},
+    control::{CANCEL_TIME, answer_question, decide, steer, steered_by},
     delegation::ask_for_child,
     idempotency::{Earlier, started_by},
     try_checks, verify_commits,

@@ -8,7 +8,7 @@ use std::{
 
 use spine_core::{
     CycleId, Result,
-    kinds::{ApprovalRequested, CycleFinished},
+    kinds::{ApprovalRequested, CycleFinished, QuestionAsked},
 };
 use spine_cycles::{family::children, has_finished};
 use spine_timeline::{
@@ -24,7 +24,8 @@ const RECOVERY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum News {
     Finished(CycleId),
-    AsksForApproval(CycleId),
+    /// For an approval or an answer.
+    Asks(CycleId),
 }
 
 pub struct Wait<'a> {
@@ -55,7 +56,8 @@ impl<'a> Wait<'a> {
         let (timeline, started) = (&self.app.timeline, Instant::now());
         // Made before anything is read, so that no outcome falls in between.
         let news = Query { after: timeline.head()?, ..Query::default() };
-        let mut follower = timeline.follow(news.kinds(&[CycleFinished::KIND, ApprovalRequested::KIND]));
+        let mut follower =
+            timeline.follow(news.kinds(&[CycleFinished::KIND, ApprovalRequested::KIND, QuestionAsked::KIND]));
         for id in self.cycles.clone() {
             self.look_at(id, &mut tell)?;
         }
@@ -85,10 +87,11 @@ impl<'a> Wait<'a> {
     fn look_at(&mut self, id: CycleId, tell: &mut impl FnMut(News)) -> Result<()> {
         let timeline = &self.app.timeline;
         if !has_finished(timeline, id)? {
-            if spine_cycles::has_event(timeline, id, ApprovalRequested::KIND)?
-                && !self.app.record(id)?.work.approvals.pending.is_empty()
-            {
-                tell(News::AsksForApproval(id));
+            let has_asked = !timeline
+                .read(&Query::cycle(id).kinds(&[ApprovalRequested::KIND, QuestionAsked::KIND]).newest(1))?
+                .is_empty();
+            if has_asked && self.app.record(id)?.waiting_for().is_some_and(|why| why.needs_a_person()) {
+                tell(News::Asks(id));
             }
             return Ok(());
         }
@@ -108,7 +111,16 @@ impl<'a> Wait<'a> {
     }
 }
 
-/// False if the cycle is still unfinished after `limit`.
-pub fn for_cycle(app: &App, id: CycleId, limit: Duration) -> Result<bool> {
-    Wait::new(app, &[id]).until_finished(Some(limit), drop)
+/// Returns when the cycle has finished, when it has a question for whoever waits, or after `limit`.
+pub fn for_cycle(app: &App, id: CycleId, limit: Duration) -> Result<()> {
+    const SLICE: Duration = Duration::from_secs(1);
+    let started = Instant::now();
+    loop {
+        let (left, mut asks) = (limit.saturating_sub(started.elapsed()), false);
+        let finished = Wait::new(app, &[id])
+            .until_finished(Some(left.min(SLICE)), |news| asks |= matches!(news, News::Asks(_)))?;
+        if finished || left <= SLICE || (asks && app.record(id)?.open_question().is_some()) {
+            return Ok(());
+        }
+    }
 }

@@ -54,6 +54,23 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
                 None => (Good, "completed", if end.verified { "verified" } else { "unverified" }.to_owned()),
             },
         },
+        Payload::CyclePaused(paused) => (Plain, "paused", paused.waiting_for.message),
+        Payload::CycleResumed(_) => (Plain, "resumed", "it goes on where it stopped".to_owned()),
+        Payload::Handover(handover) => {
+            (Plain, "agent", format!("{} takes over from {}", handover.to.agent, handover.from.agent))
+        }
+        Payload::ProviderFailed(failed) => {
+            (Warn, "provider", format!("{}: {}", failed.fault.cause, failed.message))
+        }
+        Payload::ProviderUsage(usage) => {
+            let windows =
+                usage.windows.iter().map(|window| format!("{}% of {}", window.used_percent, window.name));
+            (Quiet, "limits", Vec::from_iter(windows).join(", "))
+        }
+        Payload::QuestionAsked(question) => (Plain, "asks", question.text),
+        Payload::QuestionAnswered(answer) => {
+            (Plain, "answered", format!("by {}: {}", answer.by, answer.text))
+        }
         Payload::Notice(notice) if notice.level == Level::Info => (Plain, "note", notice.message),
         Payload::Notice(notice) => (Warn, "warning", notice.message),
         Payload::AgentConfigured(agent) => {

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    CycleId, Event, Payload, Receipt, Spend, Status, Time,
+    CycleId, Event, Payload, Reason, Receipt, Spend, Status, Time,
     event::ORDER_KEY,
     evidence::Evidence,
-    kinds::{CheckCompleted, CheckStarted, CycleFinished, CycleQueued, Level, Purpose, ToolStatus},
+    kinds::{
+        CheckCompleted, CheckStarted, CycleFinished, CycleQueued, Level, Purpose, QuestionAsked, ToolStatus,
+    },
+    provider::Cause,
     receipt::{ConfigPair, Work},
     waiting::{WaitKind, WaitingFor},
 };
@@ -23,6 +26,8 @@ pub struct Record {
     pub finished: Option<(Time, CycleFinished)>,
     /// The latest reason that was given for its being queued.
     pub queued_because: Option<WaitingFor>,
+    /// Since when it has had no process, if it is paused.
+    pub paused_at: Option<Time>,
     /// Tool calls that have started and not ended.
     pub open_tools: BTreeSet<String>,
     /// An answer can be folded before its request, since it comes from another writer.
@@ -39,6 +44,7 @@ impl Record {
             work: Work::default(),
             finished: None,
             queued_because: None,
+            paused_at: None,
             open_tools,
             answered,
         }
@@ -83,9 +89,35 @@ impl Record {
             Payload::CycleFinished(finished) => {
                 *work = finished.work.clone();
                 self.finished = Some((at, finished.clone()));
+                if let Some(last) =
+                    work.handovers.last().filter(|last| last.to.agent != self.queued.spec.agent)
+                {
+                    self.queued.spec.hand_to(&last.to);
+                }
+            }
+            Payload::CyclePaused(paused) => {
+                (self.paused_at, self.queued_because) = (Some(at), Some(paused.waiting_for.clone()));
+            }
+            Payload::CycleResumed(_) => work.end_pause(self.paused_at.take(), at),
+            Payload::Handover(handover) => {
+                self.queued.spec.hand_to(&handover.to);
+                (work.session_id, work.effective, work.enforced_by) = (None, None, None);
+                work.handovers.push(handover.clone());
+            }
+            Payload::QuestionAsked(question) => work.questions.push(question.clone()),
+            Payload::QuestionAnswered(answer) => {
+                if let Some(question) = work
+                    .questions
+                    .iter_mut()
+                    .find(|question| question.number == answer.number && question.is_open())
+                {
+                    (question.answer, question.answered_by) =
+                        (Some(answer.text.clone()), Some(answer.by.clone()));
+                }
             }
             Payload::Notice(notice) => {
-                if notice.waiting_for.is_some() {
+                // The dispatcher's notices are folded last, those from before a pause too.
+                if notice.waiting_for.is_some() && Some(at) >= self.paused_at {
                     self.queued_because.clone_from(&notice.waiting_for);
                 }
                 let is_new = work.warnings.len() < MAX_WARNINGS && !work.warnings.contains(&notice.message);
@@ -124,9 +156,7 @@ impl Record {
             }
             Payload::ApprovalAnswered(answer) => {
                 if self.answered.insert(answer.approval_id.clone()) {
-                    work.approvals.pending.retain(|request| request.approval_id != answer.approval_id);
-                    work.approvals.allowed += u64::from(answer.allow);
-                    work.approvals.denied += u64::from(!answer.allow);
+                    work.approvals.count(answer);
                 }
             }
             Payload::WorkspaceChanged(changed) => work.changes = changed.changes.clone(),
@@ -142,6 +172,8 @@ impl Record {
             Payload::CheckCompleted(check) => work.checks.push(check.result.clone()),
             // No `_`, so that a new kind does not compile until it is folded or listed here.
             Payload::CycleQueued(_)
+            | Payload::ProviderFailed(_)
+            | Payload::ProviderUsage(_)
             | Payload::TurnStarted(_)
             | Payload::TurnCompleted(_)
             | Payload::ToolOutput(_)
@@ -194,10 +226,19 @@ impl Record {
         self.finished.is_none() && self.queued.links.request.is_some()
     }
 
+    pub fn open_question(&self) -> Option<&QuestionAsked> {
+        self.work.questions.iter().find(|question| question.is_open() && self.finished.is_none())
+    }
+
     pub fn status(&self) -> Status {
         match &self.finished {
             Some((_, finished)) => finished.status,
-            None if !self.work.approvals.pending.is_empty() => Status::Waiting,
+            None if self.paused_at.is_some()
+                || self.open_question().is_some()
+                || !self.work.approvals.pending.is_empty() =>
+            {
+                Status::Waiting
+            }
             None if self.work.started_at.is_some() => Status::Running,
             None => Status::Queued,
         }
@@ -212,7 +253,17 @@ impl Record {
                 ))
             }),
             Status::Queued => self.queued_because.clone(),
-            Status::Waiting => Some(WaitingFor::new(WaitKind::Approval, "a person must answer what it asks")),
+            Status::Waiting if !self.work.approvals.pending.is_empty() => {
+                Some(WaitingFor::new(WaitKind::Approval, "a person must answer what it asks"))
+            }
+            Status::Waiting => match (self.open_question(), self.queued_because.clone()) {
+                (Some(question), _) => Some(WaitingFor::answer(&question.text)),
+                (None, Some(why)) if !why.needs_a_person() => Some(why),
+                (None, _) => Some(WaitingFor::new(
+                    WaitKind::Place,
+                    "it has its answer, and goes on when there is a place",
+                )),
+            },
             Status::Running | Status::Completed | Status::Failed | Status::Cancelled | Status::Imported => {
                 None
             }
@@ -233,6 +284,9 @@ impl Record {
             id: self.id,
             status: self.status(),
             reason: finished.and_then(|finished| finished.reason),
+            cause: finished
+                .filter(|finished| finished.reason == Some(Reason::AgentError))
+                .map(|_| work.cause.unwrap_or(Cause::Other)),
             error: finished.and_then(|finished| finished.error.clone()),
             hint: finished.and_then(|finished| finished.hint.clone()),
             waiting_for: self.waiting_for(),
@@ -271,6 +325,9 @@ impl Record {
             fixes: work.fixes,
             tools: work.tools,
             approvals: work.approvals,
+            questions: work.questions,
+            handovers: work.handovers,
+            paused_ms: work.paused_ms,
             spend,
             usage_complete: finished.is_some_and(|finished| finished.usage_complete),
             warnings: work.warnings,

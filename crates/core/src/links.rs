@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, Request, target::Target};
+use crate::{
+    CycleId, Request,
+    job::{JobId, Role},
+    target::Target,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +20,9 @@ pub struct Links {
     /// The cycle whose conversation it goes on with.
     pub continues: Option<CycleId>,
     pub retries: Option<CycleId>,
+    /// The job that it is a step of.
+    pub job: Option<JobId>,
+    pub role: Option<Role>,
     /// It continues a parent with its child's receipt.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub woken: bool,

@@ -62,12 +62,15 @@ impl Offer {
                 listed(self.agents.keys().map(String::as_str))
             ));
         };
+        if let Some(other) = request.fallback.iter().find(|other| !self.agents.contains_key(*other)) {
+            return Some(format!("it does not run `{other}`"));
+        }
         let (demands, sandbox, covers) = (request.demands(), self.sandbox, |path: &Path| self.covers(path));
         if let Some(feature) = demands.features.iter().find(|feature| !self.has(feature.as_str())) {
-            let what = if *feature == Feature::Evidence {
-                "the options of evidence".to_owned()
-            } else {
-                format!("--{feature}")
+            let what = match feature {
+                Feature::Evidence => "the options of evidence".to_owned(),
+                Feature::Providers => "--wait-for-provider or --fallback".to_owned(),
+                _ => format!("--{feature}"),
             };
             return Some(format!(
                 "it cannot do {what}: its Spine is older, or the database needs `spine db upgrade`"

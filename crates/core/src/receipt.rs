@@ -10,10 +10,11 @@ use crate::{
     changes::Changes,
     evidence::Evidence,
     grade::Grade,
-    kinds::{ApprovalRequested, CheckResult},
+    kinds::{ApprovalAnswered, ApprovalRequested, CheckResult, Handover, QuestionAsked},
+    provider::Cause,
     repeats::Repeated,
     spec::{Effective, Worktree},
-    text::compact,
+    text::{compact, one_line},
     time::brief,
     waiting::WaitingFor,
 };
@@ -43,6 +44,33 @@ pub struct ApprovalCounts {
     pub allowed: u64,
     pub denied: u64,
     pub pending: Vec<ApprovalRequested>,
+    /// The first few that a person denied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<Denial>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Denial {
+    pub action: String,
+    pub by: String,
+}
+
+impl ApprovalCounts {
+    pub(crate) fn count(&mut self, answer: &ApprovalAnswered) {
+        const MAX_DENIALS: usize = 5;
+        let request = self.pending.extract_if(.., |request| request.approval_id == answer.approval_id).next();
+        if answer.allow {
+            self.allowed += 1;
+        } else if answer.by != ApprovalAnswered::WITHDRAWN {
+            self.denied += 1;
+            if let Some(request) = request
+                && !answer.by.starts_with(ApprovalAnswered::POLICY)
+                && self.denials.len() < MAX_DENIALS
+            {
+                self.denials.push(Denial { action: one_line(&request.action, 200), by: answer.by.clone() });
+            }
+        }
+    }
 }
 
 /// What a cycle has done so far. `cycle.finished` freezes it, so a finished cycle needs no replay.
@@ -81,6 +109,19 @@ pub struct Work {
     pub merge: Option<String>,
     pub fingerprint: Option<String>,
     pub repeats: Vec<CycleId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<QuestionAsked>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handovers: Vec<Handover>,
+    pub paused_ms: u64,
+}
+
+impl Work {
+    pub fn end_pause(&mut self, began: Option<Time>, now: Time) {
+        self.paused_ms += began.map_or(0, |began| now.since(began).as_millis() as u64);
+    }
 }
 
 /// A cycle's descendants, and what it and they have spent together.
@@ -117,6 +158,8 @@ pub struct Receipt {
     pub id: CycleId,
     pub status: Status,
     pub reason: Option<Reason>,
+    /// What is behind an `agent_error`.
+    pub cause: Option<Cause>,
     pub error: Option<String>,
     /// What to do about `error`.
     pub hint: Option<String>,
@@ -167,6 +210,14 @@ pub struct Receipt {
     pub fixes: u32,
     pub tools: ToolCounts,
     pub approvals: ApprovalCounts,
+    #[serde(default)]
+    pub questions: Vec<QuestionAsked>,
+    /// Each time that a fallback took over. `agent` is the last one.
+    #[serde(default)]
+    pub handovers: Vec<Handover>,
+    /// How long it was paused, for its provider or for an answer.
+    #[serde(default)]
+    pub paused_ms: u64,
     #[serde(flatten)]
     pub spend: Spend,
     /// False when a call may have gone unreported, as after a kill or while the cycle runs.
@@ -216,6 +267,11 @@ impl Receipt {
         self.finished_at.unwrap_or(now).since(self.started_at.unwrap_or(self.queued_at))
     }
 
+    /// The first question that a person has yet to answer.
+    pub fn open_question(&self) -> Option<&QuestionAsked> {
+        self.questions.iter().find(|question| question.is_open() && !self.status.is_final())
+    }
+
     pub fn mark(&self) -> char {
         self.status.mark_with(self.evidence.as_ref())
     }
@@ -237,7 +293,10 @@ impl Receipt {
             }
             (Status::Completed, _) if self.verified => format!("completed, verified: {grade}"),
             (Status::Completed, _) => "completed, unverified".to_owned(),
-            (status, Some(reason)) => format!("{status}: {reason}"),
+            (status, Some(reason)) => match self.cause.filter(|cause| *cause != Cause::Other) {
+                Some(cause) => format!("{status}: {reason} ({cause})"),
+                None => format!("{status}: {reason}"),
+            },
             (status, None) => status.to_string(),
         }
     }

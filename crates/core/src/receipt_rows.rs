@@ -1,10 +1,11 @@
 //! The rows of a receipt, made once. The terminal, the pages and chats only lay them out.
 
 use crate::{
-    CycleId, DriverKind, Receipt, Status,
+    CycleId, Receipt, Status,
     changes::{Changes, FileChange, FileStatus},
     evidence::Evidence,
     grade::Grade,
+    provider_rows::{denial_rows, handover_row, pause_row, question_rows},
     receipt::ToolCounts,
     repeats::Repeated,
     row::{text, with_commas},
@@ -53,6 +54,9 @@ impl Receipt {
             repeats,
             repeated,
             tree,
+            questions,
+            handovers,
+            paused_ms,
             // Read by `task` and `sandbox_row`.
             prompt: _,
             driver: _,
@@ -60,6 +64,7 @@ impl Receipt {
             enforced_by: _,
             // In each view's heading.
             reason: _,
+            cause: _,
             verified: _,
             agent: _,
             model: _,
@@ -99,6 +104,10 @@ impl Receipt {
         for request in &approvals.pending {
             rows.push(Row::spans("asks", [Span::Code(exposed(&request.action))]).at(Detail::Full));
         }
+        rows.extend(questions.iter().flat_map(|question| question_rows(question, *status)));
+        rows.extend(denial_rows(approvals));
+        rows.extend(handovers.iter().map(handover_row));
+        rows.extend(pause_row(*paused_ms));
         rows.extend(change_rows(changes, *status));
         rows.extend(
             setup.iter().map(|result| check_row("set-up", result, self.config.requested.sandbox.confines())),
@@ -168,9 +177,10 @@ impl Receipt {
         let mut parts = vec![format!("enforced by {}", self.enforced_by.as_ref()?)];
         parts.push(if requested.network { "network on" } else { "no network" }.to_owned());
         parts.extend(requested.add_dirs.iter().map(|dir| format!("may write to {}", dir.display())));
-        // An ACP agent's approvals are its own affair, inside the sandbox.
-        if self.approvals.allowed > 0 && self.driver != DriverKind::Acp {
-            parts.push(format!("{} let past it", counted(self.approvals.allowed, "approved action")));
+        match (self.approvals.allowed, self.driver.approvals_lift_sandbox()) {
+            (0, _) => {}
+            (allowed, true) => parts.push(format!("{} let past it", counted(allowed, "approved action"))),
+            (allowed, false) => parts.push(format!("{} inside it", counted(allowed, "approved action"))),
         }
         Some(Row::line("sandbox", &parts.join(", ")))
     }
@@ -178,8 +188,11 @@ impl Receipt {
     fn next_command(&self) -> Option<String> {
         let id = self.id.short();
         match self.status {
-            Status::Waiting => Some(format!("spine approve {id}, or spine deny {id}")),
-            Status::Queued | Status::Running => Some(format!("spine wait {id}")),
+            Status::Waiting if !self.approvals.pending.is_empty() => {
+                Some(format!("spine approve {id}, or spine deny {id}"))
+            }
+            Status::Waiting if self.open_question().is_some() => Some(format!("spine answer {id} TEXT")),
+            Status::Queued | Status::Running | Status::Waiting => Some(format!("spine wait {id}")),
             Status::Imported => Some(format!("spine follow {id}")),
             _ if self.word() == Grade::Edited.as_str() => Some(format!("spine diff {id} --guarded")),
             _ if self.changes.files.is_empty() => None,

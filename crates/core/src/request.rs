@@ -83,6 +83,10 @@ pub struct Request {
     pub hidden_files: Option<PathBuf>,
     /// Tell the agent that it may give up or ask.
     pub may_decline: bool,
+    /// Wait up to this long, such as 6h, for a usage limit to reset or an outage to end, and then go on.
+    pub wait_for_provider: Option<Limit>,
+    /// Agents that take over the task, in this order, if the provider fails the first.
+    pub fallback: Vec<String>,
 }
 
 impl Request {
@@ -139,6 +143,8 @@ impl Request {
             hidden_checks,
             hidden_files,
             may_decline,
+            wait_for_provider,
+            fallback,
         } = self;
         let sandbox = sandbox.unwrap_or(Sandbox::WorkspaceWrite);
         let usual_approvals = match driver {
@@ -152,11 +158,14 @@ impl Request {
             network: network == Some(true) || !sandbox.confines(),
             add_dirs: add_dirs.unwrap_or_default(),
             cwd: cwd.unwrap_or_default(),
-            model,
+            model: model.filter(|name| name != "default"),
             effort,
             approvals: approvals.unwrap_or(usual_approvals),
         };
         Ok(CycleSpec {
+            // `none` and `0` mean no waiting, and not waiting for ever.
+            wait_for_provider: wait_for_provider.filter(|limit| limit.0.is_some()),
+            fallback: fallback.into_iter().filter(|other| *other != agent).collect(),
             agent,
             driver,
             prompt,
@@ -203,6 +212,8 @@ impl Request {
             commit_branch: _,
             project_settings: _,
             grading: Grading { prove, require, guard, unguard, hidden_checks, hidden_files, may_decline },
+            wait_for_provider,
+            fallback,
         } = spec.clone();
         Self {
             prompt,
@@ -237,6 +248,8 @@ impl Request {
             hidden_checks,
             hidden_files,
             may_decline,
+            wait_for_provider,
+            fallback,
         }
     }
 
@@ -286,6 +299,8 @@ impl Request {
             hidden_checks: or(self.hidden_checks, old.hidden_checks),
             hidden_files: self.hidden_files.or(old.hidden_files),
             may_decline: self.may_decline || old.may_decline,
+            wait_for_provider: self.wait_for_provider.or(old.wait_for_provider),
+            fallback: or(self.fallback, old.fallback),
         }
     }
 
@@ -324,6 +339,8 @@ impl Request {
             hidden_checks,
             hidden_files,
             may_decline,
+            wait_for_provider,
+            fallback,
         } = self;
         let access = Access {
             cwd: cwd.as_deref(),
@@ -354,6 +371,9 @@ impl Request {
         let has_lists = [guard, unguard, hidden_checks].iter().any(|list| !list.is_empty());
         if *prove || *may_decline || require.is_some() || hidden_files.is_some() || has_lists {
             features.push(Feature::Evidence);
+        }
+        if wait_for_provider.is_some() || !fallback.is_empty() {
+            features.push(Feature::Providers);
         }
         Demands { access, features }
     }

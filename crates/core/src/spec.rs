@@ -33,6 +33,11 @@ words! {
 }
 
 impl DriverKind {
+    /// An ACP agent is confined as a whole, and must still reach its model.
+    pub fn needs_network(self) -> bool {
+        self == Self::Acp
+    }
+
     /// An ACP agent runs inside Spine's sandbox as a whole, so no approval lets it out.
     pub fn approvals_lift_sandbox(self) -> bool {
         self != Self::Acp
@@ -177,6 +182,11 @@ pub struct CycleSpec {
     pub project_settings: Option<ProjectSpec>,
     #[serde(default, skip_serializing_if = "Grading::is_default")]
     pub grading: Grading,
+    /// For how long in all it may wait out its provider's limits and outages. `None` if it may not.
+    pub wait_for_provider: Option<Limit>,
+    /// Agents that take over, in this order, when its own cannot go on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback: Vec<String>,
 }
 
 impl CycleSpec {

@@ -1,12 +1,12 @@
 //! Where a cycle stands, and why it failed.
 
-use crate::{Error, evidence::Evidence, words};
+use crate::{Error, evidence::Evidence, provider::ProviderFault, words};
 
 words! {
     Status {
         Queued = "queued",
         Running = "running",
-        /// For a person to answer an approval.
+        /// For a person to answer, or for its provider.
         Waiting = "waiting",
         Completed = "completed",
         Failed = "failed",
@@ -84,6 +84,8 @@ words! {
 pub struct Failure {
     pub reason: Reason,
     pub error: Error,
+    /// Set if the model's provider is why.
+    pub fault: Option<ProviderFault>,
 }
 
 impl Reason {
@@ -111,6 +113,10 @@ impl Reason {
     }
 
     pub fn because(self, message: impl Into<String>, next_step: impl Into<String>) -> Failure {
-        Failure { reason: self, error: Error::new(message).hint(next_step) }
+        self.failure(Error::new(message).hint(next_step))
+    }
+
+    pub fn failure(self, error: Error) -> Failure {
+        Failure { reason: self, error, fault: None }
     }
 }

@@ -31,6 +31,15 @@ impl Time {
         })
     }
 
+    /// For a message that is stored, and so read in any zone: `2026-01-24 09:30 UTC`.
+    pub fn to_the_minute(self) -> String {
+        self.local(&TimeZone::UTC, "%F %R UTC")
+    }
+
+    pub fn from_seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1_000_000))
+    }
+
     /// As `strftime` would write it in `zone`.
     pub fn local(self, zone: &TimeZone, format: &str) -> String {
         self.timestamp().to_zoned_datetime(zone.clone()).strftime(format).to_string()

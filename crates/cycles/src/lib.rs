@@ -2,6 +2,7 @@
 
 pub mod family;
 mod find;
+pub mod limits;
 mod receipt;
 mod record;
 pub mod repeats;

@@ -4,8 +4,9 @@ use spine_core::{
     CycleId, Error, Event, Result, Status,
     fold::Record,
     kinds::{
-        ApprovalRequested, CycleAssigned, CycleFinished, CycleQueued, LlmReported, MessageReceived,
-        MessageSent, Notice, SessionImported, Tallied, ToolCompleted, ToolStarted, WorkspaceChanged,
+        ApprovalRequested, CycleAssigned, CycleFinished, CycleQueued, Handover, LlmReported, MessageReceived,
+        MessageSent, Notice, QuestionAnswered, QuestionAsked, SessionImported, Tallied, ToolCompleted,
+        ToolStarted, WorkspaceChanged,
     },
 };
 use spine_timeline::{Query, Timeline};
@@ -75,6 +76,9 @@ pub fn restore_for_fold(timeline: &Timeline, event: &mut Event) -> Result<()> {
         CycleFinished::KIND,
         MessageReceived::KIND,
         ApprovalRequested::KIND,
+        QuestionAsked::KIND,
+        QuestionAnswered::KIND,
+        Handover::KIND,
         WorkspaceChanged::KIND,
     ];
     if kinds.contains(&event.kind.as_str()) { timeline.restore(event) } else { Ok(()) }

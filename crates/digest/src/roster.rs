@@ -12,6 +12,7 @@ use spine_audit::Protection;
 use spine_core::{
     CycleId, Reason, Result, Spend, Status, Time, kinds::MemberKind, time::rough, tone::Tone, words,
 };
+use spine_cycles::limits::{AgentLimits, limits};
 use spine_ledger::report::{Grouping, Question};
 use spine_runner::Machine;
 use spine_timeline::derived::{CycleFilter, Stage};
@@ -83,6 +84,8 @@ pub struct Roster {
     pub hosts: Vec<Member>,
     /// When the hosts' protection was last audited.
     pub audited_at: Option<Time>,
+    /// The usage windows and past limits of the agents that report any.
+    pub limits: Vec<AgentLimits>,
 }
 
 impl Member {
@@ -191,6 +194,7 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
         agents: members(MemberKind::Agent, 0)?,
         hosts: members(MemberKind::Host, 1)?,
         audited_at: audit.as_ref().map(|audit| audit.as_of),
+        limits: limits(&machine.timeline, now)?,
     })
 }
 

@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 use spine_core::{Context, CycleId, Result};
 use spine_process::lock::Lock;
 use spine_runner::{
-    Home, Machine, RunFolder,
+    Home, Machine, RunFolder, holds,
     run_folder::{self, Liveness},
 };
 use spine_timeline::now;
@@ -42,14 +42,15 @@ impl<'a> Admission<'a> {
         let (Machine { home, timeline, .. }, mut running) = (self.machine, Running::new());
         for id in run_folder::all(home) {
             // Nothing here could close it, so it would hold its folder for ever.
-            if run_folder::liveness(home, id) != Liveness::Alive && !run_folder::is_on(home, timeline, id) {
+            let liveness = run_folder::liveness(home, id);
+            if liveness != Liveness::Alive && !run_folder::is_on(home, timeline, id) {
                 continue;
             }
             let needs = match read_turn(home, id) {
                 Some(turn) => turn,
                 None => self.unrecorded_turn(id)?,
             };
-            running.extend(needs.map(|needs| (id, needs)));
+            running.extend(needs.map(|needs| (id, Needs { paused: liveness == Liveness::Paused, ..needs })));
         }
         Ok(running)
     }
@@ -70,16 +71,25 @@ impl<'a> Admission<'a> {
 }
 
 /// Gives a new cycle its turn if it can have it at once. It never overtakes one that is in the queue.
-pub(crate) fn ask_for_turn(machine: &Machine, folder: &RunFolder, entry: &Entry) -> Result<Turn> {
+pub(crate) fn ask_for_turn(machine: &Machine, folder: &RunFolder, entry: &mut Entry) -> Result<Turn> {
     let after = dependencies::not_completed(&machine.timeline, &entry.after)?;
-    let waiting = Waiting { id: folder.id, needs: entry.needs.clone(), after, not_before: None };
+    let (mut waiting, limits) =
+        (Waiting { after, ..Waiting::new(folder.id, entry.needs.clone()) }, limits(machine));
+    // Somebody is waiting for this one, and may know that the limit is over.
+    if !entry.attached {
+        waiting.provider = entry.provider.clone();
+        waiting.choose_agent(&limits.holds);
+    }
     let admission = Admission::lock(machine)?;
     write_turn(&folder.path, None)?;
-    let obstacle = plan(&[&waiting], &admission.running()?, &limits(machine), now()).pop().flatten();
+    let obstacle = plan(&[&waiting], &admission.running()?, &limits, now()).pop().flatten();
+    if entry.attached && obstacle.is_none() {
+        entry.provider = waiting.provider;
+    }
     if obstacle.is_some() || !Queue::of(&machine.home, &machine.timeline).is_empty() {
         return Ok(Turn::Later(obstacle));
     }
-    admission.give_turn(folder.id, &entry.needs).map(|()| Turn::Now)
+    admission.give_turn(folder.id, &waiting.needs).map(|()| Turn::Now)
 }
 
 /// For a folder that is made before its cycle may ask for a turn.
@@ -91,10 +101,19 @@ pub(crate) fn has_turn(home: &Home, id: CycleId) -> bool {
     matches!(read_turn(home, id), Some(Some(_)))
 }
 
+/// The agent that a cycle was given its turn for, which may be one of its fallbacks.
+pub(crate) fn agent_of_turn(home: &Home, id: CycleId) -> Option<String> {
+    Some(read_turn(home, id)??.agent)
+}
+
 pub(crate) fn limits(machine: &Machine) -> Limits {
     let by_agent =
         machine.agents.iter().filter_map(|(name, agent)| Some((name.clone(), agent.max_running?.get())));
-    Limits { max_running: machine.cycles.max_running.get(), by_agent: by_agent.collect() }
+    Limits {
+        max_running: machine.cycles.max_running.get(),
+        by_agent: by_agent.collect(),
+        holds: holds::current(&machine.home, now()),
+    }
 }
 
 fn read_turn(home: &Home, id: CycleId) -> Option<Option<Needs>> {

@@ -45,7 +45,7 @@ impl<'a> Attached<'a> {
     /// Returns once the cycle has finished. Setting `interrupted` cancels it.
     pub fn run(self, interrupted: &AtomicBool) -> Result<()> {
         let Self { machine, id, local } = self;
-        let Some(local) = local else { return await_worker(machine, id, interrupted) };
+        let Some(local) = local else { return await_outcome(machine, id, interrupted) };
         if !local.has_turn
             && let Err(stop) = await_turn(machine, &local, interrupted)
         {
@@ -57,7 +57,13 @@ impl<'a> Attached<'a> {
             release(machine, local.folder);
             return Ok(());
         }
-        run(machine, local.record, local.folder, interrupted)
+        run(machine, local.record, local.folder, interrupted)?;
+        // A cycle that has paused goes on in a runner of its own.
+        if retry_while_offline(interrupted, || has_finished(&machine.timeline, id))? {
+            Ok(())
+        } else {
+            await_outcome(machine, id, interrupted)
+        }
     }
 }
 
@@ -87,7 +93,8 @@ fn await_turn(machine: &Machine, cycle: &Recorded, interrupted: &AtomicBool) -> 
     }
 }
 
-fn await_worker(machine: &Machine, id: CycleId, interrupted: &AtomicBool) -> Result<()> {
+/// For a cycle that some other process runs.
+fn await_outcome(machine: &Machine, id: CycleId, interrupted: &AtomicBool) -> Result<()> {
     let mut cancelled: Option<Instant> = None;
     while !retry_while_offline(interrupted, || has_finished(&machine.timeline, id))? {
         match cancelled {
@@ -96,7 +103,7 @@ fn await_worker(machine: &Machine, id: CycleId, interrupted: &AtomicBool) -> Res
                 cancelled = Some(Instant::now());
             }
             Some(since) if since.elapsed() > control::CANCEL_TIME => {
-                return Err(Error::new(format!("the worker has not stopped cycle {} yet", id.short()))
+                return Err(Error::new(format!("cycle {} has not been stopped yet", id.short()))
                     .hint("The request stands."));
             }
             // The worker may have this same home.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use spine_core::{
     CycleId, Error, EventId, Fact, Result,
     fold::Record,
-    kinds::{ApprovalAnswered, ApprovalRequested, SteerRequested},
+    kinds::{ApprovalAnswered, ApprovalRequested, QuestionAnswered, QuestionAsked, SteerRequested},
     text::one_line,
 };
 use spine_cycles::{family::tree_has_finished, has_finished, is_dispatched, record};
@@ -58,6 +58,39 @@ pub fn decide(
     }
     Err(Error::new("someone else answered that approval first")
         .hint(format!("`spine follow {short}` shows their answer.")))
+}
+
+/// Answers the question with this number, or else the first that is open, and returns it.
+pub fn answer_question(
+    machine: &Machine,
+    id: CycleId,
+    number: Option<usize>,
+    text: &str,
+    by: &str,
+) -> Result<QuestionAsked> {
+    if text.trim().is_empty() || text.len() > MAX_PROMPT_BYTES {
+        return Err(Error::new("the answer is empty, or over 1 MiB").hint("Say what the agent should do."));
+    }
+    let (short, mut questions) = (id.short(), unfinished_record(machine, id)?.work.questions.into_iter());
+    let Some(question) = questions
+        .find(|question| question.is_open() && number.is_none_or(|number| number == question.number))
+    else {
+        let which = if number.is_some() { "that" } else { "a" };
+        return Err(Error::new(format!("cycle {short} is not waiting for the answer to {which} question"))
+.hint(format!("Someone may have answered first: see `spine show {short}`. `spine steer` says something else.")));
+    };
+    let answered =
+        QuestionAnswered { number: question.number, text: text.trim().to_owned(), by: by.to_owned() };
+    if !machine.timeline.claim(Fact::once(
+        id,
+        &question.number.to_string(),
+        now(),
+        &answered.clone().into(),
+    ))? {
+        return Err(Error::new("someone else answered that question first")
+            .hint(format!("`spine show {short}` has their answer.")));
+    }
+    Ok(QuestionAsked { answer: Some(answered.text), answered_by: Some(answered.by), ..question })
 }
 
 /// With a `key`, a later steer by the same requester and key says nothing.

@@ -62,6 +62,8 @@ pub(crate) fn with_projects(
         hidden_checks,
         hidden_files,
         may_decline,
+        wait_for_provider,
+        fallback,
         // Read by `resolve`.
         path: _,
         setup: _,
@@ -74,10 +76,14 @@ pub(crate) fn with_projects(
         timeout: request.timeout.or(timeout),
         idle_timeout: request.idle_timeout.or(idle_timeout),
         budget_usd: request.budget_usd.or(budget),
+        wait_for_provider: request.wait_for_provider.or(wait_for_provider),
         labels: [labels, request.labels].concat(),
         ..request
     };
     if !is_child {
+        if request.fallback.is_empty() {
+            request.fallback = fallback;
+        }
         request.sandbox = request.sandbox.or(narrowest(sandbox, agent.sandbox));
         request.approvals = request.approvals.or(narrowest(approvals, agent.approvals));
         request.network = request.network.or(narrowest(network, agent.network));
@@ -127,7 +133,8 @@ fn joined(mut usual: Vec<String>, own: Vec<String>) -> Vec<String> {
     [usual, own].concat()
 }
 
-pub(crate) fn with_agents(request: Request, config: AgentConfig) -> Request {
+/// A child gets no fallback, since its parent may not hand tasks to that agent.
+pub(crate) fn with_agents(request: Request, config: AgentConfig, is_child: bool) -> Request {
     let sandbox = request.sandbox.or(config.sandbox).unwrap_or(Sandbox::WorkspaceWrite);
     let usual_dirs = if sandbox == Sandbox::ReadOnly { Vec::new() } else { config.add_dirs };
     Request {
@@ -142,6 +149,8 @@ pub(crate) fn with_agents(request: Request, config: AgentConfig) -> Request {
         timeout: request.timeout.or(config.timeout),
         idle_timeout: request.idle_timeout.or(config.idle_timeout),
         budget_usd: request.budget_usd.or(config.budget),
+        wait_for_provider: request.wait_for_provider.or(config.wait_for_provider),
+        fallback: if request.fallback.is_empty() && !is_child { config.fallback } else { request.fallback },
         ..request
     }
 }
@@ -181,7 +190,7 @@ mod tests {
                 &agent,
                 false,
             );
-            let got = with_agents(request, agent).fields();
+            let got = with_agents(request, agent, false).fields();
             for (key, value) in expected.as_object().unwrap() {
                 assert_eq!(got[key], *value, "{key} with {project}");
             }

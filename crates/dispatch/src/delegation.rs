@@ -101,7 +101,9 @@ fn narrow(machine: &Machine, parent: &Record, asked: Request) -> Result<Request>
     let Machine { timeline, ledger, .. } = machine;
     let (spec, limits) = (&parent.queued.spec, &parent.queued.spec.settings);
     let allowed = machine.agents.get(&spec.agent).map(|agent| agent.delegate.as_slice()).unwrap_or_default();
-    let Some(name) = asked.agent.as_ref().or(allowed.first()).filter(|name| allowed.contains(name)).cloned()
+    let name = asked.agent.as_ref().or(allowed.first());
+    let Some(name) =
+        name.filter(|name| asked.fallback.iter().chain([*name]).all(|name| allowed.contains(name))).cloned()
     else {
         let allowed = listed(allowed.iter().map(String::as_str));
         return Err(Error::new(format!("`{}` may hand tasks only to {allowed}", spec.agent)));

@@ -8,14 +8,14 @@ use std::{
 };
 
 use spine_core::{
-    CycleId, Error, Fact, Payload, Result, Seq, Status,
-    kinds::{CancelRequested, CycleFinished, Notice, SteerRequested},
+    CycleId, Error, Fact, Payload, Result, Seq, Status, Time,
+    kinds::{CancelRequested, CycleFinished, CyclePaused, Notice, QuestionAnswered, SteerRequested},
     receipt::Work,
     text::one_line,
     waiting::{WaitKind, WaitingFor},
 };
 use spine_process::lock::Lock;
-use spine_runner::{Machine, RunFolder, Stop, outcome::undelivered_steer, run_folder};
+use spine_runner::{Machine, RunFolder, Stop, outcome::undelivered_steer, run_folder, run_folder::Liveness};
 use spine_timeline::{Query, Timeline, now};
 
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
     dependencies, detached, outbox,
     plan::{Obstacle, Waiting, plan},
     queue::{self, Queue, Wakeups},
+    recovery,
 };
 
 /// How often it looks at the timeline, and for runners that ended without waking it.
@@ -44,6 +45,8 @@ pub struct Dispatcher {
     /// `None` if the queue's folder must be read.
     scanned: Option<Instant>,
     must_plan: bool,
+    /// When the first wait for a time is over.
+    plan_at: Option<Time>,
 }
 
 struct Queued {
@@ -82,6 +85,7 @@ impl Dispatcher {
             run_folders: Vec::new(),
             scanned: None,
             must_plan: true,
+            plan_at: None,
         }))
     }
 
@@ -111,13 +115,14 @@ impl Dispatcher {
             self.read_queue(&machine.timeline)?;
         }
         let run_folders = run_folder::all(&machine.home);
-        if self.must_plan || run_folders != self.run_folders {
+        if self.must_plan || self.plan_at.is_some_and(|time| time <= now()) || run_folders != self.run_folders
+        {
             self.run_folders = run_folders;
             self.must_plan = true;
             self.end_cycles(machine)?;
             self.start_cycles(machine, mistake.is_some())?;
-            self.must_plan =
-                self.cycles.values().any(|cycle| cycle.hold == Some(Hold::Obstacle(Obstacle::Time)));
+            self.must_plan = false;
+            self.plan_at = self.cycles.values().filter_map(Queued::held_until).min();
         }
         self.announce(machine, mistake)
     }
@@ -132,13 +137,18 @@ impl Dispatcher {
         if head > self.cursor && !self.cycles.is_empty() {
             let news = Query { after: self.cursor, until: Some(head), ..Query::default() };
             let mut outcomes = HashMap::new();
-            for event in timeline.read(&news.kinds(&[CancelRequested::KIND, CycleFinished::KIND]))? {
+            for event in timeline.read(&news.kinds(&[
+                CancelRequested::KIND,
+                CycleFinished::KIND,
+                QuestionAnswered::KIND,
+            ]))? {
                 let Some(id) = event.cycle() else { continue };
                 if event.kind == CycleFinished::KIND {
                     outcomes.insert(id, CycleFinished::outcome_in(&event.data).0);
                 }
                 if let Some(cycle) = self.cycles.get_mut(&id) {
                     cycle.note(&event);
+                    cycle.look_for_answers(timeline)?;
                     self.must_plan = true;
                 }
             }
@@ -184,9 +194,18 @@ impl Dispatcher {
 
     /// Records the outcomes of those that will never start, in one commit.
     fn end_cycles(&mut self, machine: &Machine) -> Result<()> {
-        let (mut ended, mut outcomes) = (Vec::new(), Vec::new());
+        let (mut ended, mut outcomes, mut paused) = (Vec::new(), Vec::new(), Vec::new());
         for (id, cycle) in &self.cycles {
             let Some(end) = &cycle.end else { continue };
+            // It has work, which recovery lists and keeps.
+            if !cycle.attached
+                && machine.home.run_folder(*id).exists()
+                && spine_cycles::has_event(&machine.timeline, *id, CyclePaused::KIND)?
+            {
+                paused.push(*id);
+                ended.push(*id);
+                continue;
+            }
             // An attached cycle's deliveries are in the outbox already.
             if !cycle.attached
                 && let Ok(task) = queue::read_task(&self.queue.file(*id))
@@ -208,6 +227,12 @@ impl Dispatcher {
             self.queue.remove(id)?;
             self.cycles.remove(&id);
         }
+        for id in paused {
+            // If its runner has yet to let go, the next recovery pass finds it.
+            if let Some(folder) = RunFolder::take_over(&machine.home, id)? {
+                recovery::recover(machine, folder)?;
+            }
+        }
         // If this fails, recovery starts them.
         outbox::start_due(machine).ok();
         Ok(())
@@ -223,9 +248,12 @@ impl Dispatcher {
                 self.cycles.remove(id);
             }
         }
+        let limits = admission::limits(machine);
+        for cycle in self.cycles.values_mut() {
+            cycle.waiting.choose_agent(&limits.holds);
+        }
         let waiting: Vec<&Waiting> = self.cycles.values().map(|cycle| &cycle.waiting).collect();
-        let (obstacles, mut starting) =
-            (plan(&waiting, &running, &admission::limits(machine), now()), Vec::new());
+        let (obstacles, mut starting) = (plan(&waiting, &running, &limits, now()), Vec::new());
         for ((id, cycle), obstacle) in self.cycles.iter_mut().zip(obstacles) {
             let hold = match obstacle {
                 None if config_is_broken && !cycle.attached => Some(Hold::BrokenConfig),
@@ -233,8 +261,14 @@ impl Dispatcher {
             };
             cycle.announced &= cycle.hold == hold;
             cycle.hold = hold;
-            // One that still has a run folder is on its way back to the queue, and recovery will remove that.
-            if hold.is_none() && (cycle.attached || !machine.home.run_folder(*id).exists()) {
+            // One whose runner is still there, or is lost, is on its way back to the queue.
+            if hold.is_none()
+                && (cycle.attached
+                    || matches!(
+                        run_folder::liveness(&machine.home, *id),
+                        Liveness::Missing | Liveness::Paused
+                    ))
+            {
                 starting.push(*id);
             }
         }
@@ -315,13 +349,37 @@ impl Queued {
         let after = dependencies::not_completed(timeline, &entry.after)?;
         let failed = dependencies::first_failed(timeline, &after)?;
         let end = end.or(failed.map(|(earlier, status)| dependencies::failure(earlier, status).into()));
-        let waiting = Waiting { id, needs: entry.needs, after, not_before: entry.not_before };
+        let waiting = Waiting {
+            id,
+            needs: entry.needs,
+            after,
+            not_before: entry.not_before,
+            provider: entry.provider,
+            awaits_answer: entry.awaits_answer,
+        };
         let mut cycle =
             Self { waiting, attached: entry.attached, hold: None, announced: false, end: end.map(End::Stop) };
         for event in timeline.read(&Query::cycle(id).kinds(&[CancelRequested::KIND, CycleFinished::KIND]))? {
             cycle.note(&event);
         }
+        cycle.look_for_answers(timeline)?;
         Ok(Some(cycle))
+    }
+
+    fn look_for_answers(&mut self, timeline: &Timeline) -> Result<()> {
+        if self.waiting.awaits_answer {
+            self.waiting.awaits_answer =
+                spine_cycles::record(timeline, self.waiting.id)?.open_question().is_some();
+        }
+        Ok(())
+    }
+
+    fn held_until(&self) -> Option<Time> {
+        match self.hold? {
+            Hold::Obstacle(Obstacle::Time) => self.waiting.not_before,
+            Hold::Obstacle(Obstacle::Provider(_, until)) => Some(until),
+            _ => None,
+        }
     }
 
     fn note(&mut self, event: &Fact) {

@@ -15,6 +15,7 @@ pub mod idempotency;
 mod needs;
 pub mod outbox;
 mod plan;
+mod provider_wait;
 pub mod queue;
 mod record;
 pub mod recovery;

@@ -15,9 +15,15 @@ pub struct Needs {
     pub in_worktree: bool,
     pub conversation: Option<String>,
     pub agent: String,
+    /// The model that it asks for. A limit may be on that alone.
+    #[serde(default)]
+    pub model: Option<String>,
     pub parent: Option<CycleId>,
     /// Its parent, and every cycle on whose behalf it runs.
     pub ancestors: Vec<CycleId>,
+    /// It holds its folder, and no place.
+    #[serde(skip)]
+    pub paused: bool,
 }
 
 impl Needs {
@@ -39,6 +45,8 @@ impl Needs {
             in_worktree: spec.worktree.is_some(),
             conversation: family::conversation(timeline, record)?,
             agent: spec.agent.clone(),
+            model: settings.model.clone(),
+            paused: false,
             parent,
             ancestors: owners.filter(|owner| Some(*owner) != parent).chain(parent).collect(),
         })

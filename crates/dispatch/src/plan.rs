@@ -7,10 +7,15 @@ use std::{
 
 use spine_core::{
     CycleId, Time,
+    provider::Cause,
     waiting::{WaitKind, WaitingFor},
 };
+use spine_runner::holds::Hold;
 
-use crate::needs::Needs;
+use crate::{
+    needs::Needs,
+    provider_wait::{ProviderWait, longest},
+};
 
 #[derive(Clone, Debug)]
 pub struct Waiting {
@@ -19,9 +24,25 @@ pub struct Waiting {
     /// The cycles that have yet to complete before it may start.
     pub after: Vec<CycleId>,
     pub not_before: Option<Time>,
+    pub provider: ProviderWait,
+    pub awaits_answer: bool,
 }
 
-/// Every cycle that has its turn: at work, starting, or lost and not yet closed.
+impl Waiting {
+    /// One that waits only for a folder and a place, and tries its agent whatever is known of it.
+    pub fn new(id: CycleId, needs: Needs) -> Self {
+        let provider = ProviderWait { candidates: Vec::new(), gives_up_at: Some(Time::from_micros(0)) };
+        Self { id, needs, after: Vec::new(), not_before: None, provider, awaits_answer: false }
+    }
+
+    pub fn choose_agent(&mut self, holds: &[Hold]) {
+        if let Some(chosen) = self.provider.choose(holds).cloned() {
+            (self.needs.agent, self.needs.model) = (chosen.agent, chosen.model);
+        }
+    }
+}
+
+/// Every cycle that has its turn: at work, starting, paused, or lost and not yet closed.
 pub type Running = BTreeMap<CycleId, Needs>;
 
 #[derive(Clone, Debug)]
@@ -29,12 +50,16 @@ pub struct Limits {
     /// For the host, and for the children of each cycle.
     pub max_running: usize,
     pub by_agent: BTreeMap<String, usize>,
+    pub holds: Vec<Hold>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Cycle(CycleId),
     Time,
+    Answer,
+    /// Its agent is limited until then.
+    Provider(Cause, Time),
     Folder,
     Conversation,
     AgentIsFull,
@@ -52,15 +77,28 @@ pub fn plan(waiting: &[&Waiting], running: &Running, limits: &Limits, now: Time)
         board.start(*id, needs, running);
     }
     let decide = |index: usize| {
-        let Waiting { id, needs, after, not_before } = waiting[index];
+        let Waiting { id, needs, after, not_before, provider, awaits_answer } = waiting[index];
         if let Some(earlier) = after.first() {
             // It keeps no place in line, since it may wait for another machine.
             return Some(Obstacle::Cycle(*earlier));
         }
+        if *awaits_answer {
+            return Some(Obstacle::Answer);
+        }
+        if let Some(hold) = longest(&limits.holds, &needs.agent, needs.model.as_deref())
+            && let until = provider.gives_up_at.map_or(hold.until, |end| end.min(hold.until))
+            && until > now
+        {
+            // Nor does this, so that other agents' cycles go on.
+            return Some(Obstacle::Provider(hold.cause, until));
+        }
         let obstacle = if *not_before > Some(now) {
             Some(Obstacle::Time)
+        } else if running.contains_key(id) {
+            // It is paused, and has held its folder all along.
+            board.lack_of_room(needs, running, limits)
         } else {
-            board.obstacle(needs, running, limits)
+            board.clash(needs, running).or_else(|| board.lack_of_room(needs, running, limits))
         };
         match obstacle {
             None => board.start(*id, needs, running),
@@ -87,6 +125,9 @@ impl<'a> Board<'a> {
     fn start(&mut self, id: CycleId, needs: &'a Needs, running: &Running) {
         self.active.push((id, needs));
         self.taken.add(needs);
+        if needs.paused {
+            return;
+        }
         *self.by_parent.entry(running_parent(needs, running)).or_default() += 1;
         if !shares_an_ancestors_agent(needs, running) {
             *self.by_agent.entry(&needs.agent).or_default() += 1;
@@ -101,8 +142,8 @@ impl<'a> Board<'a> {
         }
     }
 
-    fn obstacle(&self, needs: &Needs, running: &Running, limits: &Limits) -> Option<Obstacle> {
-        let clash = if needs.ancestors.iter().any(|ancestor| running.contains_key(ancestor)) {
+    fn clash(&self, needs: &Needs, running: &Running) -> Option<Obstacle> {
+        if needs.ancestors.iter().any(|ancestor| running.contains_key(ancestor)) {
             let mut strangers = Taken::default();
             for (id, other) in &self.active {
                 if !needs.ancestors.contains(id) {
@@ -112,10 +153,10 @@ impl<'a> Board<'a> {
             strangers.clash(needs).or_else(|| self.taken_by_siblings.get(&needs.parent?)?.clash(needs))
         } else {
             self.taken.clash(needs)
-        };
-        if clash.is_some() {
-            return clash;
         }
+    }
+
+    fn lack_of_room(&self, needs: &Needs, running: &Running, limits: &Limits) -> Option<Obstacle> {
         if let Some(most) = limits.by_agent.get(&needs.agent)
             && self.by_agent.get(needs.agent.as_str()) >= Some(most)
             && !shares_an_ancestors_agent(needs, running)
@@ -178,6 +219,8 @@ impl Obstacle {
         let most = limits.max_running;
         let (kind, message) = match self {
             Self::Cycle(earlier) => return WaitingFor::cycle(earlier),
+            Self::Provider(cause, until) => return WaitingFor::provider(&needs.agent, cause, until),
+            Self::Answer => (WaitKind::Answer, "a person must answer its question".to_owned()),
             Self::Time => {
                 (WaitKind::Place, "its runner ended before it started, and is tried again".to_owned())
             }

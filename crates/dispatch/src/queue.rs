@@ -23,7 +23,7 @@ use spine_process::Environment;
 use spine_runner::Home;
 use spine_timeline::{DATABASE_URL, Timeline};
 
-use crate::{needs::Needs, task::Delivery};
+use crate::{needs::Needs, provider_wait::ProviderWait, task::Delivery};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,6 +36,9 @@ pub(crate) struct Entry {
     /// How many of its runners have ended before it started.
     pub failed_starts: u32,
     pub not_before: Option<Time>,
+    pub provider: ProviderWait,
+    /// It is paused until its questions are answered.
+    pub awaits_answer: bool,
 }
 
 /// What the timeline cannot hold: the task with its secrets in place, and its submitter's environment.

@@ -5,7 +5,7 @@ use spine_core::{
     fold::Record,
     kinds::{ChatWatches, Destination, Notice},
 };
-use spine_runner::{Machine, PreparedAgent, RunFolder, control::link_child, worktrees};
+use spine_runner::{Machine, PreparedAgent, RunFolder, control::link_child, handover, worktrees};
 use spine_timeline::now;
 
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     detached,
     needs::Needs,
     outbox,
+    provider_wait::ProviderWait,
     queue::{self, Entry, Queue, SavedTask},
     start_dispatcher::wake_or_start,
     task::Task,
@@ -37,15 +38,15 @@ pub(crate) fn record_here(
     let Task { id, queued, deliveries, .. } = task;
     let (folder, mut record) = (RunFolder::create(home, timeline, id)?, Record::new(id, now(), queued));
     let mut steps = || -> Result<(Entry, bool)> {
-        let entry = entry_for(machine, &record, attached)?;
-        let turn = ask_for_turn(machine, &folder, &entry)?;
+        let mut entry = entry_for(machine, &record, attached)?;
+        let turn = ask_for_turn(machine, &folder, &mut entry)?;
         if let Turn::Now = turn {
             let (base, spec) = (worktrees::base(timeline, &record.queued.spec)?, &mut record.queued.spec);
             if let (Some(worktree), Some(base)) = (&mut spec.worktree, base) {
                 worktree.base = base;
             }
         }
-        PreparedAgent::new(machine, &record, &folder)?;
+        check_agents(machine, &record, &folder)?;
         if attached {
             outbox::enqueue(home, id, &deliveries, None)?;
         } else {
@@ -76,11 +77,31 @@ pub(crate) fn record_here(
     }
 }
 
+/// Its own agent and each fallback, since one that would refuse the task must do so now, and not at night.
+pub(crate) fn check_agents(machine: &Machine, record: &Record, folder: &RunFolder) -> Result<()> {
+    for agent in &record.queued.spec.fallback {
+        let mut other = record.clone();
+        other.queued.links.continues = None;
+        let checked = handover::choice(machine, &record.queued.spec, agent).and_then(|choice| {
+            other.queued.spec.hand_to(&choice);
+            PreparedAgent::new(machine, &other, folder)
+        });
+        checked.map_err(|error| error.about("--fallback"))?;
+    }
+    PreparedAgent::new(machine, record, folder).map(drop)
+}
+
 pub(crate) fn entry_for(machine: &Machine, record: &Record, attached: bool) -> Result<Entry> {
     let spec = &record.queued.spec;
     let (needs, cwd, after) =
         (Needs::of(&machine.timeline, record)?, spec.settings.cwd.clone(), spec.after.clone());
-    Ok(Entry { needs, cwd, after, attached, failed_starts: 0, not_before: None })
+    let agents = if spec.fallback.is_empty() {
+        Vec::new()
+    } else {
+        [std::slice::from_ref(&spec.agent), &spec.fallback].concat()
+    };
+    let provider = ProviderWait::of(machine, record, &agents, None);
+    Ok(Entry { needs, cwd, after, attached, provider, ..Entry::default() })
 }
 
 /// The cycle's first event, and the one that shows it in a chat.

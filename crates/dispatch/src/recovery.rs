@@ -4,11 +4,7 @@ use std::{fs, time::Duration};
 
 use spine_core::{Context, CycleId, Error, Reason, Result, Status, fold::Record, kinds::CycleQueued};
 use spine_cycles::{is_dispatched, record};
-use spine_runner::{
-    Machine, RunFolder, lost,
-    outcome::end_unstarted,
-    run_folder::{self, Liveness},
-};
+use spine_runner::{Machine, RunFolder, lost, outcome::end_unstarted, run_folder};
 use spine_timeline::now;
 
 use crate::{
@@ -17,7 +13,7 @@ use crate::{
     needs::Needs,
     outbox,
     queue::{self, Entry, Queue, SavedTask},
-    start_dispatcher::belongs_here,
+    start_dispatcher::{belongs_here, is_lost},
 };
 
 /// A cycle fails once this many of its runners have ended before it started.
@@ -32,7 +28,7 @@ pub fn recover_cycles(machine: &Machine, named: &[CycleId]) -> Result<()> {
     // One that cannot be picked up must not hold up the rest.
     let mut results = Vec::new();
     for id in run_folder::all(home) {
-        if run_folder::liveness(home, id) == Liveness::Lost && run_folder::is_on(home, timeline, id) {
+        if is_lost(machine, id) {
             results.push(RunFolder::take_over(home, id).and_then(|folder| match folder {
                 Some(folder) => recover(machine, folder),
                 None => Ok(()),
@@ -76,6 +72,11 @@ pub(crate) fn recover(machine: &Machine, folder: RunFolder) -> Result<()> {
         if !is_in_queue {
             requeue_or_close(machine, &queue, &folder)?;
         }
+        if folder.is_paused() && queue.holds(id) {
+            folder.unlock();
+            queue.wake_dispatcher();
+            return Ok(());
+        }
     } else {
         // Its submitter died before its first event, or another worker won it.
         outbox::discard(home, id);
@@ -106,8 +107,9 @@ fn requeue_or_close(machine: &Machine, queue: &Queue, folder: &RunFolder) -> Res
         entry.failed_starts += 1;
         entry.not_before = Some(now().plus(PAUSE_AFTER_FAILED_START * entry.failed_starts));
     }
-    // Its agent was never started, so nothing is done twice.
-    if record.status() == Status::Queued && entry.failed_starts < MAX_FAILED_STARTS {
+    // Its agent was never started, or was stopped in good order, so nothing is done twice.
+    let is_paused = record.paused_at.is_some() && record.finished.is_none() && folder.is_paused();
+    if (record.status() == Status::Queued || is_paused) && entry.failed_starts < MAX_FAILED_STARTS {
         tracing::info!(cycle = %id, failed_starts = entry.failed_starts, "back in the queue");
         queue::write(&folder.task_file(), &entry, Some(&task))?;
         return queue.push(id, &folder.task_file());

@@ -69,7 +69,7 @@ pub(crate) fn resolve_here(
         request = with_projects(request, table, agent, links.parent.is_some());
     }
     let deliveries = deliveries(machine, agent, table.as_ref(), &request);
-    let mut request = with_agents(request, agent.clone());
+    let mut request = with_agents(request, agent.clone(), links.parent.is_some());
     if request.from.is_some() {
         Repository::required(&cwd, "--from")?;
     }

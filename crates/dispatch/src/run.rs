@@ -3,12 +3,15 @@
 use std::{path::Path, sync::atomic::AtomicBool};
 
 use spine_core::{CycleId, Result, fold::Record, kinds::DelegationRequested};
-use spine_runner::{Dispatch, Ending, Machine, RunFolder};
+use spine_runner::{Dispatch, Ending, Machine, Resumption, RunFolder};
 use spine_timeline::offline::retry_while_offline;
 
 use crate::{
+    admission::agent_of_turn,
     delegation, outbox,
-    queue::{self, Queue},
+    provider_wait::ProviderWait,
+    queue::{self, Entry, Queue, SavedTask},
+    record::entry_for,
     start_dispatcher::{if_cycles_are_unowned, wake_or_start},
 };
 
@@ -34,6 +37,20 @@ impl Local<'_> {
 }
 
 impl Dispatch for Local<'_> {
+    fn save_task(&self, record: &Record, folder: &RunFolder, resumption: Resumption) -> Result<()> {
+        let (Self(machine), Resumption { agents, gives_up_at, awaits_answer }) = (self, resumption);
+        let provider = ProviderWait::of(machine, record, &agents, gives_up_at);
+        let entry =
+            Entry { after: Vec::new(), provider, awaits_answer, ..entry_for(machine, record, false)? };
+        // Its deliveries are in the outbox already.
+        let task = SavedTask {
+            queued: record.queued.clone(),
+            deliveries: Vec::new(),
+            environment: queue::environment(&machine.timeline),
+        };
+        queue::write(&folder.task_file(), &entry, Some(&task))
+    }
+
     fn spawn_child(&self, parent: &Record, asked: DelegationRequested) -> Result<()> {
         delegation::spawn_child(self.0, parent, asked)
     }
@@ -58,7 +75,13 @@ pub(crate) fn run(
     folder: RunFolder,
     interrupted: &AtomicBool,
 ) -> Result<()> {
-    match spine_runner::run(machine, &Local(machine), record, &folder, interrupted)? {
+    let agent = agent_of_turn(&machine.home, record.id).unwrap_or_default();
+    match spine_runner::run(machine, &Local(machine), record, &folder, &agent, interrupted)? {
+        Ending::Paused => {
+            Queue::of(&machine.home, &machine.timeline).push(folder.id, &folder.task_file())?;
+            folder.unlock();
+            wake_or_start(machine)?;
+        }
         Ending::Finished => release(machine, folder),
         Ending::Postponed => {}
     }

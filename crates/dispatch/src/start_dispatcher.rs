@@ -35,9 +35,8 @@ pub fn wake_or_start(machine: &Machine) -> Result<()> {
 pub fn if_work_is_unowned(machine: &Machine) -> Result<()> {
     let Machine { home, timeline, .. } = machine;
     let queue = Queue::of(home, timeline);
-    let is_lost =
-        |id| run_folder::liveness(home, id) == Liveness::Lost && run_folder::is_on(home, timeline, id);
-    let unowned = run_folder::all(home).into_iter().any(is_lost)
+
+    let unowned = run_folder::all(home).into_iter().any(|id| is_lost(machine, id))
         || (!queue.has_dispatcher() && !queue.is_empty())
         || !outbox::due(machine)?.is_empty();
     if unowned { start_and_wait(machine, &[]) } else { Ok(()) }
@@ -59,6 +58,7 @@ pub fn unowned_cycles(machine: &Machine, unfinished: &[CycleId]) -> Result<Vec<C
             Liveness::Lost => run_folder::is_on(home, timeline, id),
             _ if queue.holds(id) => !has_dispatcher,
             Liveness::Alive => false,
+            Liveness::Paused => is_lost(machine, id),
             Liveness::Missing => {
                 timeline.shared().is_none() && belongs_here(machine, &spine_cycles::record(timeline, id)?)
             }
@@ -68,6 +68,17 @@ pub fn unowned_cycles(machine: &Machine, unfinished: &[CycleId]) -> Result<Vec<C
         }
     }
     Ok(unowned)
+}
+
+/// Whether a run folder of this timeline's has no runner, and is not to get one.
+pub(crate) fn is_lost(machine: &Machine, id: CycleId) -> bool {
+    let Machine { home, timeline, .. } = machine;
+    let has_no_owner = match run_folder::liveness(home, id) {
+        Liveness::Lost => true,
+        Liveness::Paused => !Queue::of(home, timeline).holds(id),
+        Liveness::Alive | Liveness::Missing => false,
+    };
+    has_no_owner && run_folder::is_on(home, timeline, id)
 }
 
 /// Whether an unfinished cycle should have a folder or a queue entry in this home. Homes that share a timeline may

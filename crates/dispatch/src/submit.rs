@@ -98,7 +98,7 @@ pub fn probe(machine: &Machine, agent: &str, sandbox: Sandbox, cwd: &Path) -> Re
         agent: Some(agent.to_owned()),
         sandbox: Some(sandbox),
         // Only a driver that confines the whole process needs the network, and a probe uses none.
-        network: Some(machine.agent(agent)?.driver == spine_core::DriverKind::Acp),
+        network: Some(machine.agent(agent)?.driver.needs_network()),
         cwd: Some(cwd.to_owned()),
         ..Request::default()
     };

@@ -63,9 +63,11 @@ pub(crate) fn run(
 /// Checks write, and a cycle that is at work there would take that for its own. No limit on running cycles holds it up.
 fn take_folder(machine: &Machine, record: &Record) -> Result<()> {
     let needs = Needs { agent: String::new(), ..Needs::of(&machine.timeline, record)? };
-    let waiting = Waiting { id: record.id, needs, after: Vec::new(), not_before: None };
-    let (admission, limits) =
-        (Admission::lock(machine)?, Limits { max_running: usize::MAX, by_agent: Default::default() });
+    let waiting = Waiting::new(record.id, needs);
+    let (admission, limits) = (
+        Admission::lock(machine)?,
+        Limits { max_running: usize::MAX, by_agent: Default::default(), holds: Vec::new() },
+    );
     if plan(&[&waiting], &admission.running()?, &limits, now()) != [None] {
         return Err(Error::new("a cycle is writing in this folder").hint("Wait for it, or use --worktree."));
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use spine_core::{
-    Context, CycleId, Error, EventId, Fact, Failure, Links, Payload, Reason, Request, Result, Seq, Time,
+    Context, CycleId, Error, EventId, Fact, Links, Payload, Reason, Request, Result, Seq, Time,
     fold::Record,
     kinds::{CycleAssigned, CycleQueued, WorkerHeartbeat, WorkerJoined, trace_of_host},
     offer::Offer,
@@ -299,15 +299,15 @@ fn take(
         return outbox::start_due(machine);
     }
     match accepted {
-        Ok((_, entry)) => {
+        Ok((_, mut entry)) => {
             tell(WorkerNews::Took(&record));
-            let turn = ask_for_turn(machine, &folder, &entry)?;
+            let turn = ask_for_turn(machine, &folder, &mut entry)?;
             detach(machine, folder, matches!(turn, Turn::Now))
         }
         Err(error) => {
             tell(WorkerNews::Refused(&record, &error));
             let error = error.about(format_args!("{} did not run it", machine.name));
-            end_unstarted(timeline, record, Failure { reason: Reason::Refused, error }.into())?;
+            end_unstarted(timeline, record, Reason::Refused.failure(error).into())?;
             folder.remove();
             Ok(())
         }

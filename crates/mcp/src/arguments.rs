@@ -117,6 +117,16 @@ pub struct Steer {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Answer {
+    /// The cycle's or the job's id.
+    pub id: String,
+    pub text: String,
+    /// The question's number. Without one, the first that is open.
+    pub question: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Cost {
     /// A cycle's id. Without one: your own cycle if Spine runs you, or else all spend.
     pub id: Option<String>,

@@ -11,7 +11,9 @@ use rmcp::{
     tool, tool_handler, tool_router,
 };
 use serde_json::json;
-use spine_app::{App, Order, Submission, ask_for_child, capability::Capability, steer, wait};
+use spine_app::{
+    App, Order, Submission, answer_question, ask_for_child, capability::Capability, steer, wait,
+};
 use spine_core::{Context, CycleId, Error, Result, text::listed};
 use spine_cycles::family;
 
@@ -130,6 +132,16 @@ impl Server {
         self.answer(move |caller| {
             steer(&caller.app, caller.find(&said.id)?, &said.text, None, &caller.by)
                 .map(|()| "sent".to_owned())
+        })
+        .await
+    }
+
+    #[tool(name = "answer", description = "Answer a question in the receipt of a waiting cycle.")]
+    async fn answer_question(&self, Parameters(said): Parameters<arguments::Answer>) -> CallToolResult {
+        self.answer(move |caller| {
+            let id = caller.find(&said.id)?;
+            answer_question(&caller.app, id, said.question, &said.text, &caller.by)?;
+            caller.receipt(id)
         })
         .await
     }

@@ -2,7 +2,8 @@
 //!
 //! The script is reported as one tool call, and its output is the answer. A script that fails still ends its turn
 //! well, as a real agent's failed command does. It finds its session's id in `MOCK_AGENT_SESSION`.
-//! For the feedback of a fix round, the script is the variable `MOCK_AGENT_FIX`, or empty.
+//! For Spine's own messages, the script is the variable `MOCK_AGENT_FIX`, or empty. `MOCK_AGENT_SCRIPT` replaces every
+//! prompt, which it finds in `MOCK_AGENT_PROMPT`.
 
 use std::{
     env,
@@ -22,7 +23,9 @@ use serde_json::{Value, json};
 
 /// It has a list price, so cycles have a cost and budgets apply.
 const MODEL: &str = "gpt-5.5";
-const FEEDBACK: &str = "The task is not done";
+/// How Spine's own messages begin.
+const FEEDBACK: &[&str] = &["The task is not done", "Your questions have been answered", "Nobody can answer"];
+const MAX_VARIABLE_BYTES: usize = 50_000;
 /// What every turn reports, unless it is cancelled.
 const INPUT_TOKENS: u64 = 1000;
 const OUTPUT_TOKENS: u64 = 100;
@@ -75,7 +78,9 @@ impl Turn {
     fn start(request: Value, params: &Value) -> io::Result<Self> {
         let session = params["sessionId"].as_str().unwrap_or_default().to_owned();
         let prompt = params["prompt"][0]["text"].as_str().unwrap_or_default();
-        let script = if prompt.starts_with(FEEDBACK) {
+        let script = if let Ok(script) = env::var("MOCK_AGENT_SCRIPT") {
+            script
+        } else if FEEDBACK.iter().any(|start| prompt.starts_with(start)) {
             env::var("MOCK_AGENT_FIX").unwrap_or_default()
         } else {
             prompt.to_owned()
@@ -93,6 +98,7 @@ impl Turn {
         let mut child = Command::new("/bin/sh")
             .args(["-c", &script])
             .env("MOCK_AGENT_SESSION", &session)
+            .env("MOCK_AGENT_PROMPT", &prompt[..prompt.floor_char_boundary(MAX_VARIABLE_BYTES)])
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::script::Action;
+use crate::script::{Action, Refusal};
 
 pub(crate) fn stream(action: &Action, key: &str, request: &[u8]) -> Vec<Value> {
     let tool = |name: &str, input: &Value| {
@@ -15,6 +15,10 @@ pub(crate) fn stream(action: &Action, key: &str, request: &[u8]) -> Vec<Value> {
         Action::Tool { name, input } => tool(name, input),
         Action::Say(text) => {
             (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
+        }
+        // This API declines in a reply like any other.
+        Action::Refuse(Refusal::Policy) => {
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": "I"}), "refusal")
         }
         Action::Refuse(_) => return Vec::new(),
     };

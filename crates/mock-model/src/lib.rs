@@ -7,6 +7,7 @@ pub mod agent;
 mod anthropic;
 mod google;
 mod openai;
+mod refusal;
 mod script;
 mod server;
 

@@ -16,7 +16,16 @@ pub(crate) enum Action {
     Say(String),
     Shell(String),
     Tool { name: String, input: Value },
-    Refuse(u16),
+    Refuse(Refusal),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refusal {
+    Status(u16),
+    /// With its reset, in Unix seconds.
+    UsageLimit(i64),
+    NoCredit,
+    Policy,
 }
 
 impl Step {
@@ -41,7 +50,21 @@ impl Step {
 
     /// Fails the call with an HTTP status.
     pub fn refuse(status: u16) -> Self {
-        Self::new(Action::Refuse(status))
+        Self::new(Action::Refuse(Refusal::Status(status)))
+    }
+
+    /// Tells a subscriber that the five-hour window is used up until this Unix second.
+    pub fn usage_limit(resets_at: i64) -> Self {
+        Self::new(Action::Refuse(Refusal::UsageLimit(resets_at)))
+    }
+
+    pub fn no_credit() -> Self {
+        Self::new(Action::Refuse(Refusal::NoCredit))
+    }
+
+    /// Declines the task under the provider's usage policy.
+    pub fn decline() -> Self {
+        Self::new(Action::Refuse(Refusal::Policy))
     }
 
     #[must_use]

@@ -12,23 +12,26 @@ use axum::{
     Router,
     body::Bytes,
     extract::{DefaultBodyLimit, State},
-    http::{StatusCode, Uri, header::CONTENT_TYPE},
+    http::{Uri, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     serve::ListenerExt,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::{
-    Step, anthropic, google, openai,
-    script::{Action, Scripts},
+    Step, anthropic, google, openai, refusal,
+    script::{Action, Refusal, Scripts},
 };
 
 #[derive(Default)]
 struct Stage {
     scripts: Scripts,
     requests: Vec<String>,
+    chooser: Option<Chooser>,
 }
+
+type Chooser = Box<dyn FnMut(&str) -> Option<Step> + Send>;
 
 #[derive(Clone, Default)]
 struct Shared(Arc<Mutex<Stage>>);
@@ -81,6 +84,11 @@ impl ScriptedModel {
         self.stage.lock().scripts.0.push((cue.to_owned(), steps.into_iter().collect()));
     }
 
+    /// Has `choose` answer each call, given its request. Where it returns `None`, the scripts do.
+    pub fn choose(&self, choose: impl FnMut(&str) -> Option<Step> + Send + 'static) {
+        self.stage.lock().chooser = Some(Box::new(choose));
+    }
+
     pub fn calls(&self) -> usize {
         self.stage.lock().requests.len()
     }
@@ -96,19 +104,22 @@ async fn answer(State(stage): State<Shared>, uri: Uri, body: Bytes) -> Response 
         path if path.ends_with("/responses") && !body.is_empty() => openai::stream,
         path if path.ends_with("/messages") => anthropic::stream,
         path if path.ends_with(":streamGenerateContent") => google::stream,
-        _ => return refusal(404),
+        _ => return refusal::response(Refusal::Status(404), false),
     };
     let (step, number) = {
         let (mut stage, request) = (stage.lock(), String::from_utf8_lossy(&body).into_owned());
-        let step = stage.scripts.next(&request);
+        let chosen = stage.chooser.as_mut().and_then(|choose| choose(&request));
+        let step = chosen.unwrap_or_else(|| stage.scripts.next(&request));
         stage.requests.push(request);
         (step, stage.requests.len())
     };
     if !step.delay.is_zero() {
         tokio::time::sleep(step.delay).await;
     }
-    if let Action::Refuse(status) = step.action {
-        return refusal(status);
+    match step.action {
+        Action::Refuse(Refusal::Policy) if uri.path().ends_with("/messages") => {}
+        Action::Refuse(how) => return refusal::response(how, uri.path().ends_with("/responses")),
+        _ => {}
     }
     // Unique across servers too, as a real provider's ids are.
     let key = format!("{:x}{number:04x}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
@@ -119,11 +130,4 @@ async fn answer(State(stage): State<Shared>, uri: Uri, body: Bytes) -> Response 
     let body: String = stream(&step.action, &key, &body).iter().map(frame).collect();
     ([(CONTENT_TYPE.as_str(), "text/event-stream"), ("request-id", &format!("req_{key}"))], body)
         .into_response()
-}
-
-fn refusal(status: u16) -> Response {
-    let body =
-        json!({"type": "error", "error": {"type": "api_error", "message": format!("scripted {status}")}});
-    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
 }

@@ -4,7 +4,7 @@ use std::{env, path::PathBuf};
 
 use spine_core::{Failure, Reason, Sandbox, Settings, spec::Effective};
 
-pub fn compare(requested: &Settings, effective: &Effective) -> Result<(), Failure> {
+pub fn compare(requested: &Settings, effective: &Effective, aliases: &[&str]) -> Result<(), Failure> {
     let mut differences = Vec::new();
     let mut compare = |name: &str, wanted: Option<String>, got: Option<String>| {
         if let Some(wanted) = wanted.filter(|wanted| got.as_ref() != Some(wanted)) {
@@ -19,10 +19,12 @@ pub fn compare(requested: &Settings, effective: &Effective) -> Result<(), Failur
     // An agent that names no folder is in the one that it was started in.
     compare("folder", effective.cwd.as_ref().map(|_| path(&requested.cwd)), effective.cwd.as_ref().map(path));
     // A name with no version, such as `sonnet`, stands for whichever model the agent gives it to.
+    // What follows in brackets, as in `opus[1m]`, is an option of that model.
     let is_alias = |name: &String| {
-        let family = name.split('[').next().unwrap_or_default();
-        !family.contains(|c: char| c.is_ascii_digit())
-            && effective.model.as_ref().is_some_and(|model| model.contains(family))
+        let (family, in_effect) =
+            (name.split('[').next().unwrap_or_default(), effective.model.as_deref().unwrap_or_default());
+        let has_version = family.contains(|c: char| c.is_ascii_digit());
+        aliases.contains(&family) || in_effect == family || (!has_version && in_effect.contains(family))
     };
     compare("model", requested.model.clone().filter(|name| !is_alias(name)), effective.model.clone());
     compare("effort", requested.effort.clone(), effective.effort.clone());
@@ -83,7 +85,7 @@ mod tests {
             effort: Some("high".into()),
             approval_policy: None,
         };
-        assert_eq!(compare(&requested, &same), Ok(()));
+        assert_eq!(compare(&requested, &same, &[]), Ok(()));
         let cases = [
             (
                 Effective { sandbox: Some("read-only".into()), ..same.clone() },
@@ -111,7 +113,7 @@ mod tests {
             ),
         ];
         for (effective, expected) in cases {
-            assert_eq!(compare(&requested, &effective).unwrap_err().error.message, expected);
+            assert_eq!(compare(&requested, &effective, &[]).unwrap_err().error.message, expected);
         }
     }
 }

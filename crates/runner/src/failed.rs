@@ -33,7 +33,7 @@ impl Failed {
 
 impl Run<'_> {
     pub(crate) fn may_fix(&self, checker: &Checker<'_>, failed: &Failed) -> bool {
-        self.round < self.spec.fix && self.unfixable(checker, failed).is_none()
+        self.carried.round < self.spec.fix && self.unfixable(checker, failed).is_none()
     }
 
     fn unfixable<'f>(&self, checker: &Checker<'_>, failed: &'f Failed) -> Option<(&'f Ran, Unfixable)> {

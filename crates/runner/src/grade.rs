@@ -109,7 +109,8 @@ impl Run<'_> {
             _ => format!("`spine show {id} --checks` has each run."),
         };
         // Sending it back again and again only teaches it to hide the edit.
-        let goes_back = *grade == Grade::Edited && !std::mem::replace(&mut self.was_told_of_edits, true);
+        let goes_back =
+            *grade == Grade::Edited && !std::mem::replace(&mut self.carried.was_told_of_edits, true);
         let files = some_of(&Vec::from_iter(evidence.guarded.iter().map(|file| file.path.clone())));
         let feedback = format!(
             "The task is not done: the checks pass only as you changed them. {why}\n\nThe original tests are what counts. Undo what you \

@@ -46,7 +46,7 @@ impl Run<'_> {
                 check_branch(&repository, spec.commit_branch.as_deref(), |_| false)?;
                 repository.check_can_commit().and_then(|()| repository.branches())
             });
-            self.old_branches = ready.map_err(|stop| {
+            self.carried.old_branches = ready.map_err(|stop| {
                 commit_failed(stop, "it could not have committed, so its agent was not started")
             })?;
         }
@@ -81,7 +81,7 @@ impl Run<'_> {
 
     fn commit(&mut self, workspace: &mut Workspace, completed: bool) -> Result<(), Stop> {
         let (spec, record, old_branches) =
-            (self.spec, self.recorder.record.clone(), self.old_branches.clone());
+            (self.spec, self.recorder.record.clone(), self.carried.old_branches.clone());
         let message =
             commit_message::of(&self.machine.timeline, &record, &self.earlier_cycles().unwrap_or_default());
         let committed = self.git(|| {
@@ -194,11 +194,11 @@ fn check_branch(
 
 fn commit_failed(stop: Stop, consequence: &str) -> Stop {
     match stop {
-        Stop::Failed(Failure { reason: Reason::RunnerError, error }) => {
+        Stop::Failed(Failure { reason: Reason::RunnerError, error, .. }) => {
             let error = error
                 .about(consequence)
                 .hint("Then `spine retry` or `spine continue` commits the whole task's work.");
-            Failure { reason: Reason::CommitFailed, error }.into()
+            Reason::CommitFailed.failure(error).into()
         }
         other => other,
     }

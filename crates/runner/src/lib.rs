@@ -1,5 +1,6 @@
 //! Runs one cycle, as the short list of phases in `phases.rs`. Which cycle runs when is the dispatcher's to say.
 
+mod background;
 mod budget;
 pub mod capability;
 mod commit_message;
@@ -10,15 +11,21 @@ mod dispatch;
 mod failed;
 mod fingerprint;
 mod grade;
+pub mod handover;
+pub mod holds;
 mod home;
 mod keep;
 pub mod lost;
 mod machine;
 pub mod outcome;
+mod pause;
+mod paused;
 mod phases;
 mod prepare;
 mod probe;
 mod project;
+mod provider;
+mod questions;
 mod recorder;
 mod run;
 pub mod run_folder;
@@ -31,7 +38,7 @@ mod verify;
 mod watch;
 pub mod worktrees;
 
-pub use dispatch::Dispatch;
+pub use dispatch::{Dispatch, Resumption};
 pub use home::Home;
 pub use machine::{CyclesConfig, Machine};
 pub use phases::{Ending, run};

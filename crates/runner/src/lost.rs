@@ -2,15 +2,16 @@
 
 use std::{path::Path, time::Duration};
 
-use spine_core::{CycleId, Reason, Result};
+use spine_core::{CycleId, Payload, Reason, Result, kinds::CancelRequested};
 use spine_process::lock::await_free;
-use spine_timeline::offline::NO_RETRY;
+use spine_timeline::{Query, offline::NO_RETRY};
 use spine_workspace::Workspace;
 
 use crate::{
     commit_message, keep,
     machine::Machine,
     outcome::{conclude, own_changes},
+    paused::Paused,
     prepare::agents_cache,
     recorder::Recorder,
     run_folder::RunFolder,
@@ -38,9 +39,20 @@ pub fn close(machine: &Machine, id: CycleId, folder: Option<&RunFolder>) -> Resu
     if record.finished.is_some() {
         return Ok(());
     }
-    tracing::warn!(cycle = %id, "closing a cycle whose runner is gone");
+    let cancel = timeline
+        .read(&Query::cycle(id).kinds(&[CancelRequested::KIND]))?
+        .pop()
+        .and_then(|event| event.payload());
     let mut recorder = Recorder::taking_over(timeline, record);
-    recorder.usage_complete = false;
+    // A paused cycle has no runner to hear that it is cancelled, and has lost nothing.
+    let cancelled = match (cancel, folder.map(Paused::read)) {
+        (Some(Payload::CancelRequested(cancel)), Some(Ok(paused))) => {
+            Some((Stop::Cancelled(cancel.by), paused.usage_complete))
+        }
+        _ => None,
+    };
+    tracing::warn!(cycle = %id, cancelled = cancelled.is_some(), "closing a cycle that has no runner");
+    recorder.usage_complete = cancelled.as_ref().is_some_and(|(_, usage_complete)| *usage_complete);
     if let Some(folder) = folder {
         await_free(&folder.keeper_lock(), KEEPER_TIME);
         spine_verify::remove_throwaway(&agents_cache(id));
@@ -52,7 +64,7 @@ pub fn close(machine: &Machine, id: CycleId, folder: Option<&RunFolder>) -> Resu
         "the runner ended without recording an outcome: it was killed, or its machine stopped or ran out of disk",
         format!("What it changed is still in place: see `spine diff {}`. Nothing was run again.", id.short()),
     );
-    conclude(timeline, recorder, Err(Stop::Failed(lost)), &NO_RETRY)
+    conclude(timeline, recorder, Err(cancelled.map_or(lost.into(), |(stop, _)| stop)), &NO_RETRY)
 }
 
 /// Lists what a lost cycle changed, and in a worktree commits it, as its runner would have.

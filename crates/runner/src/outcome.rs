@@ -91,6 +91,12 @@ pub(crate) fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
     if spec.has_checks() || work.tools.denied == 0 || work.changes.touches_anything() {
         return Ok(());
     }
+    if let Some(denial) = work.approvals.denials.first() {
+        let message = format!("{} denied `{}`, and the agent changed nothing", denial.by, denial.action);
+        let next_step =
+            format!("`spine continue {} TEXT` tells it what to do instead.", recorder.record.id.short());
+        return Err(Reason::Blocked.because(message, next_step).into());
+    }
     let next_step = match spec.settings.sandbox {
         Sandbox::ReadOnly => "If it should write, it needs the sandbox workspace-write.",
         Sandbox::WorkspaceWrite => "--network, --add-dir and --approvals allow more.",

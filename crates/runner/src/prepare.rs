@@ -7,12 +7,12 @@ use std::{
 };
 
 use spine_agents::{Agent, Driver, Invocation};
-use spine_core::{CycleId, CycleSpec, Result, fold::Record};
+use spine_core::{CycleId, CycleSpec, Result, fold::Record, job::Role};
 use spine_cycles::family::{ancestors, conversation};
 use spine_process::program;
 use spine_verify::{Caches, Checker};
 
-use crate::{capability::mcp_server, home::Home, machine::Machine, run_folder::RunFolder};
+use crate::{capability::mcp_server, home::Home, machine::Machine, paused::Carried, run_folder::RunFolder};
 
 /// A cycle's agent, ready to be started.
 pub struct PreparedAgent {
@@ -30,7 +30,13 @@ impl PreparedAgent {
             cycle: record.id,
             settings: spec.settings.clone(),
             params: spec.params.clone(),
-            resume: conversation(&machine.timeline, record)?,
+            resume: match &record.work.session_id {
+                Some(own) => Some(own.clone()),
+                None if record.work.handovers.is_empty() => conversation(&machine.timeline, record)?,
+                None => None,
+            },
+            resumptions: 0,
+            answer_schema: record.queued.links.role.and_then(Role::answer_schema),
             protected: machine.home.protected_paths(
                 &spec.settings,
                 &agent.program,
@@ -55,6 +61,14 @@ impl PreparedAgent {
         }
         self.invocation.package_cache =
             Some(agents_cache(self.invocation.cycle)).filter(|folder| folder.exists());
+        self.driver = self.agent.drive(self.invocation.clone())?;
+        Ok(())
+    }
+
+    /// A fresh driver for a cycle that was paused. It starts a new conversation unless it `has_conversation`.
+    pub(crate) fn resume(&mut self, carried: &Carried, has_conversation: bool) -> Result<()> {
+        (self.invocation.round, self.invocation.resumptions) = (carried.round, carried.resumptions);
+        self.invocation.resume.take_if(|_| !has_conversation);
         self.driver = self.agent.drive(self.invocation.clone())?;
         Ok(())
     }

@@ -36,7 +36,8 @@ fn open(driver: &mut dyn Driver, folder: &RunFolder, invocation: &Invocation) ->
             match step {
                 Step::Send(message) => process.send(&message),
                 Step::Record(Payload::AgentConfigured(agent)) => {
-                    compare(&invocation.settings, &agent.effective).map_err(|failure| failure.error)?;
+                    compare(&invocation.settings, &agent.effective, driver.model_aliases())
+                        .map_err(|failure| failure.error)?;
                     (probe.provider, probe.model) = (agent.provider, agent.effective.model);
                 }
                 Step::Record(Payload::SandboxProbed(sandbox)) => probe.enforced_by = sandbox.enforced_by,

@@ -23,6 +23,8 @@ pub struct ProjectConfig {
     pub hidden_checks: Vec<String>,
     pub hidden_files: Option<PathBuf>,
     pub may_decline: bool,
+    pub wait_for_provider: Option<Limit>,
+    pub fallback: Vec<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,

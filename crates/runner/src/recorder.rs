@@ -1,6 +1,7 @@
 //! Turns what happens in a cycle into events: numbered, placed in the span tree, and committed in batches.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, HashMap},
     mem,
     sync::atomic::AtomicBool,
@@ -43,13 +44,16 @@ pub struct Recorder<'a> {
     /// Set if its checks, whatever they said, did not run on the tree that is kept.
     pub in_doubt: bool,
     /// The next place in the runner's order. `None` when closing a cycle for a runner that is gone.
-    order: Option<u64>,
+    pub order: Option<u64>,
     batch: Vec<Fact>,
     /// Only a runner has one.
     spool: Option<Spool<'a>>,
     due: Option<Instant>,
     output: BTreeMap<String, (Instant, String)>,
     tool_parents: HashMap<String, SpanId>,
+    /// What each call that has not ended is doing.
+    tool_summaries: HashMap<String, String>,
+    may_record_new_kinds: OnceCell<bool>,
 }
 
 impl<'a> Recorder<'a> {
@@ -78,6 +82,8 @@ impl<'a> Recorder<'a> {
             due: None,
             output,
             tool_parents,
+            tool_summaries: HashMap::new(),
+            may_record_new_kinds: OnceCell::new(),
         }
     }
 
@@ -88,8 +94,24 @@ impl<'a> Recorder<'a> {
                     self.output.entry(output.tool_use_id).or_insert_with(|| (Instant::now(), String::new()));
                 *text = tail(&(mem::take(text) + &output.text), 4 * OUTPUT_BYTES).to_owned();
             }
+            payload
+            @ (Payload::ProviderFailed(_) | Payload::ProviderUsage(_) | Payload::QuestionAsked(_))
+                if !self.may_record_new_kinds() =>
+            {
+                self.record.apply(now(), &payload)
+            }
             payload => self.push(&payload),
         }
+    }
+
+    /// A worker's role may not append them until the database's owner has upgraded it.
+    pub fn may_record_new_kinds(&self) -> bool {
+        let is_refused = || {
+            self.timeline
+                .shared()
+                .is_some_and(|database| database.role.is_some() && database.needs_upgrade() != Ok(false))
+        };
+        *self.may_record_new_kinds.get_or_init(|| !is_refused())
     }
 
     /// Waits for the database, since a claim is never spooled.
@@ -142,7 +164,11 @@ impl<'a> Recorder<'a> {
                     self.spending.push(Event { seq: Seq::default(), fact: fact.clone() });
                 }
             }
+            Payload::ToolStarted(tool) => {
+                drop(self.tool_summaries.insert(tool.tool_use_id.clone(), tool.summary.clone()))
+            }
             Payload::ToolCompleted(tool) => {
+                self.tool_summaries.remove(&tool.tool_use_id);
                 self.output.remove(&tool.tool_use_id);
                 self.tool_parents.remove(&tool.tool_use_id);
                 if tool.status == ToolStatus::Denied {
@@ -208,6 +234,11 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
+    /// What the calls that have not ended are doing.
+    pub fn running_tools(&self) -> Vec<String> {
+        self.record.open_tools.iter().filter_map(|id| self.tool_summaries.get(id).cloned()).collect()
+    }
+
     /// Ends the calls that were still running when their agent was stopped.
     pub fn close_tools(&mut self) {
         for tool_use_id in self.record.open_tools.clone() {
@@ -233,6 +264,10 @@ impl<'a> Recorder<'a> {
         self.close_tools();
         let mut work = self.record.work.clone();
         work.approvals.pending.clear();
+        work.end_pause(self.record.paused_at, now());
+        if let Err(Stop::Failed(failure)) = &outcome {
+            work.cause = failure.fault.map(|fault| fault.cause);
+        }
         let evidence = work.evidence.insert(self.evidence());
         let verified = evidence.grade >= Grade::Passed;
         let usage_complete = self.usage_complete;

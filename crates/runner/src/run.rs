@@ -10,29 +10,27 @@ use spine_verify::{Command, Ran, evidence::EarlierRuns};
 use spine_workspace::{Workspace, interruptible};
 
 use crate::{
-    machine::Machine, outcome::own_changes, recorder::Recorder, run_folder::RunFolder, stop::Stop,
-    watch::Watch,
+    machine::Machine, outcome::own_changes, paused::Carried, recorder::Recorder, run_folder::RunFolder,
+    stop::Stop, watch::Watch,
 };
 
 /// How long git has to list and keep an agent's work, once its cycle must stop.
 const GIT_GRACE: Duration = Duration::from_secs(5);
 
-pub struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub machine: &'a Machine,
     pub spec: &'a CycleSpec,
     pub folder: &'a RunFolder,
     pub recorder: Recorder<'a>,
     pub watch: Watch<'a>,
-    /// The branches that there were before its agent ran, if it commits in the user's checkout.
-    pub old_branches: Vec<String>,
+    pub carried: Carried,
     /// The agent's patch so far.
     pub patch: String,
-    /// 0, then one more for each fix.
-    pub round: u32,
+
     /// The latest run of its checks.
     pub last_run: Vec<Ran>,
     pub earlier_runs: Option<EarlierRuns>,
-    pub was_told_of_edits: bool,
+
     runs: u32,
     grace_began: Option<Instant>,
 }
@@ -45,26 +43,24 @@ impl<'a> Run<'a> {
         recorder: Recorder<'a>,
         watch: Watch<'a>,
     ) -> Self {
-        let (old_branches, patch) = Default::default();
         Self {
             machine,
             spec,
             folder,
             recorder,
             watch,
-            old_branches,
-            patch,
-            round: 0,
+            carried: Carried::default(),
+            patch: String::new(),
             last_run: Vec::new(),
             earlier_runs: None,
-            was_told_of_edits: false,
+
             runs: 0,
             grace_began: None,
         }
     }
 
     pub fn next_round(&mut self) {
-        (self.round, self.runs) = (self.round + 1, 0);
+        (self.carried.round, self.runs) = (self.carried.round + 1, 0);
         let work = &mut self.recorder.record.work;
         (work.evidence, work.checked_tree, self.recorder.in_doubt) = (None, None, false);
     }
@@ -114,7 +110,7 @@ impl<'a> Run<'a> {
 
     pub fn next_run(&mut self) -> CheckRun {
         self.runs += 1;
-        CheckRun { round: self.round, run: self.runs - 1, ..CheckRun::default() }
+        CheckRun { round: self.carried.round, run: self.runs - 1, ..CheckRun::default() }
     }
 
     /// `deadline` stops only this command.

@@ -20,6 +20,8 @@ use crate::home::Home;
 const LOCK_FILE: &str = "runner.lock";
 /// A detached cycle's queue entry, from its turn until it has started.
 const TASK_FILE: &str = "task.jsonl";
+/// Where a paused cycle stands.
+const PAUSED_FILE: &str = "paused.json";
 /// Names the shared timeline that the cycle is on, if it is on one.
 const TIMELINE_FILE: &str = "timeline";
 /// Begins the name of a folder that is being deleted.
@@ -39,6 +41,8 @@ pub enum Liveness {
     Alive,
     /// Its folder is there, and its runner is gone.
     Lost,
+    /// It has given up its runner, and waits in the queue.
+    Paused,
     Missing,
 }
 
@@ -46,8 +50,8 @@ impl RunFolder {
     pub fn create(home: &Home, timeline: &Timeline, id: CycleId) -> Result<Self> {
         let (draft, path) = (home.runs().join(format!(".{id}")), home.run_folder(id));
         let create = || {
-            // An earlier try left it, when the database went away. Recovery may be removing it just now.
-            if liveness(home, id) == Liveness::Lost
+            // It is paused, or an earlier try left it when the database went away. Recovery may be removing it just now.
+            if matches!(liveness(home, id), Liveness::Lost | Liveness::Paused)
                 && let Ok(lock) = File::open(path.join(LOCK_FILE))
                 && lock.lock().is_ok()
                 && is_lock_of(&lock, &path)
@@ -104,7 +108,21 @@ impl RunFolder {
 
     /// Once a cycle has started, it is never queued again, and its submitter's environment need not lie on disk.
     pub(crate) fn forget_task(&self) {
+        fs::remove_file(self.paused_file()).ok();
         fs::remove_file(self.task_file()).ok();
+    }
+
+    pub(crate) fn paused_file(&self) -> PathBuf {
+        self.path.join(PAUSED_FILE)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused_file().exists()
+    }
+
+    /// Lets go of a folder that stays. Dropping it would not do, since a detached runner has its lock twice.
+    pub fn unlock(self) {
+        self.lock.unlock().ok();
     }
 
     pub fn into_lock(self) -> File {
@@ -137,6 +155,7 @@ pub fn liveness(home: &Home, id: CycleId) -> Liveness {
     let path = home.run_folder(id);
     match File::open(path.join(LOCK_FILE)) {
         Ok(lock) if matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)) => Liveness::Alive,
+        _ if path.join(PAUSED_FILE).exists() && !path.join(TASK_FILE).exists() => Liveness::Paused,
         _ if path.exists() => Liveness::Lost,
         _ => Liveness::Missing,
     }

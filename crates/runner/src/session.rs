@@ -2,23 +2,33 @@
 
 use std::{
     collections::VecDeque,
-    path::Path,
     time::{Duration, Instant},
 };
 
-use spine_agents::{Driver, Step, Steps};
+use spine_agents::{Driver, NO_MODEL_CALL, Reply, Step, Steps};
 use spine_core::{
     Approvals, Failure, Payload, Reason, Settings,
     kinds::{ApprovalAnswered, Level, MessageSent, Notice, Purpose},
-    text::one_line,
+    text::{one_line, some_of},
 };
 use spine_process::{MAX_LINE_BYTES, Output, Supervised, TICK};
 use spine_timeline::{
-    Timeline,
+    now,
     offline::{RETRY_TIME, none_if_offline},
 };
 
-use crate::{compare::compare, control, recorder::Recorder, stop::Stop, watch::Watch};
+use crate::{
+    background::{Background, Verdict},
+    compare::compare,
+    control,
+    machine::Machine,
+    provider,
+    questions::{Policy, Questions},
+    recorder::Recorder,
+    run::Run,
+    stop::Stop,
+    watch::Watch,
+};
 
 /// How long an agent has to end its turn when interrupted, and then to exit when its input closes.
 const GRACE: Duration = Duration::from_secs(2);
@@ -26,8 +36,10 @@ const GRACE: Duration = Duration::from_secs(2);
 const MAX_GARBLED: u32 = 100;
 
 pub struct Session<'a, 'r> {
-    timeline: &'a Timeline,
+    machine: &'a Machine,
     settings: &'a Settings,
+    questions: &'a mut Questions,
+    background: Background,
     driver: &'a mut dyn Driver,
     recorder: &'a mut Recorder<'r>,
     process: Supervised,
@@ -45,20 +57,18 @@ pub struct Session<'a, 'r> {
 
 impl<'a, 'r> Session<'a, 'r> {
     /// Gives the agent `opening` and follows it until it is done or must stop. None of its processes outlive this.
-    pub fn run(
-        timeline: &'a Timeline,
-        settings: &'a Settings,
-        driver: &'a mut dyn Driver,
-        recorder: &'a mut Recorder<'r>,
-        watch: &mut Watch<'_>,
-        keeper_lock: &Path,
-        opening: MessageSent,
-    ) -> Result<(), Stop> {
-        let process = Supervised::agent(driver.launch(), keeper_lock)?;
+    pub fn run(run: &'a mut Run<'r>, driver: &'a mut dyn Driver, opening: MessageSent) -> Result<(), Stop> {
+        let Run { machine, spec, folder, recorder, watch, carried, .. } = run;
+        let (began, reports, was_complete) =
+            (now(), recorder.reports, std::mem::replace(&mut recorder.usage_complete, true));
+        let process = Supervised::agent(driver.launch(), &folder.keeper_lock())
+            .inspect_err(|_| recorder.usage_complete = was_complete)?;
         let (opening, last_heard) = (Some(opening), Instant::now());
         let mut session = Self {
-            timeline,
-            settings,
+            machine,
+            settings: &spec.settings,
+            questions: &mut carried.questions,
+            background: Background::default(),
             driver,
             recorder,
             process,
@@ -73,8 +83,21 @@ impl<'a, 'r> Session<'a, 'r> {
         };
         let outcome = session.converse(watch);
         session.wind_down(outcome.is_err());
+        let recorder = session.recorder;
+        let had_no_call = recorder.reports == reports && recorder.usage_complete;
+        recorder.usage_complete &= was_complete;
+        match &outcome {
+            Err(Stop::Failed(failure)) => provider::note_failure(machine, recorder, failure, None)?,
+            Err(Stop::Cancelled(_)) => {}
+            Ok(()) if had_no_call => {
+                return Err(Reason::AgentError
+                    .because("the agent ended its turn without calling a model", NO_MODEL_CALL)
+                    .into());
+            }
+            Ok(()) => provider::note_success(machine, recorder, began),
+        }
         // The last call may be the one that crosses the budget.
-        outcome.and_then(|()| watch.check(session.recorder))
+        outcome.and_then(|()| watch.check(recorder))
     }
 
     fn converse(&mut self, watch: &mut Watch<'_>) -> Result<(), Stop> {
@@ -86,12 +109,21 @@ impl<'a, 'r> Session<'a, 'r> {
                 return Err(self.exited().into());
             }
             if self.done == Some(Ok(())) && !self.closed {
+                if let Some(asked) = self.questions.in_last_message(&self.recorder.record) {
+                    self.take(Step::Ask(asked))?;
+                }
                 // Words that were sent while it worked still get their turn.
                 watch.read_control(self.recorder, true)?;
                 self.pass_on(watch)?;
             }
-            if let Some(done) = self.done.clone() {
-                return Ok(done?);
+            self.look_after_idle_agent(watch)?;
+            let awaits_answer = !self.questions.groups.is_empty()
+                && !self.closed
+                && Policy::of(self.recorder) == Policy::Wait;
+            match self.done.clone() {
+                Some(Ok(())) if awaits_answer => {}
+                Some(done) => return Ok(done?),
+                None => {}
             }
             if self.closed {
                 return Err(self.exited().into());
@@ -100,11 +132,44 @@ impl<'a, 'r> Session<'a, 'r> {
             watch.check(self.recorder)?;
             self.begin()?;
             self.pass_on(watch)?;
-            if watch.excuses_silence(&self.recorder.record) {
+            if watch.excuses_silence(&self.recorder.record) || self.driver.is_sleeping() {
                 self.last_heard = Instant::now();
             }
             watch.check_idle(self.last_heard.elapsed(), self.driver.awaiting())?;
         }
+    }
+
+    /// For an agent that has ended its turn or gone to sleep, and expects something: an answer, or the end of a command.
+    fn look_after_idle_agent(&mut self, watch: &Watch<'_>) -> Result<(), Stop> {
+        let (is_sleeping, commands) = (self.driver.is_sleeping(), self.driver.background_commands());
+        if self.closed {
+            return Ok(());
+        }
+        if (is_sleeping || self.done == Some(Ok(())))
+            && self.questions.is_owed_word
+            && let Some(word) = self.questions.word_for_idle_agent(Policy::of(self.recorder), is_sleeping)
+        {
+            return self.say(Purpose::Answer, word.to_owned());
+        }
+        if commands.is_empty() {
+            return Ok(());
+        }
+        self.last_heard = Instant::now();
+        match self.background.judge(commands, Instant::now(), watch.patience()) {
+            Verdict::Wait => {}
+            Verdict::Ask(question) => self.say(Purpose::Resume, question)?,
+            Verdict::Stop(warning) => {
+                self.recorder.warn(warning);
+                self.done = Some(Ok(()));
+            }
+        }
+        Ok(())
+    }
+
+    fn say(&mut self, purpose: Purpose, text: String) -> Result<(), Stop> {
+        self.done = None;
+        self.recorder.record(MessageSent { purpose, text: text.clone() });
+        self.drive(|driver, steps| driver.say(&text, steps))
     }
 
     /// Gives the agent its opening message, once it is ready.
@@ -121,7 +186,11 @@ impl<'a, 'r> Session<'a, 'r> {
         while self.answer_after <= Instant::now()
             && let Some(answer) = self.answers.front()
         {
-            match none_if_offline(control::answer(self.timeline, self.recorder.record.id, answer.clone()))? {
+            match none_if_offline(control::answer(
+                &self.machine.timeline,
+                self.recorder.record.id,
+                answer.clone(),
+            ))? {
                 Some(_) => drop(self.answers.pop_front()),
                 None => self.answer_after = Instant::now() + RETRY_TIME,
             }
@@ -136,12 +205,21 @@ impl<'a, 'r> Session<'a, 'r> {
                 Payload::ApprovalAnswered(answer) => {
                     self.drive(|driver, steps| driver.answer(&answer.approval_id, answer.allow, steps))?;
                 }
-                Payload::SteerRequested(steer) => {
-                    self.done = None;
-                    self.recorder.record(MessageSent { purpose: Purpose::Steer, text: steer.text.clone() });
-                    self.drive(|driver, steps| driver.say(&steer.text, steps))?;
-                }
+                Payload::SteerRequested(steer) => self.say(Purpose::Steer, steer.text)?,
+                Payload::QuestionAnswered(_) => self.pass_on_answers()?,
                 _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_on_answers(&mut self) -> Result<(), Stop> {
+        for group in self.questions.take_answered(&self.recorder.record) {
+            match (&group.request, group.answers(&self.recorder.record)) {
+                (Some(request), Some(answers)) => {
+                    self.drive(|driver, steps| driver.reply(request, Reply::Answers(&answers), steps))?
+                }
+                _ => self.say(Purpose::Answer, group.message(&self.recorder.record))?,
             }
         }
         Ok(())
@@ -169,7 +247,7 @@ impl<'a, 'r> Session<'a, 'r> {
 
     fn garbled(&mut self, what: &str, line: &[u8]) -> Result<(), Stop> {
         let line = String::from_utf8_lossy(line);
-        let start = one_line(&self.timeline.redactor().text(&line), 80);
+        let start = one_line(&self.machine.timeline.redactor().text(&line), 80);
         let next_step =
             "Check that its `command` starts the agent, and that no wrapper prints to its output.";
         self.garbled += 1;
@@ -206,14 +284,33 @@ impl<'a, 'r> Session<'a, 'r> {
             Step::Send(message) => self.process.send(&message),
             Step::Unreported => self.recorder.usage_complete = false,
             Step::Done(done) => self.done = Some(done),
+            Step::Windows(windows) => provider::note_windows(self.machine, self.recorder, windows),
+            Step::SubagentFailed { name, failure } => {
+                provider::note_failure(self.machine, self.recorder, &failure, Some(name))?
+            }
+            Step::Ask(asked) => {
+                let (policy, request) = (Policy::of(self.recorder), asked.request.clone());
+                self.questions.ask(self.recorder, asked, policy);
+                self.recorder.flush()?;
+                if let (Some(request), Some(instead)) = (request, policy.instead()) {
+                    self.drive(|driver, steps| driver.reply(&request, Reply::Unanswered(instead), steps))?;
+                }
+                // A request with no question in it is answered already.
+                self.pass_on_answers()?;
+            }
+            Step::Withdrawn(request)
+                if self.questions.groups.iter().any(|group| group.request.as_ref() == Some(&request)) =>
+            {
+                self.questions.unblock()
+            }
             Step::Withdrawn(approval_id) => {
-                let by = "the agent, which withdrew it".to_owned();
+                let by = ApprovalAnswered::WITHDRAWN.to_owned();
                 self.answers.push_back(ApprovalAnswered { approval_id, allow: false, by });
                 self.send_answers()?;
             }
             Step::Ready => self.is_ready = true,
             Step::Record(Payload::AgentConfigured(configured)) => {
-                let compared = compare(self.settings, &configured.effective);
+                let compared = compare(self.settings, &configured.effective, self.driver.model_aliases());
                 self.recorder.record(configured);
                 compared?;
             }
@@ -222,7 +319,7 @@ impl<'a, 'r> Session<'a, 'r> {
                 self.recorder.record(request);
                 self.recorder.flush()?;
                 if policy != Approvals::Ask {
-                    let by = format!("--approvals {policy}");
+                    let by = format!("{}{policy}", ApprovalAnswered::POLICY);
                     self.answers.push_back(ApprovalAnswered {
                         approval_id,
                         allow: policy == Approvals::Allow,
@@ -239,7 +336,8 @@ impl<'a, 'r> Session<'a, 'r> {
     fn exited(&mut self) -> Failure {
         let ended = self.process.stop();
         let when = if self.opening.is_some() { "before it was ready" } else { "in mid-turn" };
-        let said = one_line(spine_core::text::tail(&self.timeline.redactor().text(&ended.output), 600), 600);
+        let said =
+            one_line(spine_core::text::tail(&self.machine.timeline.redactor().text(&ended.output), 600), 600);
         let said = if said.is_empty() { said } else { format!(": {said}") };
         Reason::AgentExited.because(
             format!("the agent ended {when} ({ended}){said}"),
@@ -264,6 +362,14 @@ impl<'a, 'r> Session<'a, 'r> {
             Ok(())
         })
         .ok();
+        let left_running = self.recorder.running_tools();
+        if !early && !left_running.is_empty() {
+            self.recorder.warn(format!(
+                "{} still ran when the agent had finished, and was stopped",
+                some_of(&left_running)
+            ));
+        }
+        self.questions.unblock();
         self.recorder.close_tools();
         if let Some(survivors) = ended.survivors {
             self.recorder.warn(survivors);

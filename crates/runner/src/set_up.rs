@@ -52,7 +52,7 @@ impl Run<'_> {
             return Ok(());
         }
         let (approval_id, scripts) =
-            (format!("{}{}", ApprovalRequested::SETUP, self.round), some_of(&setup.changed_scripts));
+            (format!("{}{}", ApprovalRequested::SETUP, self.carried.round), some_of(&setup.changed_scripts));
         let reason =
             Some(format!("Set-up would run install scripts that were changed, with the network: {scripts}"));
         self.recorder.record(ApprovalRequested {

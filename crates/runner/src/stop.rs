@@ -14,7 +14,7 @@ impl Stop {
     pub fn into_outcome(self, work: Work) -> CycleFinished {
         let (status, reason, error, hints) = match self {
             Self::Cancelled(by) => (Status::Cancelled, None, format!("cancelled by {by}"), Vec::new()),
-            Self::Failed(Failure { reason, error }) => {
+            Self::Failed(Failure { reason, error, .. }) => {
                 (Status::Failed, Some(reason), error.message, error.hints)
             }
         };
@@ -39,6 +39,6 @@ impl From<Failure> for Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Failed(Failure { reason: Reason::RunnerError, error })
+        Self::Failed(Reason::RunnerError.failure(error))
     }
 }

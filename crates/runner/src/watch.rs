@@ -7,9 +7,10 @@ use std::{
 };
 
 use spine_core::{
-    CycleSpec, Error, Event, Failure, Payload, Reason,
+    CycleId, CycleSpec, Error, Event, Failure, Payload, Reason, Seq, Status,
     fold::Record,
-    kinds::{ApprovalAnswered, CancelRequested, DelegationRequested, SteerRequested},
+    kinds::{ApprovalAnswered, CancelRequested, DelegationRequested, QuestionAnswered, SteerRequested},
+    text::one_line,
     time::brief,
 };
 use spine_cycles::{family, has_finished};
@@ -23,6 +24,7 @@ use crate::{
     control::link_child,
     dispatch::Dispatch,
     machine::Machine,
+    paused::Paused,
     recorder::Recorder,
     stop::Stop,
 };
@@ -34,12 +36,16 @@ const FAMILY_POLL: Duration = Duration::from_millis(250);
 
 pub struct Watch<'a> {
     machine: &'a Machine,
-    dispatch: &'a dyn Dispatch,
+    pub dispatch: &'a dyn Dispatch,
     spec: &'a CycleSpec,
     pub interrupted: &'a AtomicBool,
     /// `None` until the cycle starts.
     started: Option<Instant>,
+    /// How long it had worked before a pause.
+    worked: Duration,
     control: Follower<'a>,
+    /// The last control event that it has taken.
+    pub acted_on: Seq,
     /// Control events that could not be acted on while the database or its bucket was away.
     unread: Vec<Event>,
 
@@ -58,19 +64,19 @@ impl<'a> Watch<'a> {
     pub fn new(
         machine: &'a Machine,
         dispatch: &'a dyn Dispatch,
-        id: spine_core::CycleId,
+        id: CycleId,
         spec: &'a CycleSpec,
         interrupted: &'a AtomicBool,
     ) -> Self {
-        let kinds =
-            [ApprovalAnswered::KIND, CancelRequested::KIND, SteerRequested::KIND, DelegationRequested::KIND];
-        let (control, inbox) = (machine.timeline.follow(Query::cycle(id).kinds(&kinds)), VecDeque::new());
+        let (control, inbox) = (control_events(machine, id, Seq::default()), VecDeque::new());
         Self {
             machine,
             dispatch,
             spec,
             interrupted,
             started: None,
+            worked: Duration::ZERO,
+            acted_on: Seq::default(),
             control,
             unread: Vec::new(),
 
@@ -83,13 +89,42 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// Goes on where a paused cycle's last runner stopped.
+    pub fn resume(&mut self, id: CycleId, paused: &Paused) {
+        (self.worked, self.acted_on, self.control) =
+            (paused.worked, paused.control, control_events(self.machine, id, paused.control));
+        let steers =
+            paused.steers.iter().map(|text| SteerRequested { text: text.clone(), by: String::new() });
+        self.inbox.extend(steers.map(Payload::from));
+    }
+
+    /// The time that counts against its limit.
+    pub fn elapsed(&self) -> Duration {
+        self.worked + self.started.map_or(Duration::ZERO, |started| started.elapsed())
+    }
+
+    /// How long a silent agent's background commands may run. It leaves time for the checks.
+    pub fn patience(&self) -> Duration {
+        const USUAL: Duration = Duration::from_secs(600);
+        let left = self.spec.timeout.0.map(|limit| limit.saturating_sub(self.elapsed()) * 4 / 5);
+        left.into_iter().chain(self.spec.idle_timeout.0).min().unwrap_or(USUAL)
+    }
+
+    pub fn take_steers(&mut self) -> Vec<String> {
+        let text = |event| if let Payload::SteerRequested(steer) = event { Some(steer.text) } else { None };
+        self.inbox.drain(..).filter_map(text).collect()
+    }
+
     /// Starts the clock, unless the cycle was cancelled or priced out while it waited.
     pub fn start(&mut self, recorder: &mut Recorder<'_>) -> Result<(), Stop> {
         // It must know that it was not cancelled, so this look waits for the database.
         self.unread.extend(retry_while_offline(self.interrupted, || self.control.next_page(Duration::ZERO))?);
         self.read_control(recorder, false)?;
         self.started = Some(Instant::now());
-        self.family = recorder.record.queued.links.owner().and(self.started);
+        // One that was paused may have children already.
+        if recorder.record.queued.links.owner().is_some() || !self.worked.is_zero() {
+            self.family = self.started;
+        }
         self.check(recorder)
     }
 
@@ -111,9 +146,8 @@ impl<'a> Watch<'a> {
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(Stop::Cancelled("an interrupt".to_owned()));
         }
-        if self.started.is_some_and(|started| self.spec.timeout.passed(started.elapsed())) {
-            let message = format!("the cycle reached its time limit of {}", self.spec.timeout);
-            return Err(Reason::Timeout.because(message, "Raise --timeout, or split the task.").into());
+        if self.started.is_some() && self.spec.timeout.passed(self.elapsed()) {
+            return Err(timeout(&recorder.record).into());
         }
         let poll = if self.machine.timeline.shared().is_some() { SHARED_CONTROL_POLL } else { CONTROL_POLL };
         if self.polled.elapsed() >= poll {
@@ -130,7 +164,7 @@ impl<'a> Watch<'a> {
 
     /// Whether the agent has a reason to be silent: a person or a child that it may be waiting for.
     pub fn excuses_silence(&self, record: &Record) -> bool {
-        self.children_running || !record.work.approvals.pending.is_empty()
+        self.children_running || record.status() == Status::Waiting
     }
 
     fn check_family(&mut self, record: &Record) -> Result<Option<Failure>, Error> {
@@ -180,6 +214,7 @@ impl<'a> Watch<'a> {
         cancelled: &mut Option<Stop>,
     ) -> Result<(), Error> {
         self.machine.timeline.restore(event)?;
+        self.acted_on = self.acted_on.max(event.seq);
         match event.payload() {
             Some(Payload::CancelRequested(cancel)) => *cancelled = Some(Stop::Cancelled(cancel.by)),
             Some(Payload::DelegationRequested(asked)) if may_spawn && cancelled.is_none() => {
@@ -202,5 +237,32 @@ impl<'a> Watch<'a> {
             None => {}
         }
         Ok(())
+    }
+}
+
+fn control_events(machine: &Machine, id: CycleId, after: Seq) -> Follower<'_> {
+    let kinds = [
+        ApprovalAnswered::KIND,
+        QuestionAnswered::KIND,
+        CancelRequested::KIND,
+        SteerRequested::KIND,
+        DelegationRequested::KIND,
+    ];
+    machine.timeline.follow(Query { after, ..Query::cycle(id).kinds(&kinds) })
+}
+
+fn timeout(record: &Record) -> Failure {
+    let (id, reached) =
+        (record.id.short(), format!("the cycle reached its time limit of {}", record.queued.spec.timeout));
+    match (record.work.approvals.pending.first(), record.open_question()) {
+        (Some(request), _) => Reason::Timeout.because(
+            format!("{reached} while waiting for approval of: {}", one_line(&request.action, 200)),
+            format!("Nobody answered. `spine continue {id} TEXT` goes on."),
+        ),
+        (None, Some(question)) => Reason::Timeout.because(
+            format!("{reached} while waiting for an answer to: {}", one_line(&question.text, 200)),
+            format!("Answer with `spine continue {id} TEXT`."),
+        ),
+        (None, None) => Reason::Timeout.because(reached, "Raise --timeout, or split the task."),
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use spine_core::{
     CycleId, Receipt, SpanId,
     event_summary::EventSummary,
-    kinds::{ApprovalAnswered, ApprovalRequested},
+    kinds::{ApprovalAnswered, ApprovalRequested, QuestionAsked},
     receipt_rows::{Content, Detail, Span},
     text::{counted, exposed, one_line, printable},
     tone::Tone,
@@ -24,7 +24,15 @@ const HEARD_CHARS: usize = 1500;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Button {
     Stop,
-    Decide { allow: bool, approval: SpanId },
+    Decide {
+        allow: bool,
+        approval: SpanId,
+    },
+    /// One of a question's options, by its index.
+    Answer {
+        question: usize,
+        option: usize,
+    },
 }
 
 impl Button {
@@ -36,6 +44,7 @@ impl Button {
     fn labelled(self, label: &str, cycle: CycleId) -> Value {
         let data = match self {
             Self::Stop => format!("stop:{cycle}"),
+            Self::Answer { question, option } => format!("answer:{cycle}:{question}:{option}"),
             Self::Decide { allow, approval } => {
                 format!("{}:{cycle}:{approval}", if allow { "approve" } else { "deny" })
             }
@@ -46,6 +55,10 @@ impl Button {
     pub fn parse(data: &str) -> Option<(CycleId, Self)> {
         match data.split(':').collect::<Vec<_>>()[..] {
             ["stop", cycle] => Some((cycle.parse().ok()?, Self::Stop)),
+            ["answer", cycle, question, option] => Some((
+                cycle.parse().ok()?,
+                Self::Answer { question: question.parse().ok()?, option: option.parse().ok()? },
+            )),
             [verb @ ("approve" | "deny"), cycle, approval] => Some((
                 cycle.parse().ok()?,
                 Self::Decide { allow: verb == "approve", approval: approval.parse().ok()? },
@@ -111,6 +124,9 @@ pub fn progress(
     if task {
         rich = rich.plain("\n").plain(&one_line(receipt.task(), 200));
     }
+    if let Some(why) = receipt.waiting_for.as_ref().filter(|why| why.until.is_some()) {
+        rich = rich.line(text(&one_line(&why.message, 200)));
+    }
     if let Some(step) = step.filter(|step| running && !step.text.is_empty()) {
         rich = rich.plain(&format!("\n{} ", step.label)).styled(&one_line(&step.text, 120), Style::Code);
     }
@@ -136,6 +152,30 @@ pub fn approval(cycle: CycleId, request: &ApprovalRequested) -> Vec<Card> {
         &asks.styled(&exposed(&request.action), Style::Block(None)).then(reason),
         vec![button("Approve", true), button("Deny", false)],
     )
+}
+
+pub fn question(cycle: CycleId, question: &QuestionAsked) -> Vec<Card> {
+    const MAX_BUTTONS: usize = 6;
+    let mut rich = Rich::default()
+        .styled(&format!("{} asks", cycle.short()), Style::Bold)
+        .line(text(&printable(&question.text)));
+    for (option, number) in question.options.iter().zip(1..) {
+        rich = rich.line(text(&format!("{number}. {}", one_line(option, 300))));
+    }
+    let buttons = question.options.iter().enumerate().take(MAX_BUTTONS).map(|(option, label)| {
+        Button::Answer { question: question.number, option }
+            .labelled(&format!("{}. {}", option + 1, one_line(label, 24)), cycle)
+    });
+    Card::series(&rich.then(text("Reply to this message to answer.")), buttons.collect())
+}
+
+/// What a question's last message becomes.
+pub fn answered(question: &QuestionAsked) -> Card {
+    let outcome = match (&question.answer, &question.answered_by) {
+        (Some(answer), Some(by)) => format!("✓ {} answered: {}", one_line(by, 80), one_line(answer, 1500)),
+        _ => "– Not answered before the cycle ended".to_owned(),
+    };
+    Card { rich: text(&one_line(&question.text, 1500)).line(text(&outcome)), ..Card::default() }
 }
 
 /// What an approval's last message becomes.

@@ -114,6 +114,9 @@ impl Bot<'_> {
         } else if shown.is_none() && live {
             return Ok(Next::Send { key: key("progress"), role: Role::Progress, card: progress(None) });
         }
+        if let Some(next) = self.next_for_questions(&receipt, key("question"))? {
+            return Ok(next);
+        }
         if let Some(next) = self.next_for_approvals(&receipt, key("approval"))? {
             return Ok(next);
         }
@@ -127,6 +130,23 @@ impl Bot<'_> {
                 Some(Next::Edit { key: None, chat: shown.chat, message: shown.message_id?, card })
             })
             .unwrap_or(Next::Wait))
+    }
+
+    fn next_for_questions(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {
+        for question in receipt.questions.iter().filter(|question| !question.left_to_agent) {
+            let (series, cards) =
+                (stem.derived(&question.number.to_string()), cards::question(receipt.id, question));
+            let next = if question.is_open() && !receipt.status.is_final() {
+                self.unsent(series, Role::Approval, cards)?
+            } else {
+                self.last_edit(part(series, cards.len().saturating_sub(1)), || cards::answered(question))?
+            };
+            // One at a time, so that a reply can only be to the first that is open.
+            if next.is_some() || question.is_open() {
+                return Ok(next);
+            }
+        }
+        Ok(None)
     }
 
     fn next_for_approvals(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {

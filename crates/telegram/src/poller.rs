@@ -238,10 +238,17 @@ impl Bot<'_> {
     }
 
     fn obey(&self, cycle: CycleId, button: Button, by: &str) -> Result<String> {
-        let Button::Decide { allow, approval } = button else {
-            return self.app.cancel(cycle, by).map(|()| "Stopping.".to_owned());
-        };
         let record = self.app.record(cycle)?;
+        let (allow, approval) = match button {
+            Button::Stop => return self.app.cancel(cycle, by).map(|()| "Stopping.".to_owned()),
+            Button::Answer { question, option } => {
+                let asked = record.work.questions.iter().find(|asked| asked.number == question);
+                let text = asked.and_then(|asked| asked.options.get(option)).map_or("", String::as_str);
+                return spine_app::answer_question(&self.app, cycle, Some(question), text, by)
+                    .map(|_| "Answered.".to_owned());
+            }
+            Button::Decide { allow, approval } => (allow, approval),
+        };
         let Some(request) =
             record.work.approvals.pending.iter().find(|request| Button::name_of(cycle, request) == approval)
         else {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, path::Path, sync::mpsc::Receiver, thread, time::Duration};
 
 use serde_json::json;
-use spine_app::{App, Order, Submission, started_by, steer, steered_by};
+use spine_app::{App, Order, Submission, answer_question, started_by, steer, steered_by};
 use spine_core::{
     Approvals, CycleId, Error, Event, Fact, Request, Result, Sandbox,
     fold::Record,
@@ -155,6 +155,13 @@ impl Bot<'_> {
             }
             Some(record) if record.finished.is_none() => {
                 app.ledger.within_budgets(&app.timeline, &self.config().agent, &by)?;
+                if record.open_question().is_some() {
+                    return answer_question(&app, record.id, None, &task, &by).map(|_| Done {
+                        cycle: record.id,
+                        started: false,
+                        heard,
+                    });
+                }
                 match steer(&app, record.id, &task, Some(&key), &by) {
                     // It has finished in this instant.
                     Err(_) if app.has_finished(record.id)? => {

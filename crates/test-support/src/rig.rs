@@ -8,8 +8,9 @@ use std::{
     process::{Command, Stdio},
 };
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use rustix::process::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 use spine_agents::install::PACKAGES;
 use spine_mock_model::{GEMINI_SETTINGS, ScriptedModel, claude_env, codex_config, gemini_env};
 use tempfile::TempDir;
@@ -47,6 +48,8 @@ pub struct Rig {
     pub variables: Vec<(&'static str, String)>,
     /// The agent of the cycles that it starts, unless their options name one.
     agent: Option<&'static str>,
+    /// Variables that nothing it runs gets.
+    unset: &'static [&'static str],
     _folder: TempDir,
 }
 
@@ -66,6 +69,32 @@ impl Rig {
             symlink(pinned(package), rig.path("bin").join(package.name)).unwrap();
         }
         symlink(which::which("node").unwrap(), rig.path("bin/node")).unwrap();
+        rig
+    }
+
+    /// The real agents as a new user has them: each on its default model, and logged in to a made-up subscription.
+    pub fn subscribed() -> Self {
+        let mut rig = Self::new();
+        let (url, config) = (rig.model.url().to_owned(), rig.read("home/.codex/config.toml"));
+        let plan =
+            format!("chatgpt_base_url = '{url}/backend-api'\nfeatures.enable_request_compression = false");
+        rig.write(
+            "home/.codex/config.toml",
+            &(config.replace(r#"model = "gpt-5.5""#, &plan) + "requires_openai_auth = true\n"),
+        );
+        let claims = json!({"exp": 4_000_000_000_u64, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "acc"}});
+        let token = [json!({"alg": "none"}), claims, json!("unsigned")]
+            .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        let tokens =
+            json!({"id_token": token, "access_token": token, "refresh_token": "none", "account_id": "acc"});
+        let login = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()});
+        rig.write("home/.codex/auth.json", &login.to_string());
+        let login = json!({"accessToken": "made-up", "refreshToken": "none", "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"});
+        rig.write("home/.claude/.credentials.json", &json!({"claudeAiOauth": login}).to_string());
+        // So that nothing but the scripted model is contacted.
+        rig.variables.push(("HTTPS_PROXY", url));
+        rig.unset = &["ANTHROPIC_API_KEY", "ANTHROPIC_MODEL"];
         rig
     }
 
@@ -98,6 +127,7 @@ impl Rig {
             model: ScriptedModel::start().unwrap(),
             variables: Vec::new(),
             agent: None,
+            unset: &[],
             _folder: folder,
         };
         rig.write(
@@ -153,6 +183,9 @@ impl Rig {
         // Its usual one is shared by everything that runs as this user.
         command.env("CLAUDE_CODE_TMPDIR", self.path("tmp"));
         command.env("PATH", format!("{}:/usr/bin:/bin", self.text_path("bin"))).envs(self.variables.clone());
+        for name in self.unset {
+            command.env_remove(name);
+        }
         command
     }
 

@@ -88,6 +88,12 @@ impl Workspace {
         Ok(Some(workspace))
     }
 
+    /// For a cycle that was paused. What has changed since is somebody else's, and its agent may be another.
+    pub fn resume(&mut self, settings: &Settings, placeholders: &[&str]) -> Result<()> {
+        self.placeholders = Placeholders::expect(settings, placeholders);
+        self.overlook_recent()
+    }
+
     /// Call this before the agent runs, so that whoever reopens the snapshot knows to look again.
     pub fn agent_starts(&mut self) -> Result<()> {
         self.agent_stopped = false;

@@ -13,6 +13,7 @@ use spine_core::{
     kinds::{
         AgentConfigured, ApprovalRequested, Extent, LlmReported, TurnCompleted, TurnStarted, TurnStatus,
     },
+    provider::{Cause, ProviderFault},
     spec::Effective,
 };
 use spine_process::{
@@ -28,12 +29,12 @@ use super::{
     usage,
 };
 use crate::{
-    Agent, Driver, Invocation, Step, Steps,
-    driver::model_failure,
-    field,
+    Agent, Driver, Invocation, NO_MODEL_CALL, Step, Steps, field,
     sandbox::judge_probe,
     wire::{Protocol, accept},
 };
+
+const AUTH_REQUIRED: i64 = -32000;
 
 pub struct Acp {
     invocation: Invocation,
@@ -56,6 +57,8 @@ pub struct Acp {
     turn: Option<String>,
     /// The protocol has no way to add to a turn, so these start the next one.
     queued: Vec<String>,
+    /// The turn's text begins with a slash.
+    may_be_command: bool,
     interrupted: bool,
 }
 
@@ -113,6 +116,7 @@ impl Acp {
             permissions: HashMap::new(),
             turn: None,
             queued: Vec::new(),
+            may_be_command: false,
             interrupted: false,
         })
     }
@@ -137,7 +141,7 @@ impl Acp {
             // The comparison then reports the setting that did not take.
             ("session/set_model" | "session/set_config_option", Some(_)) => {}
             (_, Some(error)) => {
-                let next_step = if error["code"] == -32000 {
+                let next_step = if error["code"] == AUTH_REQUIRED {
                     "Run the agent by hand once to log in."
                 } else {
                     "Run `spine doctor`."
@@ -255,9 +259,23 @@ impl Acp {
             ),
             (Some(error), _) => (TurnStatus::Failed, Some(error_text(error))),
         };
-        let failure = message
-            .as_ref()
-            .map(|message| model_failure(error.and_then(|error| error["code"].as_u64()), message));
+        let cause = match error.and_then(|error| error["code"].as_i64()) {
+            Some(AUTH_REQUIRED) => Cause::Login,
+            Some(code) => u64::try_from(code).map_or(Cause::Other, Cause::of_status),
+            None if response["stopReason"] == "refusal" => Cause::Refusal,
+            None => Cause::Other,
+        };
+        let mut failure = message.as_ref().map(|message| ProviderFault::from(cause).failure(message));
+        // The protocol does not say whether a model was called, and an agent runs its own commands without one.
+        if failure.is_none()
+            && self.may_be_command
+            && usage::of_turn(response).is_none_or(|usage| usage.total() == 0)
+        {
+            failure = Some(
+                Reason::AgentError
+                    .because("the agent ended its turn with no sign of a model call", NO_MODEL_CALL),
+            );
+        }
         steps.record(TurnCompleted { turn_id, status, error: message, subagent: None });
         if failure.is_none() && !self.interrupted && !self.queued.is_empty() {
             let text = std::mem::take(&mut self.queued).join("\n\n");
@@ -332,7 +350,9 @@ impl Driver for Acp {
         let instructions = self.invocation.instructions.take().filter(|_| self.invocation.resume.is_none());
         let text =
             instructions.map_or_else(|| text.to_owned(), |instructions| format!("{instructions}\n\n{text}"));
-        let turn_id = format!("{}.{}.{}", self.invocation.cycle, self.invocation.round, self.next_id);
+        self.may_be_command = text.trim_start().starts_with('/');
+        let Invocation { cycle, round, resumptions, .. } = &self.invocation;
+        let turn_id = format!("{cycle}.{round}.{}{}", self.next_id, "+".repeat(*resumptions as usize));
         self.turn = Some(turn_id.clone());
         steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
         self.request(messages::prompt(&self.invocation, &self.session, &text), steps)
@@ -340,12 +360,18 @@ impl Driver for Acp {
 
     fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure> {
         let Some((id, params)) = self.permissions.remove(approval_id) else { return Ok(()) };
-        self.decoder.refused.extend(field(&params["toolCall"]["toolCallId"]).filter(|_| !allow));
+        self.decoder
+            .refused
+            .extend(field(&params["toolCall"]["toolCallId"]).filter(|_| !allow && !self.interrupted));
         let result =
             messages::permission(if self.interrupted { &Value::Null } else { &params["options"] }, allow);
         accept(self.protocol.check_reply("session/request_permission", &result))?;
         steps.push(Step::Send(json!({"jsonrpc": "2.0", "id": id, "result": result})));
         Ok(())
+    }
+
+    fn keeps_refused_messages(&self) -> bool {
+        false
     }
 
     fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure> {

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use spine_core::{
     Context, Error, Failure, Reason, Result,
     kinds::{
-        AgentConfigured, ApprovalRequested, Level, LlmReported, SandboxProbed, TurnCompleted, TurnStarted,
-        TurnStatus,
+        AgentConfigured, ApprovalRequested, Level, LlmReported, MessageReceived, SandboxProbed,
+        TurnCompleted, TurnStarted, TurnStatus,
     },
     spec::Effective,
 };
@@ -20,20 +20,29 @@ use spine_process::{Launch, denial::Matcher, sandbox};
 
 use super::{
     decoder::Decoder,
+    limits::Limits,
     permissions::{self, Ruling},
     settings,
+    tools::SWITCHED_OFF,
     usage::Meter,
+    user_settings::Openings,
 };
 use crate::{
-    Agent, Driver, Invocation, MCP_NAME, Step, Steps,
-    driver::{STRAGGLERS, model_failure},
-    field,
+    Agent, Asked, Driver, Invocation, MCP_NAME, NO_MODEL_CALL, Reply, Step, Steps,
+    driver::STRAGGLERS,
+    field, items,
+    questions::{Form, listed},
     sandbox::BROKEN_SANDBOX,
 };
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
-    --replay-user-messages --forward-subagent-text --permission-prompt-tool stdio --permission-mode manual \
-    --disallowedTools AskUserQuestion";
+    --replay-user-messages --forward-subagent-text --permission-prompt-tool stdio --permission-mode manual";
+
+#[derive(PartialEq, Eq)]
+enum Task {
+    Subagent,
+    Command(String),
+}
 
 pub struct Claude {
     agent: Agent,
@@ -41,6 +50,7 @@ pub struct Claude {
     session: String,
     decoder: Decoder,
     meter: Meter,
+    limits: Limits,
     /// Spine's control requests that have no reply yet. Each is sent once, so its name is its id.
     sent: Vec<&'static str>,
     /// The reply to `initialize`.
@@ -48,11 +58,12 @@ pub struct Claude {
     effective: Effective,
     /// The tool input of each prompt that awaits a decision.
     prompts: HashMap<String, Value>,
+    forms: HashMap<String, Form>,
     turn: Option<String>,
     /// Messages that Claude Code has not yet taken up.
     unheard: usize,
-    /// Background tasks, each with whether it is a subagent.
-    tasks: BTreeMap<String, bool>,
+    /// Background tasks by id.
+    tasks: BTreeMap<String, Task>,
     /// A finished task is about to start a turn that nobody asked for.
     waking: bool,
     ended: Option<(Instant, Result<(), Failure>)>,
@@ -75,7 +86,10 @@ impl Claude {
                 .context("cannot write the agent's MCP config")?;
         }
         // A version 4 UUID, chosen here so that it is known before the first turn.
-        let hex = invocation.cycle.trace().to_string();
+        let hex = match invocation.resumptions {
+            0 => invocation.cycle.trace().to_string(),
+            number => invocation.cycle.event_id("session", &number.to_string()).to_string(),
+        };
         let fresh =
             format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]);
         let mut decoder = Decoder::default();
@@ -86,6 +100,8 @@ impl Claude {
             invocation,
             decoder,
             meter: Meter::default(),
+            limits: Limits::default(),
+            forms: HashMap::new(),
             sent: Vec::new(),
             opened: Value::Null,
             effective: Effective::default(),
@@ -169,6 +185,16 @@ impl Claude {
 
     /// A request that gets no answer hangs Claude Code for good.
     fn on_request(&mut self, id: String, request: &Value, steps: &mut Steps) -> Result<(), Failure> {
+        if request["subtype"] == "elicitation"
+            && let Some(form) = Form::of(&request["requested_schema"])
+        {
+            steps.push(Step::Ask(Asked {
+                request: Some(id.clone()),
+                questions: form.questions(&request["message"]),
+            }));
+            self.forms.insert(id, form);
+            return Ok(());
+        }
         if request["subtype"] != "can_use_tool" {
             steps.record(Level::Warning.notice(format!(
                 "Claude Code sent the request {}, which Spine does not serve",
@@ -179,7 +205,15 @@ impl Claude {
             ));
             return Ok(());
         }
-        self.prompts.insert(id.clone(), request["input"].clone());
+        self.prompts
+            .insert(id.clone(), Value::Object(request["input"].as_object().cloned().unwrap_or_default()));
+        if request["tool_name"] == "AskUserQuestion" {
+            steps.push(Step::Ask(Asked {
+                request: Some(id),
+                questions: listed(&request["input"]["questions"], "question"),
+            }));
+            return Ok(());
+        }
         match permissions::rule(&self.invocation, request) {
             Ruling::Within => return self.answer(&id, true, steps),
             Ruling::Forbidden => return self.answer(&id, false, steps),
@@ -214,9 +248,12 @@ impl Claude {
                 steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
             }
             Some("background_tasks_changed") => {
-                let tasks = message["tasks"].as_array().into_iter().flatten();
-                let tasks: BTreeMap<_, _> = tasks
-                    .filter_map(|task| Some((field(&task["task_id"])?, task["task_type"] != "local_bash")))
+                let kind = |task: &Value| match task["task_type"].as_str() {
+                    Some("local_bash") => Task::Command(field(&task["description"]).unwrap_or_default()),
+                    _ => Task::Subagent,
+                };
+                let tasks: BTreeMap<_, _> = items(&message["tasks"])
+                    .filter_map(|task| Some((field(&task["task_id"])?, kind(task))))
                     .collect();
                 if self.turn.is_none() && self.tasks.keys().any(|id| !tasks.contains_key(id)) {
                     self.waking = true;
@@ -268,9 +305,25 @@ impl Claude {
         if self.interrupted || (error.is_some() && !result["api_error_status"].is_number()) {
             steps.push(Step::Unreported);
         }
-        let outcome = error
-            .as_ref()
-            .map_or(Ok(()), |error| Err(model_failure(result["api_error_status"].as_u64(), error)));
+        let outcome = match &error {
+            Some(error) => Err(self.limits.of_failed_result(result).failure(error)),
+            None if result["num_turns"] == 0 && result["result_index"] == 0 && self.unheard == 0 => {
+                let said = result["result"].as_str().unwrap_or_default();
+                Err(Reason::AgentError.because(
+                    format!("Claude Code ended its turn without calling a model: {said}"),
+                    NO_MODEL_CALL,
+                ))
+            }
+            None => Ok(()),
+        };
+        if result["structured_output"].is_object() {
+            let text = result["structured_output"].to_string();
+            steps.record(MessageReceived {
+                text,
+                turn_id: Some(turn_id.clone()),
+                ..MessageReceived::default()
+            });
+        }
         steps.record(TurnCompleted { turn_id, status, error, subagent: None });
         self.waking |= result["queued_turn_count"].as_u64().is_some_and(|queued| queued > 0);
         self.ended = Some((Instant::now(), outcome));
@@ -296,7 +349,9 @@ impl Driver for Claude {
                 if invocation.resume.is_some() { "--resume" } else { "--session-id" },
                 Some(self.session.clone()),
             ),
-            ("--settings", Some(settings::settings(invocation).to_string())),
+            ("--settings", Some(settings::settings(invocation, &Openings::of_user(&self.agent)).to_string())),
+            ("--disallowedTools", Some(SWITCHED_OFF.join(","))),
+            ("--json-schema", invocation.answer_schema.as_ref().map(Value::to_string)),
             ("--model", invocation.settings.model.clone()),
             ("--effort", invocation.settings.effort.clone()),
             ("--append-system-prompt", invocation.instructions.clone()),
@@ -336,7 +391,9 @@ impl Driver for Claude {
             "system" => self.on_system(&message, steps)?,
             "result" => self.on_result(&message, steps)?,
             "stream_event" => self.meter.stream(&message["event"], &self.report(), steps),
+            "rate_limit_event" => self.limits.event(&message["rate_limit_info"], steps),
             "assistant" => {
+                self.limits.assistant(&message, steps);
                 self.meter.assistant(&message, &self.report(), steps);
                 self.decoder.assistant(&message, self.turn.as_ref(), steps);
             }
@@ -349,9 +406,9 @@ impl Driver for Claude {
 
     fn tick(&mut self, now: Instant, steps: &mut Steps) -> Result<(), Failure> {
         let Some((since, outcome)) = &self.ended else { return Ok(()) };
-        let expecting = self.unheard > 0 || self.waking || !self.tasks.is_empty();
-        let waiting = self.tasks.values().any(|subagent| *subagent)
-            || (expecting && now.duration_since(*since) < STRAGGLERS);
+        // The runner decides how long a background command is worth waiting for.
+        let waiting = !self.tasks.is_empty()
+            || ((self.unheard > 0 || self.waking) && now.duration_since(*since) < STRAGGLERS);
         if !waiting || self.interrupted || outcome.is_err() {
             steps.0.extend(self.ended.take().map(|(_, outcome)| Step::Done(outcome)));
         }
@@ -361,6 +418,11 @@ impl Driver for Claude {
     fn say(&mut self, text: &str, steps: &mut Steps) -> Result<(), Failure> {
         self.unheard += 1;
         self.ended = None;
+        // Claude Code takes any text that begins with a slash for a command, unless a space comes first.
+        let word = text.strip_prefix('/').map(|rest| rest.split_whitespace().next().unwrap_or_default());
+        let is_prose =
+            word.is_some_and(|word| !items(&self.opened["commands"]).any(|command| command["name"] == word));
+        let text = if is_prose { format!(" {text}") } else { text.to_owned() };
         steps.push(Step::Send(json!({"type": "user", "message": {"role": "user", "content": text}})));
         Ok(())
     }
@@ -379,6 +441,34 @@ impl Driver for Claude {
         Ok(())
     }
 
+    fn reply(&mut self, request: &str, reply: Reply<'_>, steps: &mut Steps) -> Result<(), Failure> {
+        let response = match (self.forms.remove(request), self.prompts.remove(request)) {
+            (Some(form), _) => form.result(reply),
+            (None, Some(mut input)) => {
+                // Never a denial, which would count against the cycle.
+                let questions = listed(&input["questions"], "question").into_iter().enumerate();
+                let answers = questions.map(|(index, question)| (question.text, json!(reply.text(index))));
+                input["answers"] = Value::Object(answers.collect());
+                json!({"behavior": "allow", "updatedInput": input})
+            }
+            (None, None) => return Ok(()),
+        };
+        steps.push(respond(json!({"subtype": "success", "request_id": request, "response": response})));
+        Ok(())
+    }
+
+    fn background_commands(&self) -> Vec<String> {
+        let command = |task: &Task| match task {
+            Task::Command(command) if self.ended.is_some() => Some(command.clone()),
+            _ => None,
+        };
+        self.tasks.values().map(command).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    fn model_aliases(&self) -> &'static [&'static str] {
+        &["opusplan", "best"]
+    }
+
     fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure> {
         self.interrupted = true;
         self.request("interrupt", steps);
@@ -387,7 +477,7 @@ impl Driver for Claude {
 
     fn close(&mut self, steps: &mut Steps) {
         self.meter.settle(&self.subagent_folders(), &self.report(), steps);
-        if self.turn.is_some() || self.tasks.values().any(|subagent| *subagent) {
+        if self.turn.is_some() || self.tasks.values().any(|task| *task == Task::Subagent) {
             steps.push(Step::Unreported);
         }
     }

@@ -2,9 +2,12 @@
 
 mod decoder;
 mod driver;
+mod limits;
 mod permissions;
 mod settings;
+mod tools;
 mod usage;
+mod user_settings;
 
 pub use decoder::describe;
 pub use driver::Claude;

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use spine_core::{Failure, Reason, Sandbox, spec::Effective};
 use spine_process::sandbox::git_folders;
 
-use crate::{Invocation, field};
+use super::user_settings::Openings;
+use crate::{Invocation, field, items};
 
 pub const ENFORCER: &str =
     "Claude Code's sandbox (bubblewrap) for commands, and its permission prompts for other tools";
@@ -42,7 +43,7 @@ pub const PLACEHOLDERS: &[&str] = &[
     ".claude",
 ];
 
-pub fn settings(invocation: &Invocation) -> Value {
+pub fn settings(invocation: &Invocation, openings: &Openings) -> Value {
     let (settings, protected) = (&invocation.settings, &invocation.protected);
     if !settings.sandbox.confines() {
         return json!({"sandbox": {"enabled": false}});
@@ -53,6 +54,15 @@ pub fn settings(invocation: &Invocation) -> Value {
     let mut no_writes: Vec<PathBuf> =
         protected.hidden.iter().chain(read_only).cloned().chain(git_folders(settings)).collect();
     no_writes.extend((!writes).then(|| settings.cwd.clone()));
+    let own = || [&settings.cwd].into_iter().chain(&settings.add_dirs).chain(&invocation.package_cache);
+    let is_foreign = |folder: &&PathBuf| {
+        // Where a relative path starts is Claude Code's to say, so such a folder is left to the comparison.
+        let home = std::env::home_dir().unwrap_or_default();
+        let whole = folder.strip_prefix("~").map_or((*folder).clone(), |rest| home.join(rest));
+        whole.is_absolute() && !own().any(|own| own.starts_with(&whole) || whole.starts_with(own))
+    };
+    no_writes.extend(openings.folders.iter().filter(is_foreign).cloned());
+    let closed = Vec::from_iter(openings.hosts.iter().filter(|_| !settings.network).map(|(host, _)| host));
     let allowed: Vec<&PathBuf> = settings
         .add_dirs
         .iter()
@@ -72,6 +82,7 @@ pub fn settings(invocation: &Invocation) -> Value {
             "allowUnsandboxedCommands": false,
             "autoAllowBashIfSandboxed": true,
             "filesystem": {"allowWrite": allowed, "denyWrite": no_writes, "denyRead": protected.hidden},
+            "network": {"deniedDomains": closed},
         },
         // `ask` outranks any `allow` in the user's own settings.
         "permissions": {"ask": ["Edit", "Write", "NotebookEdit", "WebFetch"], "deny": unreadable.collect::<Vec<_>>()},
@@ -101,22 +112,15 @@ pub fn effective(invocation: &Invocation, opened: &Value, reported: &Value) -> E
         Some(true) => Sandbox::WorkspaceWrite,
         _ => Sandbox::FullAccess,
     };
-    let mut add_dirs = paths(&sandbox["filesystem"]["allowWrite"]);
-    add_dirs.extend(paths(&reported["effective"]["permissions"]["additionalDirectories"]));
-    let rules = reported["effective"]["permissions"]["allow"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
-    // Its sandbox also opens the hosts that the user's rules let it fetch.
-    let open_hosts = !paths(&sandbox["network"]["allowedDomains"]).is_empty()
-        || rules.clone().any(|rule| rule.starts_with("WebFetch(domain:"));
+    let (mut add_dirs, closed) =
+        (Openings::of(&reported["effective"]).folders, paths(&sandbox["filesystem"]["denyWrite"]));
+    add_dirs.retain(|dir| !closed.contains(dir));
     add_dirs.retain(|dir| {
         !invocation.protected.pinned.contains(dir) && Some(dir) != invocation.package_cache.as_ref()
     });
     Effective {
         sandbox: Some(level.to_string()),
-        network: Some(invocation.settings.network || open_hosts || !level.confines()),
+        network: Some(invocation.settings.network || !level.confines()),
         add_dirs: Some(add_dirs),
         cwd: None,
         model: field(&reported["applied"]["model"]),
@@ -141,9 +145,18 @@ pub fn verify(invocation: &Invocation, effective: &Effective, reported: &Value) 
         "Claude Code's settings let some commands run outside its sandbox".to_owned()
     } else if confined && sandbox["filesystem"]["disabled"] == true {
         "Claude Code's settings turn off its file system sandbox".to_owned()
+    } else if let Some(setting) = open_host(reported).filter(|_| confined && !invocation.settings.network) {
+        format!("Claude Code's setting `{setting}` opens the network, which this cycle may not use")
     } else {
         return Ok(());
     };
     Err(Reason::ConfigMismatch
         .because(fault, "Correct its settings.json, or give this agent its own CLAUDE_CONFIG_DIR."))
+}
+
+/// Its sandbox also opens the hosts that the user's rules let it fetch.
+fn open_host(reported: &Value) -> Option<String> {
+    let closed = items(&reported["effective"]["sandbox"]["network"]["deniedDomains"]);
+    let mut hosts = Openings::of(&reported["effective"]).hosts.into_iter();
+    hosts.find(|(host, _)| !closed.clone().any(|closed| closed == host)).map(|(_, setting)| setting)
 }

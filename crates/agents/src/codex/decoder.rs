@@ -8,8 +8,11 @@ use spine_core::{
     kinds::{Level, LlmReported, MessageReceived, ToolOutput, TurnCompleted, TurnStarted, TurnStatus},
 };
 
-use super::Tools;
-use crate::{Step, Steps, field};
+use super::{
+    Tools,
+    limits::{Limits, broke_off, error_text},
+};
+use crate::{Asked, Step, Steps, field, questions::listed};
 
 /// The conversation itself, or one of its subagents, which share its pipe and have their own totals.
 #[derive(Default)]
@@ -20,6 +23,7 @@ struct Thread {
     turn: Option<String>,
     /// Announced as a subagent, and yet to start its turn.
     starting: bool,
+    sleeping: bool,
     /// The last cumulative total.
     total: Option<Tokens>,
     /// Reported call by call, and not yet seen in the total.
@@ -29,6 +33,7 @@ struct Thread {
 #[derive(Default)]
 pub struct Decoder {
     pub tools: Tools,
+    pub limits: Limits,
     root: String,
     provider: Option<String>,
     tier: Option<String>,
@@ -52,6 +57,10 @@ impl Decoder {
 
     pub fn root_turn(&self) -> Option<&str> {
         self.threads.get(&self.root)?.turn.as_deref()
+    }
+
+    pub fn is_sleeping(&self) -> bool {
+        self.threads.values().any(|thread| thread.sleeping)
     }
 
     pub fn subagent_starting(&self) -> bool {
@@ -81,6 +90,7 @@ impl Decoder {
             }
             "rawResponse/completed" => steps.push(Step::Unreported),
             "thread/tokenUsage/updated" => self.total(id, turn_id, &params["tokenUsage"], steps),
+            "account/rateLimits/updated" => self.limits.update(&params["rateLimits"], steps),
             "model/rerouted" => {
                 self.thread(id).model = field(&params["toModel"]);
                 let message = format!("Codex switched from {} to {}", params["fromModel"], params["toModel"]);
@@ -88,7 +98,7 @@ impl Decoder {
             }
             "error" => {
                 // A call refused with a status used no tokens. One that broke off may have.
-                if http_status(&params["error"]).is_none() && params["error"]["codexErrorInfo"].is_object() {
+                if broke_off(&params["error"]) {
                     steps.push(Step::Unreported);
                 }
                 if params["willRetry"] == true {
@@ -122,7 +132,8 @@ impl Decoder {
     }
 
     fn turn_completed(&mut self, id: &str, turn: &Value, steps: &mut Steps) {
-        self.thread(id).turn = None;
+        let thread = self.thread(id);
+        (thread.turn, thread.sleeping) = (None, false);
         let status =
             turn["status"].as_str().and_then(|status| status.parse().ok()).unwrap_or(TurnStatus::Failed);
         if status == TurnStatus::Interrupted {
@@ -134,10 +145,25 @@ impl Decoder {
             error: turn["error"].is_object().then(|| error_text(&turn["error"])),
             subagent: self.subagent(id),
         });
+        if let (Some(name), TurnStatus::Failed, Err(failure)) =
+            (self.subagent(id), status, self.limits.turn_outcome(turn))
+        {
+            steps.push(Step::SubagentFailed { name, failure });
+        }
     }
 
     fn item(&mut self, id: &str, item: &Value, completed: bool, turn_id: Option<String>, steps: &mut Steps) {
         let (said, reasoning) = match item["type"].as_str() {
+            Some("agentMessage") if completed && item["questions"].is_array() => {
+                return steps.push(Step::Ask(Asked {
+                    request: None,
+                    questions: listed(&item["questions"], "title"),
+                }));
+            }
+            Some("sleep") => {
+                self.thread(id).sleeping = !completed;
+                return;
+            }
             Some("agentMessage" | "plan") if completed => (field(&item["text"]).unwrap_or_default(), false),
             Some("reasoning") if completed => {
                 let parts = item["summary"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -198,25 +224,6 @@ fn tokens(usage: &Value) -> Tokens {
         reasoning: count("reasoningOutputTokens"),
     };
     tokens.without_cache_in_input()
-}
-
-pub fn error_text(error: &Value) -> String {
-    let parts = ["message", "additionalDetails"].into_iter().filter_map(|key| error[key].as_str());
-    parts.collect::<Vec<_>>().join(": ")
-}
-
-/// `codexErrorInfo` is a word, or an object with one key.
-pub fn http_status(error: &Value) -> Option<u64> {
-    match &error["codexErrorInfo"] {
-        Value::Object(info) => info.values().find_map(|detail| detail["httpStatusCode"].as_u64()),
-        word => match word.as_str()? {
-            "unauthorized" => Some(401),
-            "modelNotFound" => Some(404),
-            "rateLimitExceeded" | "usageLimitExceeded" => Some(429),
-            "internalServerError" | "serverOverloaded" => Some(500),
-            _ => None,
-        },
-    }
 }
 
 #[cfg(test)]

@@ -10,15 +10,12 @@ use spine_core::{
 use spine_process::{Launch, denial::Matcher};
 
 use super::{
-    approvals::Approvals,
-    decoder::{Decoder, error_text, http_status},
-    echo, messages, profile,
-    rollout::Rollout,
-    schema,
+    approvals::Approvals, decoder::Decoder, echo, limits::error_text, messages, profile,
+    questions::Questions, rollout::Rollout, schema,
 };
 use crate::{
-    Agent, Driver, Invocation, Step, Steps,
-    driver::{STRAGGLERS, model_failure},
+    Agent, Driver, Invocation, Reply, Step, Steps,
+    driver::STRAGGLERS,
     field,
     sandbox::judge_probe,
     wire::{Protocol, accept},
@@ -30,6 +27,7 @@ pub struct Codex {
     protocol: Protocol,
     decoder: Decoder,
     approvals: Approvals,
+    questions: Questions,
     /// Spine's requests that have no reply yet. Codex numbers its own separately, also from 0.
     sent: BTreeMap<u64, (&'static str, Value)>,
     next_id: u64,
@@ -59,6 +57,7 @@ impl Codex {
             protocol,
             decoder,
             approvals: Approvals::default(),
+            questions: Questions::default(),
             sent: BTreeMap::new(),
             next_id: 0,
             thread: None,
@@ -80,7 +79,7 @@ impl Codex {
         Ok(())
     }
 
-    fn reply(&self, id: &Value, method: &str, result: &Value, steps: &mut Steps) -> Result<(), Failure> {
+    fn respond(&self, id: &Value, method: &str, result: &Value, steps: &mut Steps) -> Result<(), Failure> {
         accept(self.protocol.check_reply(method, result))?;
         steps.push(Step::Send(json!({"id": id, "result": result})));
         Ok(())
@@ -140,7 +139,7 @@ impl Codex {
             result["userAgent"].as_str().and_then(|agent| agent.split_once('/')?.1.split(' ').next());
         if version.is_some_and(|version| version != self.protocol.version) {
             let fresh = schema::protocol(&self.agent, version);
-            self.protocol = fresh.map_err(|error| Failure { reason: Reason::AgentError, error })?;
+            self.protocol = fresh.map_err(|error| Reason::AgentError.failure(error))?;
         }
         accept(self.protocol.check("initialized", &Value::Null))?;
         steps.push(Step::Send(json!({"method": "initialized"})));
@@ -196,18 +195,11 @@ impl Codex {
         Ok(())
     }
 
-    fn on_request(
-        &mut self,
-        id: &Value,
-        method: &str,
-        params: &Value,
-        steps: &mut Steps,
-    ) -> Result<(), Failure> {
-        if let Some(approval) = self.approvals.request(id, method, params) {
+    fn on_request(&mut self, id: &Value, method: &str, params: &Value, steps: &mut Steps) {
+        if let Some(asked) = self.questions.request(id, method, params) {
+            steps.push(Step::Ask(asked));
+        } else if let Some(approval) = self.approvals.request(id, method, params) {
             steps.record(approval);
-        } else if method == "item/tool/requestUserInput" {
-            steps.record(Level::Warning.notice("Codex asked a question, and went on without an answer"));
-            self.reply(id, method, &json!({"answers": {}}), steps)?;
         } else {
             steps.record(
                 Level::Warning
@@ -217,7 +209,6 @@ impl Codex {
                 json!({"id": id, "error": {"code": -32601, "message": "not supported by Spine"}}),
             ));
         }
-        Ok(())
     }
 
     fn on_notification(&mut self, method: &str, params: &Value, steps: &mut Steps) -> Result<(), Failure> {
@@ -232,7 +223,8 @@ impl Codex {
             }
             "turn/started" if ours => (self.ended, self.quiet_since) = (None, None),
             "turn/completed" if ours => {
-                (self.ended, self.quiet_since) = (Some(turn_outcome(&params["turn"])), None);
+                (self.ended, self.quiet_since) =
+                    (Some(self.decoder.limits.turn_outcome(&params["turn"])), None);
             }
             _ => {}
         }
@@ -273,7 +265,10 @@ impl Driver for Codex {
     fn receive(&mut self, message: Value, steps: &mut Steps) -> Result<(), Failure> {
         self.read_rollout(steps);
         match (message["method"].as_str(), message.get("id")) {
-            (Some(method), Some(id)) => self.on_request(id, method, &message["params"], steps),
+            (Some(method), Some(id)) => {
+                self.on_request(id, method, &message["params"], steps);
+                Ok(())
+            }
             (Some(method), None) => self.on_notification(method, &message["params"], steps),
             (None, _) => self.on_reply(&message, steps),
         }
@@ -304,7 +299,7 @@ impl Driver for Codex {
                 let params =
                     json!({"threadId": self.thread, "expectedTurnId": turn, "input": messages::input(text)});
                 // Codex drops a model call that is under way, and reports nothing for it.
-                if !self.decoder.tools.any_open() {
+                if !self.decoder.tools.any_open() && !self.decoder.is_sleeping() {
                     steps.push(Step::Unreported);
                 }
                 self.request("turn/steer", params, steps)
@@ -315,7 +310,16 @@ impl Driver for Codex {
 
     fn answer(&mut self, approval_id: &str, allow: bool, steps: &mut Steps) -> Result<(), Failure> {
         let Some(pending) = self.approvals.take(approval_id) else { return Ok(()) };
-        self.reply(&pending.id, &pending.method, pending.reply(allow), steps)
+        self.respond(&pending.id, &pending.method, pending.reply(allow), steps)
+    }
+
+    fn reply(&mut self, request: &str, reply: Reply<'_>, steps: &mut Steps) -> Result<(), Failure> {
+        let Some(pending) = self.questions.take(request) else { return Ok(()) };
+        self.respond(&pending.id, &pending.method, &pending.result(reply), steps)
+    }
+
+    fn is_sleeping(&self) -> bool {
+        self.decoder.is_sleeping()
     }
 
     fn interrupt(&mut self, steps: &mut Steps) -> Result<(), Failure> {
@@ -347,14 +351,6 @@ impl Driver for Codex {
         } else {
             &[]
         }
-    }
-}
-
-pub(super) fn turn_outcome(turn: &Value) -> Result<(), Failure> {
-    match &turn["error"] {
-        _ if turn["status"] == "completed" => Ok(()),
-        error @ Value::Object(_) => Err(model_failure(http_status(error), &error_text(error))),
-        _ => Err(model_failure(None, &format!("Codex ended its turn as {}", turn["status"]))),
     }
 }
 

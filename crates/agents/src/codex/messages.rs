@@ -62,7 +62,11 @@ pub fn open_thread(invocation: &Invocation, resume: Option<&str>) -> (&'static s
 }
 
 pub fn turn(invocation: &Invocation, thread: &str, text: &str) -> Value {
-    with_params(invocation, "turn/start", json!({"threadId": thread, "input": input(text)}))
+    let mut params = json!({"threadId": thread, "input": input(text)});
+    if let Some(schema) = &invocation.answer_schema {
+        params["outputSchema"] = schema.clone();
+    }
+    with_params(invocation, "turn/start", params)
 }
 
 pub fn input(text: &str) -> Value {

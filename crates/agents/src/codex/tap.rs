@@ -6,7 +6,7 @@ use serde_json::Value;
 use spine_core::{Approvals, Failure, Sandbox, Settings, kinds::AgentConfigured};
 use spine_process::{ProtectedPaths, denial::Matcher};
 
-use super::{decoder::Decoder, driver::turn_outcome, echo, rollout::Rollout};
+use super::{decoder::Decoder, echo, rollout::Rollout};
 use crate::{
     Step, Steps, field,
     wire::{Finding, Protocol},
@@ -133,7 +133,7 @@ impl Tap {
             if thread.decoder.running().next().is_some() {
                 steps.push(Step::Unreported);
             }
-            steps.push(Step::Done(turn_outcome(&params["turn"])));
+            steps.push(Step::Done(thread.decoder.limits.turn_outcome(&params["turn"])));
         }
         Some((root, steps))
     }
@@ -143,7 +143,7 @@ impl Tap {
         if method == "turn/start" {
             let (error, id) = (message.get("error")?, field(&thread_id)?);
             self.threads.get_mut(&id)?.busy = false;
-            let failure: Failure = super::driver::refused(&method, &super::decoder::error_text(error));
+            let failure: Failure = super::driver::refused(&method, &super::limits::error_text(error));
             return Some((id, Steps(vec![Step::Done(Err(failure))])));
         }
         let (echo, opened) = (&message["result"], &message["result"]["thread"]);

@@ -81,5 +81,5 @@ fn refuse(findings: Vec<Finding>) -> Result<(), Error> {
 
 /// For a message in mid-cycle: a finding means that the agent would not do as asked.
 pub fn accept(findings: Vec<Finding>) -> Result<(), Failure> {
-    refuse(findings).map_err(|error| Failure { reason: Reason::ConfigMismatch, error })
+    refuse(findings).map_err(|error| Reason::ConfigMismatch.failure(error))
 }

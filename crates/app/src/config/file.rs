@@ -171,7 +171,9 @@ impl Config {
             });
             under(
                 &format!("projects.{name}"),
-                project.check().and(alone).and(agent(project.agent.as_deref())),
+                project.check().and(alone).and_then(|()| {
+                    project.agent.iter().chain(&project.fallback).try_for_each(|name| agent(Some(name)))
+                }),
             )?;
         }
         for (name, bot) in &self.telegram {
@@ -187,6 +189,10 @@ impl Config {
         under("fleet", self.check_destination(self.fleet.notify.as_ref()))?;
         under("digest", agent(self.digest.narrator.as_deref()))?;
         for (name, config) in &self.agents {
+            under(
+                &format!("agents.{name}"),
+                config.fallback.iter().try_for_each(|other| agent(Some(other))),
+            )?;
             if let Some(other) = config.delegate.iter().find(|other| !agents.contains(&other.as_str())) {
                 return Err(Error::new(format!("`{name}` delegates to `{other}`, which is no agent"))
                     .hint("`spine agents` lists them."));

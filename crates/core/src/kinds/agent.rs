@@ -49,6 +49,10 @@ words! {
         Prompt = "prompt",
         Fix = "fix",
         Steer = "steer",
+        /// To the agent's questions.
+        Answer = "answer",
+        /// After a pause, or to an agent that takes the task over.
+        Resume = "resume",
         /// From a person, in an imported session.
         User = "user",
         /// From an agent to its subagent, in an imported session.

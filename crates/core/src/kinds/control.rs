@@ -12,6 +12,13 @@ pub struct ApprovalAnswered {
     pub by: String,
 }
 
+impl ApprovalAnswered {
+    /// Who answers a request that needs no answer any more.
+    pub const WITHDRAWN: &str = "the agent, which withdrew it";
+    /// Begins the name of the policy that answered.
+    pub const POLICY: &str = "--approvals ";
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CancelRequested {
     pub by: String,

@@ -9,6 +9,8 @@ mod finished;
 mod fleet;
 mod llm;
 mod outside;
+mod provider;
+mod question;
 mod routine;
 mod wiki;
 
@@ -21,6 +23,8 @@ pub use finished::*;
 pub use fleet::*;
 pub use llm::*;
 pub use outside::*;
+pub use provider::*;
+pub use question::*;
 pub use routine::*;
 use serde::Deserialize;
 use serde_json::Value;
@@ -105,7 +109,14 @@ kinds! {
     CycleAssigned = "cycle.assigned" by Guarded,
     CycleStarted = "cycle.started" by Guarded,
     CycleFinished = "cycle.finished" by Runner,
+    CyclePaused = "cycle.paused" by Runner,
+    CycleResumed = "cycle.resumed" by Runner,
+    Handover = "cycle.handover" by Runner,
     Notice = "cycle.notice" by Runner,
+    ProviderFailed = "provider.failed" by Runner,
+    ProviderUsage = "provider.usage" by Runner,
+    QuestionAsked = "question.asked" by Runner,
+    QuestionAnswered = "control.answer" by Runner,
     AgentConfigured = "agent.configured" by Runner,
     SandboxProbed = "sandbox.probed" by Runner,
     TurnStarted = "turn.started" by Runner,

@@ -2,8 +2,11 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use spine_core::{Time, TraceId};
 
 use super::{Obstacle::*, *};
+use crate::provider_wait::Candidate;
 
 const NOW: Time = Time::from_micros(10);
+
+const RESET: Time = Time::from_micros(99);
 
 fn id(number: usize) -> CycleId {
     TraceId((number as u128).to_be_bytes()).into()
@@ -12,13 +15,20 @@ fn id(number: usize) -> CycleId {
 /// From words such as `/app agent=b parent=0`.
 fn cycle(number: usize, words: &str) -> Waiting {
     let needs = Needs { agent: "a".into(), ..Needs::default() };
-    let mut cycle = Waiting { id: id(number), needs, after: Vec::new(), not_before: None };
+    let mut cycle = Waiting { provider: ProviderWait::default(), ..Waiting::new(id(number), needs) };
     for word in words.split_whitespace() {
         let needs = &mut cycle.needs;
         match word.split_once('=') {
             None if word == "worktree" => needs.in_worktree = true,
+            None if word == "paused" => needs.paused = true,
+            None if word == "asks" => cycle.awaits_answer = true,
             None => needs.folder = Some(word.into()),
             Some(("agent", name)) => needs.agent = name.into(),
+            Some(("model", name)) => needs.model = Some(name.into()),
+            Some(("is", other)) => cycle.id = id(other.parse().unwrap()),
+            Some(("tries", time)) => {
+                cycle.provider.gives_up_at = Some(Time::from_micros(time.parse().unwrap()))
+            }
             Some(("talk", name)) => needs.conversation = Some(name.into()),
             Some(("after", other)) => cycle.after.push(id(other.parse().unwrap())),
             Some(("at", time)) => cycle.not_before = Some(Time::from_micros(time.parse().unwrap())),
@@ -32,7 +42,18 @@ fn cycle(number: usize, words: &str) -> Waiting {
 }
 
 fn limits(max_running: usize) -> Limits {
-    Limits { max_running, by_agent: [("one".to_owned(), 1)].into() }
+    let hold = |agent: &str, model: Option<&str>| Hold {
+        agent: agent.into(),
+        model: model.map(Into::into),
+        cause: Cause::UsageLimit,
+        since: NOW,
+        until: RESET,
+    };
+    Limits {
+        max_running,
+        by_agent: [("one".to_owned(), 1)].into(),
+        holds: vec![hold("limited", None), hold("a", Some("big"))],
+    }
 }
 
 /// Cycles are numbered from 0, the running ones first.
@@ -40,6 +61,48 @@ fn planned(max_running: usize, running: &[&str], waiting: &[&str]) -> Vec<Option
     let mut all = running.iter().chain(waiting).enumerate().map(|(number, words)| cycle(number, words));
     let running = all.by_ref().take(running.len()).map(|cycle| (cycle.id, cycle.needs)).collect();
     plan(&all.collect::<Vec<_>>().iter().collect::<Vec<_>>(), &running, &limits(max_running), NOW)
+}
+
+#[test]
+fn a_limited_agents_cycles_wait_and_hold_up_no_other() {
+    let limited = Some(Provider(Cause::UsageLimit, RESET));
+    let waiting = [
+        "/app agent=limited",
+        "/app model=big",
+        "/app model=small",
+        "agent=limited tries=10",
+        "agent=limited tries=20",
+    ];
+    assert_eq!(
+        planned(9, &[], &waiting),
+        [limited, limited, None, None, Some(Provider(Cause::UsageLimit, Time::from_micros(20)))]
+    );
+}
+
+#[test]
+fn a_paused_cycle_keeps_its_folder_and_gives_up_its_place() {
+    assert_eq!(
+        planned(1, &["/app paused"], &["/app is=0 asks", "/app", "/other"]),
+        [Some(Answer), Some(Folder), None]
+    );
+    assert_eq!(
+        planned(1, &["/app paused"], &["/app is=0", "/app", "/other"]),
+        [None, Some(Folder), Some(HostIsFull)]
+    );
+    assert_eq!(planned(1, &["/app paused", "/other"], &["/app is=0"]), [Some(HostIsFull)]);
+}
+
+#[test]
+fn the_first_free_agent_is_chosen_or_else_the_first_to_be_free() {
+    let mut holds = limits(1).holds;
+    holds.push(Hold { agent: "soon".into(), until: Time::from_micros(20), ..holds[0].clone() });
+    for (agents, chosen) in [("a b", "a"), ("limited b a", "b"), ("limited soon", "soon")] {
+        let mut waiting = cycle(0, "");
+        waiting.provider.candidates =
+            agents.split(' ').map(|agent| Candidate { agent: agent.into(), model: None }).collect();
+        waiting.choose_agent(&holds);
+        assert_eq!(waiting.needs.agent, chosen);
+    }
 }
 
 #[test]
