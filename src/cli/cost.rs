@@ -1,19 +1,21 @@
 //! `spine cost`.
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 use spine_app::App;
 use spine_core::{
-    CycleId, Result, Spend,
+    CycleId, Result, Spend, Usd,
     text::{compact, counted, grouped, one_line},
 };
 use spine_ledger::{
-    period,
-    report::{Answer, Grouping, Question, Rate, Row},
+    Selection, period,
+    report::{Answer, Grouping, Question, Row},
 };
 use spine_timeline::now;
 
 use crate::{
-    cli::input::parse,
+    cli::{input::parse, prices},
     render::{
         chart, csv, output,
         output::{BOLD, DIM, RED, YELLOW},
@@ -26,7 +28,8 @@ const SCREENFUL: usize = 31;
 #[derive(Args)]
 pub struct CostArgs {
     /// day, week, month, model, agent, project, host, requester or cycle; repeat to combine [default: day]
-    #[arg(long, value_name = "GROUP", value_delimiter = ',', value_parser = parse::<Grouping>)]
+    /// Also a cycle's label, or its job
+    #[arg(long, verbatim_doc_comment, value_name = "GROUP", value_delimiter = ',', value_parser = parse::<Grouping>)]
     pub by: Vec<Grouping>,
     /// From this time on: 2026-01-24, 2026-01, 2026-01-24T09:30, today, or an age such as 7d
     #[arg(long, value_name = "TIME")]
@@ -37,6 +40,12 @@ pub struct CostArgs {
     /// The time zone that days are counted in, such as America/Los_Angeles [default: this machine's]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     pub tz: Option<String>,
+    /// Only the cycles with this label; repeat it for those that have all
+    #[arg(long = "label", value_name = "NAME")]
+    pub labels: Vec<String>,
+    /// Only this project's, by its name in the config or its folder
+    #[arg(long, value_name = "P")]
+    pub project: Option<String>,
     /// Print the rows as CSV
     #[arg(long, conflicts_with = "json")]
     pub csv: bool,
@@ -48,7 +57,9 @@ pub struct CostArgs {
 pub fn cost(app: &App, args: &CostArgs, json: bool) -> Result<()> {
     let zone = period::zone(args.tz.as_deref())?;
     let question = Question::new(&args.by, args.since.as_deref(), args.until.as_deref(), zone, now())?;
-    let answer = app.ledger.report(&app.timeline, &question)?;
+    let project = args.project.as_deref().map(|project| project_folder(app, project));
+    let selection = Selection { labels: args.labels.clone(), project };
+    let answer = app.ledger.report_on(&app.timeline, &question, &selection)?;
     if json {
         return output::json(&answer);
     }
@@ -56,21 +67,30 @@ pub fn cost(app: &App, args: &CostArgs, json: bool) -> Result<()> {
         return print_csv(&question.by, &answer.rows);
     }
     if answer.total.usage.calls == 0 {
-        return output::line(if question.since.or(question.until).is_some() {
+        return output::line(if !selection.is_everything() {
+            "No model calls match. `spine cost --by label` and `--by project` show what there is."
+        } else if question.since.or(question.until).is_some() {
             "No model calls were recorded in that time."
         } else {
             "No model calls are recorded yet. `spine import` reads Claude Code's and Codex's own logs."
         });
     }
     output::line(&headline(&question, &answer).join("\n"))?;
+    if let Some(hint) = prices::hint(app, answer.models_to_price())? {
+        output::line(&format!("\n{hint}"))?;
+    }
     if let Some(chart) = chart::of_days(&answer.days, &question) {
         output::line(&format!("\n{chart}"))?;
     }
     output::line("")?;
     print_table(app, &question.by, &answer, args.all)?;
-    let zone =
-        question.zone.iana_name().map_or_else(|| question.now.local(&question.zone, "%Z"), str::to_owned);
+    let zone = period::zone_name(&question.zone, question.now);
     output::line(&format!("\n{DIM}Estimates at list prices, whatever your plan. Days are in {zone}.{DIM:#}"))
+}
+
+/// A name that is neither in the config nor a folder may be one that a script or a trace gave.
+fn project_folder(app: &App, given: &str) -> PathBuf {
+    app.project_folder(given).or_else(|| Path::new(given).canonicalize().ok()).unwrap_or_else(|| given.into())
 }
 
 fn headline(question: &Question, answer: &Answer) -> Vec<String> {
@@ -90,8 +110,7 @@ fn headline(question: &Question, answer: &Answer) -> Vec<String> {
         ),
         range => strong(&answer.total) + &range,
     };
-    let Rate { per_day_usd, per_month_usd, .. } = answer.rate;
-    let rate = format!("{BOLD}{per_day_usd} a day{BOLD:#}, or {BOLD}{per_month_usd} a month{BOLD:#}");
+    let rate = answer.rate.text_with(|amount| format!("{BOLD}{amount}{BOLD:#}"));
     let mut lines =
         vec![row("spent", spent), row("rate", rate), format!("{:9} {}", "", answer.rate.basis(question))];
     lines.extend(answer.caching().map(|text| row("caching", text)));
@@ -104,14 +123,11 @@ fn headline(question: &Question, answer: &Answer) -> Vec<String> {
         } else {
             anstyle::Style::new()
         };
-        let unseen = (budget.unpriced_calls > 0)
-            .then(|| format!("; it cannot see {}", counted(budget.unpriced_calls, "unpriced call")));
-        lines.push(row("budget", format!("{style}{budget}{}{style:#}", unseen.unwrap_or_default())));
+        lines.push(row("budget", format!("{style}{budget}{style:#}")));
     }
-    if let Some(text) = answer.unpriced() {
-        lines.push(row("unpriced", format!("{YELLOW}{text}{YELLOW:#}")));
-        lines.push(row("", "Run `spine prices update`, or add [prices.MODEL] to the config.".to_owned()));
-    }
+    lines.extend(answer.budget_days(question).map(|text| row("", text)));
+    lines.extend(answer.estimated().map(|text| row("estimated", format!("{YELLOW}{text}{YELLOW:#}"))));
+    lines.extend(answer.unpriced().map(|text| row("unpriced", format!("{YELLOW}{text}{YELLOW:#}"))));
     lines
 }
 
@@ -125,7 +141,7 @@ fn print_table(app: &App, by: &[Grouping], answer: &Answer, all: bool) -> Result
         let counts = [tokens.input, tokens.cache_read, tokens.cache_write, tokens.output].map(compact);
         [grouped(spend.usage.calls)].into_iter().chain(counts).chain([spend.cost_text()])
     };
-    let most = shown.iter().map(|row| row.spend.priced()).max().unwrap_or_default();
+    let most = shown.iter().map(|row| row.spend.total()).max().unwrap_or_default();
     let rows = shown.iter().map(|row| {
         let cycle = row
             .key
@@ -140,7 +156,7 @@ fn print_table(app: &App, by: &[Grouping], answer: &Answer, all: bool) -> Result
         let task =
             cycle.and_then(|id| app.record(id).ok()).map(|record| one_line(&record.queued.spec.prompt, 50));
         keys.chain(figures(&row.spend))
-            .chain([task.unwrap_or_else(|| chart::bar(row.spend.priced(), most))])
+            .chain([task.unwrap_or_else(|| chart::bar(row.spend.total(), most))])
             .collect()
     });
     let labels =
@@ -157,6 +173,11 @@ fn print_table(app: &App, by: &[Grouping], answer: &Answer, all: bool) -> Result
         "",
     ]);
     table::print(&headings.collect::<Vec<_>>(), rows.chain([total]).collect())?;
+    if by.contains(&Grouping::Label) {
+        output::line(&format!(
+            "{DIM}A cycle is in the row of each of its labels, and in the total once.{DIM:#}"
+        ))?;
+    }
     if hidden > 0 {
         let rows = counted(hidden as u64, if by_time { "earlier row" } else { "smaller row" });
         output::line(&format!("{DIM}The total includes {rows}, which --all shows.{DIM:#}"))?;
@@ -167,7 +188,10 @@ fn print_table(app: &App, by: &[Grouping], answer: &Answer, all: bool) -> Result
 fn print_csv(by: &[Grouping], rows: &[Row]) -> Result<()> {
     let figures =
         ["calls", "input", "cache_read", "cache_write", "output", "reasoning", "cost_usd", "unpriced_calls"];
-    let mut text = csv::line(by.iter().map(|by| by.as_str()).chain(figures).map(str::to_owned));
+    // Only when it is needed, so that a script that counts columns from the end goes on working.
+    let estimates = rows.iter().any(|row| row.spend.estimated_calls > 0).then_some("estimated_usd");
+    let mut text =
+        csv::line(by.iter().map(|by| by.as_str()).chain(figures).chain(estimates).map(str::to_owned));
     for Row { key, spend } in rows {
         let tokens = spend.usage.tokens;
         let counts = [
@@ -178,10 +202,13 @@ fn print_csv(by: &[Grouping], rows: &[Row]) -> Result<()> {
             tokens.output,
             tokens.reasoning,
         ];
-        let cost = spend.cost_usd.map(|cost| cost.dollars().to_string()).unwrap_or_default();
+        let dollars =
+            |amount: Option<Usd>| amount.map(|amount| amount.dollars().to_string()).unwrap_or_default();
         let keys = key.iter().map(|(_, key)| csv::text(key.as_deref().unwrap_or_default()));
         text += &csv::line(
-            keys.chain(counts.map(|count| count.to_string())).chain([cost, spend.unpriced_calls.to_string()]),
+            keys.chain(counts.map(|count| count.to_string()))
+                .chain([dollars(spend.cost_usd), spend.unpriced_calls.to_string()])
+                .chain(estimates.map(|_| dollars(spend.estimated_usd))),
         );
     }
     output::verbatim(&text)

@@ -151,14 +151,7 @@ fn examine_agent(app: &App, agent: &Agent, version: &str, report: &mut Report) {
     if let Some(model) = opened.as_ref().ok().and_then(|probe| probe.model.as_ref())
         && app.ledger.quote(model, None, spine_timeline::now()).is_ok_and(|quote| quote.is_none())
     {
-        let unpriced = Error::new(format!(
-            "{model} has no known price, so receipts show no dollars and budgets cannot see it"
-        ));
-        report.add(
-            &format!("{name} price"),
-            Tone::Warn,
-            unpriced.hint(format!("Run `spine prices update`, or add [prices.\"{model}\"] to the config.")),
-        );
+        report.add(&format!("{name} price"), Tone::Warn, super::prices::unpriced_warning(app, model));
     }
     if let (Ok(probe), true) = (&confined, agent.driver.needs_network() && agent.config.network != Some(true))
         && agent.config.sandbox.is_none_or(Sandbox::confines)

@@ -12,7 +12,7 @@ use spine_core::{
     text::{counted, one_line},
 };
 use spine_ledger::{
-    PRICE_LIST_URL,
+    PRICE_LIST_URL, Quote,
     report::{Grouping, Question},
 };
 use spine_timeline::now;
@@ -64,28 +64,33 @@ pub fn prices(app: &App, args: PricesArgs, json: bool) -> Result<()> {
         let rows = app.ledger.report(&app.timeline, &question)?.rows;
         models.extend(rows.into_iter().flat_map(|row| row.key).filter_map(|(_, model)| model));
     }
-    let quotes =
-        models.iter().map(|model| Ok((model, app.ledger.quote(model, args.tier.as_deref(), now())?)));
-    let quotes = quotes.collect::<Result<Vec<_>>>()?;
+    let mut quotes = Vec::new();
+    for model in &models {
+        let tier = args.tier.as_deref();
+        let quote = app.ledger.quote(model, tier, now())?;
+        let estimate = if quote.is_none() { app.ledger.estimated_quote(model, tier, now())? } else { None };
+        quotes.push((model, quote, estimate));
+    }
     if json {
-        return output::json(
-            &quotes
-                .iter()
-                .map(|(model, quote)| json!({"model": model, "usd_per_million": quote}))
-                .collect::<Vec<_>>(),
-        );
+        let entries = quotes.iter().map(|(model, quote, estimate)| {
+            let estimate =
+                estimate.as_ref().map(|(basis, quote)| json!({"basis": basis, "usd_per_million": quote}));
+            json!({"model": model, "usd_per_million": quote, "estimate": estimate})
+        });
+        return output::json(&entries.collect::<Vec<_>>());
     }
     if quotes.is_empty() {
         return output::line("No model has been used yet. Name one: `spine prices gpt-5.5`.");
     }
-    let rows = quotes.into_iter().map(|(model, quote)| {
-        let cells = match quote {
-            Some(quote) => {
-                let rates =
-                    [quote.input, quote.cache_read, quote.cache_write, quote.cache_write_1h, quote.output];
-                rates.into_iter().map(exact).chain([quote.source.to_owned()]).collect()
-            }
-            None => vec!["unpriced".to_owned()],
+    let cells = |quote: &Quote, source: String| {
+        let rates = [quote.input, quote.cache_read, quote.cache_write, quote.cache_write_1h, quote.output];
+        rates.into_iter().map(exact).chain([source]).collect()
+    };
+    let rows = quotes.iter().map(|(model, quote, estimate)| {
+        let cells = match (quote, estimate) {
+            (Some(quote), _) => cells(quote, quote.source.to_owned()),
+            (None, Some((basis, quote))) => cells(quote, format!("estimated from {}", one_line(basis, 60))),
+            (None, None) => vec!["unpriced".to_owned()],
         };
         [vec![one_line(model, 60)], cells].concat()
     });
@@ -95,7 +100,34 @@ pub fn prices(app: &App, args: PricesArgs, json: bool) -> Result<()> {
     )?;
     output::line(&format!(
         "\n{DIM}Dollars per million tokens, today. Long prompts cost more on some models.{DIM:#}"
-    ))
+    ))?;
+    let unpriced = quotes.iter().filter(|(_, quote, _)| quote.is_none()).map(|(model, ..)| model.as_str());
+    hint(app, unpriced)?.map_or(Ok(()), |hint| output::line(&format!("\n{hint}")))
+}
+
+/// How to give these models a price, with tables to paste. `None` if there is no model.
+pub fn hint<'a>(app: &App, models: impl IntoIterator<Item = &'a str>) -> Result<Option<String>> {
+    let tables = app.ledger.price_tables(models)?;
+    if tables.is_empty() {
+        return Ok(None);
+    }
+    let file = one_line(&app.home.config_file.to_string_lossy(), 1000);
+    Ok(Some(format!("Run `spine prices update`, or add this to {file}:\n\n{tables}")))
+}
+
+/// What `spine doctor` says of an agent whose model has no price.
+pub fn unpriced_warning(app: &App, model: &str) -> Error {
+    let (name, estimate) = (one_line(model, 100), app.ledger.estimated_quote(model, None, now()));
+    let warning = Error::new(match estimate {
+        Ok(Some((basis, _))) => {
+            format!("{name} has no known price, so it is estimated from {}", one_line(&basis, 60))
+        }
+        _ => format!("{name} has no known price, so receipts show no dollars and budgets cannot see it"),
+    });
+    match hint(app, [model]) {
+        Ok(Some(hint)) => warning.hint(hint),
+        _ => warning,
+    }
 }
 
 /// A rate such as $0.175 is not rounded to cents.

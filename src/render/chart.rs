@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{ToSpan, civil::Date};
-use spine_core::{Time, Usd};
+use spine_core::{Spend, Time, Usd};
 use spine_ledger::{period::date_of, report::Question};
 
 use crate::render::output::{CYAN, DIM};
@@ -28,7 +28,7 @@ pub fn bar(amount: Usd, most: Usd) -> String {
 }
 
 /// The question's range, or else the 30 days up to the latest spend. `None` if nothing in it has a price.
-pub fn of_days(days: &BTreeMap<Date, Usd>, question: &Question) -> Option<String> {
+pub fn of_days(days: &BTreeMap<Date, Spend>, question: &Question) -> Option<String> {
     let day = |time: Time| date_of(time, &question.zone);
     let end =
         question.until.map_or(question.now, |until| question.now.min(Time::from_micros(until.micros() - 1)));
@@ -39,18 +39,19 @@ pub fn of_days(days: &BTreeMap<Date, Usd>, question: &Question) -> Option<String
     let first = if question.since.is_some() { earliest } else { last.saturating_sub((COLUMNS - 1).days()) };
     let since_first = |date: Date| date.duration_since(first).as_hours() / 24;
     let step = since_first(last) / COLUMNS + 1;
-    let mut columns = vec![Usd::ZERO; usize::try_from(since_first(last) / step + 1).ok()?];
+    let mut columns = vec![Spend::default(); usize::try_from(since_first(last) / step + 1).ok()?];
     for (date, amount) in days.range(first..=last) {
-        let column = columns.get_mut(usize::try_from(since_first(*date) / step).ok()?)?;
-        *column = *column + *amount;
+        *columns.get_mut(usize::try_from(since_first(*date) / step).ok()?)? += *amount;
     }
-    let most = columns.iter().copied().max().filter(|most| *most > Usd::ZERO && columns.len() > 1)?;
+    let most =
+        columns.iter().map(Spend::total).max().filter(|most| *most > Usd::ZERO && columns.len() > 1)?;
     let mut lines: Vec<String> = (0..HEIGHT)
         .rev()
         .map(|level| {
-            let block = |amount: &Usd| {
-                let eighths = filled(*amount, most, 8 * HEIGHT).saturating_sub(8 * level).min(8);
-                ["  ", "▁ ", "▂ ", "▃ ", "▄ ", "▅ ", "▆ ", "▇ ", "█ "][eighths as usize]
+            let block = |spend: &Spend| {
+                let eighths = filled(spend.total(), most, 8 * HEIGHT).saturating_sub(8 * level).min(8);
+                let block = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][eighths as usize];
+                format!("{block}{}", if level == 0 { mark(spend) } else { ' ' })
             };
             let scale = if level == HEIGHT - 1 { format!("{most:>9} ┤") } else { format!("{:9} │", "") };
             format!(
@@ -68,5 +69,20 @@ pub fn of_days(days: &BTreeMap<Date, Usd>, question: &Question) -> Option<String
         "",
         last.to_string()
     ));
+    for (sign, meaning) in [('~', "includes an estimate"), ('?', "leaves out unpriced calls")] {
+        if columns.iter().any(|spend| mark(spend) == sign) {
+            lines.push(format!("{DIM}{:11}{sign} the bar before it {meaning}{DIM:#}", ""));
+        }
+    }
     Some(lines.join("\n"))
+}
+
+fn mark(spend: &Spend) -> char {
+    if spend.unknown_calls() > 0 {
+        '?'
+    } else if spend.estimated_calls > 0 {
+        '~'
+    } else {
+        ' '
+    }
 }

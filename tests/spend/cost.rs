@@ -123,9 +123,8 @@ fn a_range_reads_as_an_answer_a_chart_and_a_table() {
         &["--at", "2026-01-07T00:00:00Z"],
     );
     spend(&rig, "2026-01-07T00:00:00Z", 5, json!({"model": "home-made"}));
-    insta::assert_snapshot!(
-        rig.spine(&["cost", "--since", "2026-01-05", "--until", "2026-01-11"]).exits(0).stdout
-    );
+    let shown = rig.spine(&["cost", "--since", "2026-01-05", "--until", "2026-01-11"]).exits(0).stdout;
+    insta::assert_snapshot!(shown.replace(&rig.text_path("spine"), "HOME"));
 }
 
 #[test]

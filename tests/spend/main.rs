@@ -4,8 +4,11 @@
 mod accounting;
 mod agents;
 mod budgets;
+mod causes;
 mod cost;
+mod estimates;
 mod files;
+mod labels;
 mod order;
 mod otlp;
 mod queries;

@@ -94,7 +94,17 @@ fn spend_has_the_ledgers_figures_and_each_bar_leads_to_its_cycles() {
         await expect(page.locator(".chart").last().locator(".legend a")).toHaveText(["digest", "codex"]);
         expect(await axe()).toEqual([]);
         await page.locator(".chart").first().locator("svg a[aria-label*='gpt-5.4']").click();
-        await expect(page.locator(".cycles li")).toHaveId(`cycle-${given.ids[1]}`);
+        await expect(page.locator(".causes li a")).toHaveAttribute("href", `/cycles/${given.ids[1]}`);
+        expect(await axe()).toEqual([]);
+
+        await page.setViewportSize({ width: 360, height: 740 });
+        await page.goto("/spend");
+        const bar = page.locator(".chart .target").first();
+        const box = await bar.boundingBox();
+        expect(box.width >= 44 && box.height >= 44 && box.x + box.width <= 360).toBe(true);
+        expect(await axe()).toEqual([]);
+        await bar.click();
+        await expect(page.locator(".causes li")).toHaveCount(3);
 
         const abroad = await browser.newContext({ timezoneId: "Asia/Kolkata", storageState: await context.storageState() });
         const there = await abroad.newPage();

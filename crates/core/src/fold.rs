@@ -329,6 +329,7 @@ impl Record {
             handovers: work.handovers,
             paused_ms: work.paused_ms,
             spend,
+            estimates: Vec::new(),
             usage_complete: finished.is_some_and(|finished| finished.usage_complete),
             warnings: work.warnings,
             fingerprint: work.fingerprint,

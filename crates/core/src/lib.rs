@@ -50,4 +50,4 @@ pub use schemars;
 pub use spec::{Approvals, CycleSpec, DriverKind, Sandbox, Settings};
 pub use status::{Failure, Reason, Status};
 pub use time::Time;
-pub use usage::{Spend, Tokens, Usage};
+pub use usage::{Cost, Estimate, Spend, Tokens, Usage};

@@ -220,6 +220,9 @@ pub struct Receipt {
     pub paused_ms: u64,
     #[serde(flatten)]
     pub spend: Spend,
+    /// What `estimated_usd` rests on.
+    #[serde(default)]
+    pub estimates: Vec<crate::Estimate>,
     /// False when a call may have gone unreported, as after a kill or while the cycle runs.
     pub usage_complete: bool,
     pub warnings: Vec<String>,

@@ -49,6 +49,7 @@ impl Receipt {
             tools,
             approvals,
             spend,
+            estimates,
             usage_complete,
             warnings,
             repeats,
@@ -121,7 +122,7 @@ impl Receipt {
         }
         rows.extend(tool_row(*tools));
         rows.extend(self.sandbox_row());
-        rows.extend(usage_rows(*spend));
+        rows.extend(usage_rows(*spend, estimates));
         if status.is_final() && !usage_complete {
             let doubt = "a call may have gone unreported, so the true cost may be higher";
             rows.push(Row::line("usage", doubt).toned(Tone::Warn));
@@ -267,7 +268,7 @@ fn tool_row(ToolCounts { calls, failed, denied }: ToolCounts) -> Option<Row> {
 /// `repeated` is there only in a full receipt.
 fn repeat_rows(earlier: &[CycleId], repeated: Option<&Repeated>) -> Vec<Row> {
     let times = match repeated {
-        Some(repeated) => format!("{} times, for {}", repeated.times, repeated.cost_usd),
+        Some(repeated) => format!("{} times, for {}", repeated.times, repeated.cost_text()),
         None if earlier.is_empty() => return Vec::new(),
         None => format!("{} times", earlier.len() + 1),
     };

@@ -111,6 +111,15 @@ pub struct Repeated {
     /// What was changed between them, to no effect.
     pub changed: Vec<Difference>,
     pub cost_usd: Usd,
+    /// The same cycles' spend in full, with what is estimated or unpriced.
+    #[serde(default)]
+    pub spend: Option<crate::Spend>,
+}
+
+impl Repeated {
+    pub fn cost_text(&self) -> String {
+        self.spend.map_or_else(|| self.cost_usd.to_string(), |spend| spend.cost_text())
+    }
 }
 
 #[cfg(test)]

@@ -76,7 +76,7 @@ pub struct Budget {
     pub owner: CycleId,
     pub limit: Usd,
     /// By the owner and all its descendants.
-    pub spent: Usd,
+    pub spent: Spend,
 }
 
 /// The cycle's own budget, and its ancestors'.
@@ -84,7 +84,7 @@ pub fn budgets(timeline: &Timeline, ledger: &Ledger, record: &Record) -> Result<
     let mut budgets = Vec::new();
     for member in ancestors(timeline, record)?.iter().chain([record]) {
         if let Some(limit) = member.queued.spec.budget_usd {
-            let spent = tree_spend(timeline, ledger, member.id)?.priced();
+            let spent = tree_spend(timeline, ledger, member.id)?;
             budgets.push(Budget { owner: member.id, limit, spent });
         }
     }
@@ -95,6 +95,6 @@ pub fn budgets(timeline: &Timeline, ledger: &Ledger, record: &Record) -> Result<
 pub fn budget_left(timeline: &Timeline, ledger: &Ledger, record: &Record) -> Result<Option<Usd>> {
     Ok(budgets(timeline, ledger, record)?
         .iter()
-        .map(|budget| budget.limit.saturating_sub(budget.spent))
+        .map(|budget| budget.limit.saturating_sub(budget.spent.total()))
         .min())
 }

@@ -20,6 +20,9 @@ use crate::{
 
 pub fn receipt(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result<Receipt> {
     let mut receipt = record(timeline, id)?.receipt(ledger.cycle_spend(timeline, id)?);
+    if receipt.spend.estimated_calls > 0 {
+        receipt.estimates = ledger.cycle_estimates(timeline, id)?;
+    }
     // Worked out here, since nobody may write to a sent cycle until a worker has taken it.
     if receipt.status == Status::Queued {
         for earlier in &receipt.after {

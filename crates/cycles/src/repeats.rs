@@ -25,12 +25,17 @@ pub(crate) fn repeated(timeline: &Timeline, ledger: &Ledger, receipt: &Receipt) 
     if receipt.repeats.is_empty() {
         return Ok(None);
     }
-    let (mut specs, mut cost_usd) = (Vec::new(), Default::default());
+    let (mut specs, mut spend) = (Vec::new(), spine_core::Spend::default());
     for id in receipt.repeats.iter().chain([&receipt.id]) {
         specs.push(requested(&record(timeline, *id)?.queued.spec));
-        cost_usd = tree_spend(timeline, ledger, *id)?.priced() + cost_usd;
+        spend += tree_spend(timeline, ledger, *id)?;
     }
-    Ok(Some(Repeated { times: specs.len(), changed: differences(&specs), cost_usd }))
+    Ok(Some(Repeated {
+        times: specs.len(),
+        changed: differences(&specs),
+        cost_usd: spend.priced(),
+        spend: Some(spend),
+    }))
 }
 
 pub fn compare(timeline: &Timeline, ledger: &Ledger, ids: [CycleId; 2]) -> Result<Comparison> {

@@ -17,6 +17,9 @@ pub struct Digest {
     pub late_cost_usd: Usd,
     pub per_day_usd: Usd,
     pub per_month_usd: Usd,
+    /// The rate in words, which say if it is estimated or leaves calls out. Older digests have none.
+    #[serde(default)]
+    pub rate: Option<String>,
     /// What the rate rests on.
     pub rate_basis: String,
     pub agents: Vec<AgentSpend>,

@@ -47,7 +47,7 @@ pub(crate) fn gather(
     }
     let mut agents: Vec<AgentSpend> =
         agents.into_iter().map(|(name, spend)| AgentSpend { name, spend }).collect();
-    agents.sort_by_key(|agent| Reverse(agent.spend.priced()));
+    agents.sort_by_key(|agent| Reverse(agent.spend.total()));
 
     let narrated = narrations(machine)?;
     let cycles = cycles(machine, cover, head.seq, window.start, &narrated)?;
@@ -70,6 +70,7 @@ pub(crate) fn gather(
         late_cost_usd: Usd::ZERO,
         per_day_usd: report.rate.per_day_usd,
         per_month_usd: report.rate.per_month_usd,
+        rate: Some(report.rate.text()),
         rate_basis: report.rate.basis(&usual),
         agents,
         speakers,

@@ -112,10 +112,10 @@ pub fn issue(
 fn count_earlier_spend(machine: &Machine, digest: &mut Digest, last: Option<&Digest>) -> Result<()> {
     let question =
         Question { by: Vec::new(), since: None, until: Some(digest.since), zone: TimeZone::UTC, now: now() };
-    let before = machine.ledger.report(&machine.timeline, &question)?.total.priced();
+    let before = machine.ledger.report(&machine.timeline, &question)?.total.total();
     digest.late_cost_usd = last.map_or(Usd::ZERO, |last| before.saturating_sub(last.reach.spent_usd));
     digest.quiet &= digest.late_cost_usd == Usd::ZERO;
-    digest.reach.spent_usd = before + digest.spend.priced();
+    digest.reach.spent_usd = before + digest.spend.total();
     Ok(())
 }
 

@@ -99,7 +99,9 @@ impl Outline {
                 calls(&[]),
             ),
             line(
-                format!("{} a day, or {} a month", digest.per_day_usd, digest.per_month_usd),
+                digest.rate.clone().unwrap_or_else(|| {
+                    format!("{} a day, or {} a month", digest.per_day_usd, digest.per_month_usd)
+                }),
                 digest.rate_basis.clone(),
                 Some("/spend".to_owned()),
             ),

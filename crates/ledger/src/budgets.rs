@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, fmt};
 use jiff::{ToSpan, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use spine_core::{Result, Time, Usd, text::one_line, words};
+use spine_core::{
+    Result, Time, Usd,
+    text::{counted, one_line},
+    words,
+};
 use spine_timeline::derived::{Derived, Fault};
 
 use crate::period::{date_of, midnight};
@@ -42,6 +46,9 @@ pub struct Standing {
     pub requester: Option<String>,
     pub limit_usd: Usd,
     pub spent_usd: Usd,
+    /// The part of `spent_usd` that is an estimate.
+    pub estimated_usd: Usd,
+    pub estimated_calls: u64,
     /// Calls that the budget cannot see.
     pub unpriced_calls: u64,
 }
@@ -87,7 +94,19 @@ impl Standing {
 
 impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is {}% spent: {} of {}", self.name(), self.percent(), self.spent_usd, self.limit_usd)
+        let mark = if self.estimated_calls > 0 { " est." } else { "" };
+        write!(
+            f,
+            "{} is {}% spent: {}{mark} of {}",
+            self.name(),
+            self.percent(),
+            self.spent_usd,
+            self.limit_usd
+        )?;
+        match self.unpriced_calls {
+            0 => Ok(()),
+            unknown => write!(f, "; it cannot see {}", counted(unknown, "unpriced call")),
+        }
     }
 }
 
@@ -108,6 +127,8 @@ impl Budgets {
                         limit_usd: limit?,
                         spent_usd: Usd::ZERO,
                         unpriced_calls: 0,
+                        estimated_usd: Usd::ZERO,
+                        estimated_calls: 0,
                     })
                 },
             )
@@ -130,8 +151,11 @@ impl Budgets {
                 if (standing.period == Period::Month || day.contains(&row.at))
                     && standing.covers(row.labels.agent, row.labels.requester)
                 {
-                    standing.spent_usd = standing.spent_usd + row.figures.spend.priced();
-                    standing.unpriced_calls += row.figures.spend.unpriced_calls;
+                    let spend = row.figures.spend;
+                    standing.spent_usd = standing.spent_usd + spend.total();
+                    standing.unpriced_calls += spend.unknown_calls();
+                    standing.estimated_usd = standing.estimated_usd + spend.estimated();
+                    standing.estimated_calls += spend.estimated_calls;
                 }
             }
         })?;

@@ -5,7 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
 };
 
-use spine_core::{CycleId, Time, kinds::LlmReported};
+use spine_core::{
+    CycleId, Time, TraceId,
+    kinds::{AgentPrice, LlmReported},
+};
 use spine_timeline::derived::Claim;
 
 use crate::{keys::Report, sums};
@@ -16,6 +19,8 @@ pub struct Call {
     /// The fullest report, with its gaps filled from the others.
     pub report: LlmReported,
     pub cycle: Option<CycleId>,
+    /// Its trace, if it was seen only over OTLP.
+    pub trace: Option<TraceId>,
     /// Every source that saw it, with commas between.
     pub sources: String,
 }
@@ -40,7 +45,26 @@ pub fn count_once(mut reports: Vec<Report>, mut claims: Vec<Claim>) -> Vec<Call>
     for group in &mut groups {
         sort_fullest_first(group);
     }
-    groups.iter().filter_map(|group| merged(group, &claims)).collect()
+    let mut calls: Vec<Call> = groups.iter().filter_map(|group| merged(group, &claims)).collect();
+    share_agent_prices(&mut calls);
+    calls
+}
+
+/// Gives each call the sum of all that its session's agent said about the price of its model.
+fn share_agent_prices(calls: &mut [Call]) {
+    let key = |call: &Call| (call.report.session_id.clone(), call.report.model.clone());
+    let mut sums: HashMap<_, AgentPrice> = HashMap::new();
+    for call in calls.iter() {
+        if let Some(price) = call.report.agent_price {
+            *sums.entry(key(call)).or_default() += price;
+        }
+    }
+    if sums.is_empty() {
+        return;
+    }
+    for call in calls {
+        call.report.agent_price = sums.get(&key(call)).copied();
+    }
 }
 
 /// Groups the reports that share a key, directly or through a third, and those that a fork replays.
@@ -160,6 +184,7 @@ fn merged(group: &[&Report], claims: &[Claim]) -> Option<Call> {
                 gap.clone_from(known);
             }
         }
+        report.agent_price = report.agent_price.max(other.agent_price);
         report.cache_write_1h = report.cache_write_1h.max(other.cache_write_1h);
         report.usage.reasoning = report.usage.reasoning.max(other.usage.reasoning);
     }
@@ -170,7 +195,9 @@ fn merged(group: &[&Report], claims: &[Claim]) -> Option<Call> {
         .or_else(|| seen_by(LlmReported::LOG))
         .or_else(|| report.session_id.as_deref().map(CycleId::of_session));
     let sources: BTreeSet<&str> = group.iter().map(|report| report.body.source.as_str()).collect();
-    Some(Call { at: fullest.at, report, cycle, sources: Vec::from_iter(sources).join(",") })
+    let is_otlp = |source: &&str| [LlmReported::OTLP_SPAN, LlmReported::OTLP_LOG].contains(source);
+    let trace = if sources.iter().all(is_otlp) { group.iter().find_map(|report| report.trace) } else { None };
+    Some(Call { at: fullest.at, report, cycle, trace, sources: Vec::from_iter(sources).join(",") })
 }
 
 /// The cycle that ran the call's turn, or else the one that held its session at the time.

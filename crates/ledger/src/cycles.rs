@@ -1,12 +1,12 @@
 //! Finding cycles in the ledger index, and what each has spent.
 
-use spine_core::{CycleId, Event, Result, Spend};
+use spine_core::{CycleId, Estimate, Event, Result, Spend};
 use spine_timeline::{
     Timeline,
     derived::{CycleFilter, Head},
 };
 
-use crate::{Ledger, calls::count_once, keys::Report};
+use crate::{Ledger, calls::count_once, estimates::appraise, keys::Report};
 
 impl Ledger {
     /// What a cycle has spent so far, its agent's own subagents included.
@@ -14,11 +14,16 @@ impl Ledger {
         self.read_index(timeline, |index| index.spent_by(cycle))
     }
 
+    /// What the estimates in a cycle's spend rest on.
+    pub fn cycle_estimates(&self, timeline: &Timeline, cycle: CycleId) -> Result<Vec<Estimate>> {
+        self.read_index(timeline, |index| index.estimates_of(cycle))
+    }
+
     /// What these reports come to by themselves, for when the timeline is out of reach.
     pub fn spend_of(&self, events: &[Event]) -> Result<Spend> {
         let (mut spend, (_, prices)) = (Spend::default(), self.prices());
         for call in count_once(events.iter().filter_map(Report::of).collect(), Vec::new()) {
-            spend += prices.figures(call.at, &call.report)?.spend;
+            spend += appraise(&prices, call.at, &call.report)?.figures.spend;
         }
         Ok(spend)
     }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    path::Path,
     sync::{Arc, PoisonError},
 };
 
@@ -17,7 +18,7 @@ use spine_timeline::{
     now,
 };
 
-use crate::{Ledger, calls::count_once, keys::Report, prices::Prices};
+use crate::{Ledger, calls::count_once, estimates::appraise, keys::Report, prices::Prices};
 
 const CURSOR: &str = "ledger";
 /// The prices that the stored calls were priced at, and when they were read.
@@ -169,6 +170,13 @@ impl Page<'_> {
             (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
                 let imported = event.kind == SessionImported::KIND;
                 let inner = |outer: &str, key: &str| event.data.get(outer)?[key].as_str();
+                let labels = event.data.get("labels").and_then(|labels| labels.as_array());
+                let original_folder = || {
+                    let within =
+                        Path::new(inner("settings", "cwd")?).strip_prefix(inner("worktree", "path")?).ok()?;
+                    Some(Path::new(inner("worktree", "repository")?).join(within))
+                };
+                let folder = original_folder();
                 index.describe_cycle(&CycleRow {
                     id,
                     at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
@@ -184,6 +192,9 @@ impl Page<'_> {
                     host: text("host"),
                     requester: text("requested_by"),
                     follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),
+                    job: text("job"),
+                    folder: folder.as_deref().and_then(Path::to_str),
+                    labels: labels.into_iter().flatten().filter_map(|label| label.as_str()).collect(),
                 })?;
                 self.touched.extend(index.claimed_by(id)?);
             }
@@ -212,7 +223,9 @@ impl Page<'_> {
             reports.extend(events.iter().filter_map(Report::of));
         }
         let calls = count_once(reports, claims);
-        let rows = calls.iter().map(|call| {
+        let appraisals = calls.iter().map(|call| appraise(prices, call.at, &call.report));
+        let appraisals = appraisals.collect::<Result<Vec<_>>>()?;
+        let rows = calls.iter().zip(&appraisals).map(|(call, appraisal)| {
             let report = &call.report;
             let labels = Labels {
                 cycle: call.cycle,
@@ -221,18 +234,20 @@ impl Page<'_> {
                 project: report.project.as_deref(),
                 host: report.host.as_deref(),
                 requester: report.requested_by.as_deref(),
+                basis: appraisal.basis.as_deref(),
+                trace: call.trace,
             };
-            Ok(CallRow {
+            CallRow {
                 at: call.at,
                 labels,
-                figures: prices.figures(call.at, report)?,
+                figures: appraisal.figures,
                 session: report.session_id.as_deref(),
                 provider: report.provider.as_deref(),
                 tier: report.tier.as_deref(),
                 sources: &call.sources,
-            })
+            }
         });
-        self.index.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Result<Vec<_>>>()?)
+        self.index.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Vec<_>>())
     }
 }
 

@@ -3,16 +3,23 @@
 mod admission;
 mod budgets;
 mod calls;
+pub mod causes;
 mod cycles;
+mod estimates;
+mod hints;
 mod index;
 mod keys;
 mod list;
 mod meter;
+mod nearest;
 mod overrides;
 pub mod period;
 mod prices;
+mod question;
 mod quotes;
+mod rate;
 pub mod report;
+mod selection;
 mod sums;
 
 use std::{
@@ -25,6 +32,7 @@ pub use meter::{Meter, Metered};
 pub use overrides::Overrides;
 pub use prices::PRICE_LIST_URL;
 pub use quotes::Quote;
+pub use selection::Selection;
 use spine_core::Time;
 use spine_timeline::now;
 

@@ -1,7 +1,7 @@
-//! The price list of `genai-prices`, loaded no further than a call needs.
+//! The bundled price list, loaded no further than a call needs. `scripts/update-prices` writes its files.
 //!
 //! The whole list takes 18 MB and 40 ms to load. `data/makers.json` is an excerpt with the models of the three
-//! providers that most calls go to. A test regenerates it from the crate, so it cannot change an answer.
+//! providers that most calls go to. A test shows that it changes no answer.
 
 use std::sync::LazyLock;
 
@@ -9,13 +9,20 @@ use genai_prices::{Calculator, PriceCalculation, PriceRequest};
 
 const MAKERS: &[&str] = &["anthropic", "google", "openai"];
 
-const EXCERPT_JSON: &[u8] = include_bytes!("../data/makers.json");
+const EXCERPT_JSON: &str = include_str!("../data/makers.json");
+pub const WHOLE_JSON: &str = include_str!("../data/prices.json");
+const LIST_VERSION: &str = include_str!("../data/VERSION");
 
 static EXCERPT: LazyLock<Option<Calculator>> = LazyLock::new(|| Calculator::from_json(EXCERPT_JSON).ok());
+static WHOLE: LazyLock<Option<Calculator>> = LazyLock::new(|| Calculator::from_json(WHOLE_JSON).ok());
 
 /// Changes with each release, and whenever the bundled prices do.
 pub fn edition() -> String {
-    format!("{} {:.16}", env!("CARGO_PKG_VERSION"), blake3::hash(EXCERPT_JSON).to_hex().as_str())
+    format!("{} {}", env!("CARGO_PKG_VERSION"), LIST_VERSION.trim())
+}
+
+pub fn whole() -> Option<&'static Calculator> {
+    WHOLE.as_ref()
 }
 
 pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<PriceCalculation> {
@@ -26,7 +33,7 @@ pub fn calculate(request: &PriceRequest<'_>, provider: Option<&str>) -> Option<P
     });
     excerpt
         .and_then(|excerpt| look_up(excerpt, request, provider))
-        .or_else(|| look_up(Calculator::bundled(), request, provider))
+        .or_else(|| look_up(whole()?, request, provider))
 }
 
 /// For a name that [`calculate`] does not know as it stands: a gateway's `provider/model`, a Bedrock id, or one
@@ -40,7 +47,7 @@ pub fn calculate_by_name(request: &PriceRequest<'_>) -> Option<PriceCalculation>
     };
     let mut request = request.clone();
     request.model = model;
-    Calculator::bundled().calculate(&request.with_provider_id(provider)).ok()
+    whole()?.calculate(&request.with_provider_id(provider)).ok()
 }
 
 /// A provider may be a name that the user made up for a gateway. Then the model's maker sets the price.
@@ -55,66 +62,14 @@ pub fn look_up(
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, path::Path, process::Command};
-
     use genai_prices::{Usage, UsageKey};
-    use serde_json::Value;
 
     use super::*;
 
-    fn excerpt_from_the_crate() -> String {
-        let metadata = Command::new(env!("CARGO"))
-            .args(["metadata", "--format-version=1", "--filter-platform=host-tuple"])
-            .output();
-        let metadata: Value = serde_json::from_slice(&metadata.unwrap().stdout).unwrap();
-        let package = metadata["packages"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|package| package["name"] == "genai-prices")
-            .unwrap();
-        let path = Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("data/prices.json");
-        let providers: Vec<serde_json::Map<String, Value>> =
-            serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        let entries = providers.into_iter().map(|mut provider| {
-            let mut models = provider["models"].as_array().unwrap().clone();
-            models.retain(|_| MAKERS.contains(&provider["id"].as_str().unwrap()));
-            let lines = models.iter_mut().map(|model| {
-                model
-                    .as_object_mut()
-                    .unwrap()
-                    .retain(|key, _| ["id", "match", "prices", "price_variants"].contains(&key.as_str()));
-                // A class of every script's digits takes 50 KB to compile.
-                format!("\n  {model}").replace(r"\\d", "[0-9]")
-            });
-            let lines = lines.collect::<Vec<_>>().join(",");
-            provider.retain(|key, _| {
-                ["id", "name", "model_match", "provider_match", "fallback_model_providers"]
-                    .contains(&key.as_str())
-            });
-            // Spine finds no provider by its URL, and each real pattern is a regex to compile.
-            format!(
-                r#"{},"api_pattern":"-","models":[{lines}]}}"#,
-                Value::from(provider).to_string().strip_suffix('}').unwrap()
-            )
-        });
-        format!("[\n{}\n]\n", entries.collect::<Vec<_>>().join(",\n"))
-    }
-
-    #[test]
-    fn the_excerpt_is_current() {
-        let (path, fresh) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")).join("data/makers.json"), excerpt_from_the_crate());
-        if fs::read_to_string(&path).unwrap() != fresh {
-            fs::write(&path, fresh).unwrap();
-            panic!("{} was out of date and has been rewritten; commit it", path.display());
-        }
-    }
-
     #[test]
     fn the_excerpt_changes_no_price() {
-        assert!(EXCERPT.is_some());
-        let whole = Calculator::bundled();
+        Calculator::from_json(EXCERPT_JSON).unwrap();
+        let whole = &Calculator::from_json(WHOLE_JSON).unwrap();
         let usage = Usage::from([
             (UsageKey::INPUT_TOKENS, 3e5),
             (UsageKey::CACHE_READ_TOKENS, 1e3),

@@ -60,6 +60,11 @@ impl Overrides {
         Some(price.in_force(at, call)?.of(call))
     }
 
+    /// Whether the config has a table with exactly this name.
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        self.0.keys().any(|Pattern(ours)| ours == name)
+    }
+
     pub(crate) fn tiers(&self) -> Vec<&str> {
         self.0.values().flat_map(Price::tiers).collect()
     }

@@ -38,6 +38,11 @@ pub fn zone(name: Option<&str>) -> Result<TimeZone> {
     })
 }
 
+/// `Europe/Berlin`, or for a zone with no name its abbreviation or offset.
+pub fn zone_name(zone: &TimeZone, now: Time) -> String {
+    zone.iana_name().map_or_else(|| now.local(zone, "%Z"), str::to_owned)
+}
+
 pub fn date_of(time: Time, zone: &TimeZone) -> Date {
     time.timestamp().to_zoned_datetime(zone.clone()).date()
 }

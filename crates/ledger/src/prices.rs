@@ -1,23 +1,22 @@
 //! Prices by model, date and tier: the configuration's, then a refreshed list's, then the bundled list's.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     fs,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock, PoisonError},
 };
 
 use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_core::{
-    Context, Error, Result, Spend, Time, Tokens, Usd,
+    Context, Error, Result, Time, Tokens, Usd,
     kinds::{Extent, LlmReported},
     text::{not_one_of, one_line},
 };
-use spine_timeline::derived::Figures;
 
-use crate::{Overrides, list};
+use crate::{Overrides, list, nearest::nearest};
 
 /// Where the makers of the bundled list publish its latest edition.
 pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
@@ -26,9 +25,12 @@ pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
 const SHORT_PROMPT: u64 = 32_000;
 
 /// The bundled list's tiers, and Anthropic's word for the usual one.
-const TIERS: [&str; 6] = ["batch", "default", "fast", "flex", "priority", "standard"];
-/// A list tells a tier by either of these.
-const TIER_KEYS: [&str; 2] = ["service_tier", "processing"];
+const TIERS: [&str; 7] = ["batch", "default", "fast", "flex", "priority", "standard", "ultrafast"];
+/// A list tells a tier by any of these.
+const TIER_KEYS: [&str; 3] = ["service_tier", "processing", "speed"];
+
+/// The start of the year 2100.
+const AFTER_EVERY_CHANGE: Time = Time::from_micros(4_102_444_800_000_000);
 
 /// Everything that a price depends on. Stored calls are priced again when it changes.
 #[derive(Serialize, Deserialize)]
@@ -46,6 +48,8 @@ pub struct Prices {
     list_file: PathBuf,
     /// Loaded when a call is first priced.
     refreshed: OnceLock<Result<Calculator>>,
+    /// The answers of [`Self::nearest`] so far.
+    nearest: Mutex<HashMap<String, Option<String>>>,
 }
 
 impl Prices {
@@ -64,7 +68,13 @@ impl Prices {
 
     fn new(list_file: &Path, edition: Edition) -> Self {
         let edition_text = serde_json::to_string(&edition).unwrap_or_default();
-        Self { edition, edition_text, list_file: list_file.to_owned(), refreshed: OnceLock::new() }
+        Self {
+            edition,
+            edition_text,
+            list_file: list_file.to_owned(),
+            refreshed: OnceLock::new(),
+            nearest: Mutex::default(),
+        }
     }
 
     pub fn overrides(&self) -> &Overrides {
@@ -75,26 +85,33 @@ impl Prices {
         &self.edition_text
     }
 
-    /// A call at its own date and tier. An unknown model is unpriced, never free.
-    pub fn figures(&self, at: Time, call: &LlmReported) -> Result<Figures> {
-        let (usage, cost) = (call.usage, self.price(at, call)?.map(|(cost, _)| cost));
-        let uncached = if cost.is_some() && usage.prompt() > usage.input {
-            let usage = Tokens { input: usage.prompt(), output: usage.output, ..Tokens::default() };
-            let (model, provider, tier) = (call.model.clone(), call.provider.clone(), call.tier.clone());
-            let plain =
-                LlmReported { usage, model, provider, tier, extent: call.extent, ..LlmReported::default() };
-            self.price(at, &plain)?.map(|(cost, _)| cost)
-        } else {
-            cost
-        };
-        Ok(Figures { spend: Spend::of_call(usage, cost), uncached: uncached.unwrap_or_default() })
+    /// The priced model that stands in for one with no price.
+    pub fn nearest(&self, model: &str) -> Result<Option<String>> {
+        let mut found = self.nearest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(nearest) = found.get(model) {
+            return Ok(nearest.clone());
+        }
+        let lists = self.refreshed()?.into_iter().chain(list::whole());
+        let models = lists.flat_map(|list| list.providers()).flat_map(|provider| provider.models());
+        let nearest = nearest(model, models.map(|model| model.id()), |candidate| {
+            let usage = Tokens { input: SHORT_PROMPT, output: SHORT_PROMPT / 10, ..Tokens::default() };
+            let sample = LlmReported { model: Some(candidate.to_owned()), usage, ..LlmReported::default() };
+            // A fixed date, since a stored estimate must not depend on when it was made.
+            Some(self.price(AFTER_EVERY_CHANGE, &sample).ok()??.0)
+        });
+        let nearest = nearest.map(str::to_owned);
+        found.insert(model.to_owned(), nearest.clone());
+        Ok(nearest)
     }
 
+    /// A call at its own date and tier, and where the price is from. An unknown model has none.
     pub fn price(&self, at: Time, call: &LlmReported) -> Result<Option<(Usd, &'static str)>> {
         if let Some(cost) = self.edition.overrides.price(at, call) {
             return Ok(Some((cost, "config")));
         }
         let Some(model) = &call.model else { return Ok(None) };
+        // Claude Code names a model's long context as `NAME[1m]`.
+        let model = model.split_once('[').map_or(model.as_str(), |(name, _)| name);
         let tokens = call.usage;
         // A sum of many prompts is priced in shares, or it would be charged as one long prompt.
         let shares = if call.extent == Some(Extent::Sum) {
@@ -165,7 +182,7 @@ fn tiers_of(list: &Value) -> impl Iterator<Item = &str> {
 pub fn parse(bytes: &[u8]) -> Result<Calculator> {
     Calculator::from_json(spine_core::text::decode(bytes)?).map_err(|cause| {
         Error::new(format!("it is not a price list: {}", one_line(&cause.to_string(), 200))).hint(format!(
-            "Spine reads the format of {PRICE_LIST_URL}. For one model, use [prices.MODEL] in the config."
+            "Spine reads the format of {PRICE_LIST_URL}. For one model, `spine prices MODEL` gives a table for the config."
         ))
     })
 }
@@ -183,11 +200,9 @@ mod tests {
         change(&mut report);
         let prices = Prices::current(Path::new(""), Overrides::default());
         prices
-            .figures("2026-12-01T00:00:00Z".parse().unwrap(), &report)
+            .price("2026-12-01T00:00:00Z".parse().unwrap(), &report)
             .unwrap()
-            .spend
-            .cost_usd
-            .map(Usd::dollars)
+            .map(|(cost, _)| cost.dollars())
     }
 
     #[test]
@@ -204,6 +219,7 @@ mod tests {
             price("gpt-5.5", |call| (call.usage, call.tier) = (usage, Some("priority".into()))),
             Some(0.01175)
         );
+        assert_eq!(price("gpt-5.5[1m]", |call| call.usage = usage), Some(0.0047));
         assert_eq!(price("no-such-model", |call| call.usage = usage), None);
     }
 
@@ -216,7 +232,7 @@ mod tests {
         let config =
             r#"{"m": {"input": 1, "output": 1, "when": [{"tier": "night", "input": 0, "output": 0}]}}"#;
         let prices = Prices::current(&file, serde_json::from_str(config).unwrap());
-        let bundled: Value = serde_json::from_str(include_str!("../data/makers.json")).unwrap();
+        let bundled: Value = serde_json::from_str(list::WHOLE_JSON).unwrap();
         for tier in BTreeSet::from_iter(tiers_of(&bundled)).into_iter().chain(["night", "scale"]) {
             assert_eq!(prices.check_tier(tier), Ok(()));
         }

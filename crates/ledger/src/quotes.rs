@@ -54,6 +54,17 @@ impl Ledger {
         }))
     }
 
+    /// For a model with no price: the model that its estimates rest on, and that one's prices.
+    pub fn estimated_quote(
+        &self,
+        model: &str,
+        tier: Option<&str>,
+        at: Time,
+    ) -> Result<Option<(String, Quote)>> {
+        let Some(basis) = self.prices().1.nearest(model)? else { return Ok(None) };
+        Ok(self.quote(&basis, tier, at)?.map(|quote| (basis, quote)))
+    }
+
     /// Puts a newer price list in front of the bundled one, if it is valid. Returns how many models it has.
     pub fn refresh_prices(&self, bytes: &[u8]) -> Result<usize> {
         let models = parse(bytes)?.providers().map(|provider| provider.models().count()).sum();

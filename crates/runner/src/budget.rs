@@ -33,11 +33,11 @@ impl Budgets {
     fn check_alone(&mut self, machine: &Machine, recorder: &Recorder<'_>) -> Result<(), Stop> {
         let is_new = std::mem::replace(&mut self.priced, recorder.spending.len()) < recorder.spending.len();
         let (Some(budget), true) = (recorder.record.queued.spec.budget_usd, is_new) else { return Ok(()) };
-        let spent = machine.ledger.spend_of(&recorder.spending)?.priced();
-        if spent <= budget {
+        let spent = machine.ledger.spend_of(&recorder.spending)?;
+        if spent.total() <= budget {
             return Ok(());
         }
-        let message = format!("the cycle spent {spent}, over its budget of {budget}");
+        let message = format!("the cycle spent {}, over its budget of {budget}", spent.cost_text());
         Err(Reason::OverBudget.because(message, "Raise --budget, or use a cheaper model.").into())
     }
 }
@@ -45,10 +45,10 @@ impl Budgets {
 /// A budget covers a cycle's descendants too, also once the cycle itself has ended.
 pub(crate) fn overspent_family(machine: &Machine, record: &Record) -> Result<Option<Failure>> {
     let budgets = family::budgets(&machine.timeline, &machine.ledger, record)?;
-    let overspent = budgets.into_iter().find(|budget| budget.spent > budget.limit);
+    let overspent = budgets.into_iter().find(|budget| budget.spent.total() > budget.limit);
     Ok(overspent.map(|family::Budget { owner, limit, spent }| {
-        let message =
-            format!("cycle {} and its children spent {spent}, over its budget of {limit}", owner.short());
+        let (owner, spent) = (owner.short(), spent.cost_text());
+        let message = format!("cycle {owner} and its children spent {spent}, over its budget of {limit}");
         Reason::OverBudget.because(message, "Raise that cycle's --budget, or use cheaper models.")
     }))
 }

@@ -118,8 +118,9 @@ impl Bot<'_> {
         let lines = lines
             .into_iter()
             .chain(report.budgets.iter().map(ToString::to_string))
+            .chain(report.estimated().map(|calls| format!("estimated: {calls}")))
             .chain(report.unpriced().map(|calls| format!("unpriced: {calls}")));
-        let rate = format!("{} a day, or {} a month", report.rate.per_day_usd, report.rate.per_month_usd);
+        let rate = report.rate.text();
         Ok(lines.fold(format!("**{}**", markdown_text(&rate)), |text, line| {
             format!("{text}\n{}", markdown_text(&line))
         }))

@@ -38,7 +38,23 @@ CREATE TEMP VIEW cycles AS SELECT
     coalesce(sum(s.unpriced), 0) AS unpriced_calls,
     (SELECT coalesce(data ->> '$.evidence.grade', iif(data ->> 'verified', 'passed', iif(h.reason = 'check_failed', 'failed', 'none')))
         FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished' AND h.session IS NULL) AS grade,
-    (SELECT data ->> '$.evidence.why' FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished') AS evidence
+    (SELECT data ->> '$.evidence.why' FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished') AS evidence,
+    iif(sum(s.unpriced) > 0 AND sum(s.estimated) = 0, NULL, total(s.estimate) / 1e9) AS estimated_usd,
+    EXISTS (SELECT 1 FROM events INDEXED BY events_trace
+        WHERE trace_id = h.id AND kind = 'cycle.finished' AND h.status = 'completed' AND data ->> 'verified') AS verified,
+    coalesce(
+        (SELECT data ->> '$.effective.model' FROM events INDEXED BY events_trace
+            WHERE trace_id = h.id AND kind IN ('cycle.finished', 'agent.configured') ORDER BY seq DESC LIMIT 1),
+        (SELECT data ->> '$.settings.model' FROM events INDEXED BY events_trace
+            WHERE trace_id = h.id AND kind IN ('cycle.queued', 'cycle.assigned') ORDER BY seq DESC LIMIT 1),
+        (SELECT model FROM derived.spend INDEXED BY spend_cycle WHERE cycle = h.id AND model IS NOT NULL
+            GROUP BY model ORDER BY total(calls) DESC, model LIMIT 1)) AS model,
+    coalesce(
+        (SELECT data ->> 'fixes' FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.finished'),
+        (SELECT count(*) FROM events INDEXED BY events_trace
+            WHERE trace_id = h.id AND kind = 'message.sent' AND h.session IS NULL AND data ->> 'purpose' = 'fix')) AS fixes,
+    (SELECT data ->> 'parent' FROM events INDEXED BY events_trace WHERE trace_id = h.id AND kind = 'cycle.queued') AS parent,
+    h.job
 FROM derived.listed h LEFT JOIN derived.spend s ON s.cycle = h.id GROUP BY h.id;
 
 CREATE TEMP VIEW llm_calls AS SELECT
@@ -46,7 +62,8 @@ CREATE TEMP VIEW llm_calls AS SELECT
     coalesce(h.agent, c.agent) AS agent, coalesce(h.project, c.project) AS project,
     coalesce(h.host, c.host) AS host, coalesce(h.requester, c.requester) AS requested_by,
     provider, model, tier, input, cache_read, cache_write, output, reasoning,
-    iif(unpriced, NULL, cost / 1e9) AS cost_usd, sources
+    iif(unpriced, NULL, cost / 1e9) AS cost_usd, sources,
+    iif(unpriced > estimated, NULL, estimate / 1e9) AS estimated_usd, basis AS estimate_basis
 FROM derived.calls c LEFT JOIN derived.heads h ON h.id = c.cycle;
 
 CREATE TEMP VIEW tool_calls AS SELECT

@@ -11,7 +11,10 @@ use std::{
 };
 
 use serde_json::Value;
-use spine_core::{Tokens, kinds::LlmReported};
+use spine_core::{
+    Tokens, Usd,
+    kinds::{AgentPrice, LlmReported},
+};
 
 use crate::{Step, Steps, field};
 
@@ -23,6 +26,8 @@ pub struct Meter {
     streaming: Option<String>,
     /// By model, the sum of every result's `model_usage_since_last_result`.
     totals: BTreeMap<String, Tokens>,
+    /// The part of those that Claude Code had a price for, with its dollars.
+    prices: BTreeMap<String, AgentPrice>,
 }
 
 impl Meter {
@@ -73,13 +78,19 @@ impl Meter {
     pub fn result(&mut self, result: &Value) {
         for (model, usage) in result["model_usage_since_last_result"].as_object().into_iter().flatten() {
             let count = |key: &str| usage[key].as_u64().unwrap_or(0);
-            *self.totals.entry(model.clone()).or_default() += Tokens {
+            let tokens = Tokens {
                 input: count("inputTokens"),
                 cache_read: count("cacheReadInputTokens"),
                 cache_write: count("cacheCreationInputTokens"),
                 output: count("outputTokens"),
                 reasoning: 0,
             };
+            *self.totals.entry(model.clone()).or_default() += tokens;
+            // It gives dollars for a model that it does not know too, at its default model's prices.
+            let knew_model = usage["costBasis"].as_str().is_some_and(|basis| basis != "unknown");
+            if knew_model && let Some(usd) = usage["costUSD"].as_f64().and_then(Usd::from_dollars) {
+                *self.prices.entry(model.clone()).or_default() += AgentPrice { usage: tokens, usd };
+            }
         }
     }
 
@@ -92,7 +103,7 @@ impl Meter {
             }
         }
         let mut unseen = std::mem::take(&mut self.totals);
-        for (call, complete) in std::mem::take(&mut self.calls).into_values() {
+        for (mut call, complete) in std::mem::take(&mut self.calls).into_values() {
             let model = call.model.as_deref().unwrap_or_default();
             // The results name a model as it was asked for, and a message as the provider knows it.
             let stem = |name: &str| name.split('[').next().unwrap_or_default().to_owned();
@@ -101,17 +112,20 @@ impl Meter {
                 .filter(|key| model.starts_with(&stem(key)))
                 .max_by_key(|key| key.len())
                 .cloned();
+            // Its dollars come only with a result, so one call of each model is reported again to carry them.
+            call.agent_price = key.as_ref().and_then(|key| self.prices.remove(key));
             let key = key
                 .or_else(|| unseen.iter().max_by_key(|(_, left)| left.total()).map(|(key, _)| key.clone()));
             if let Some(left) = key.and_then(|key| unseen.get_mut(&key)) {
                 *left = left.saturating_sub(call.usage);
             }
-            if !complete {
+            if !complete || call.agent_price.is_some() {
                 steps.record(call);
             }
         }
         for (model, usage) in unseen.into_iter().filter(|(_, usage)| usage.total() > 0) {
-            steps.record(LlmReported { model: Some(model), usage, ..base.clone() });
+            let agent_price = self.prices.remove(&model);
+            steps.record(LlmReported { model: Some(model), usage, agent_price, ..base.clone() });
         }
         if self.streaming.is_some() {
             steps.push(Step::Unreported);
@@ -149,5 +163,7 @@ fn raise(call: &mut LlmReported, usage: &Value) {
     for (count, reported) in counts {
         *count = reported.as_u64().unwrap_or(0).max(*count);
     }
-    call.tier = field(&usage["service_tier"]).filter(|tier| tier != "standard").or(call.tier.take());
+    let fast = field(&usage["speed"]).filter(|speed| speed == "fast");
+    let tier = field(&usage["service_tier"]).filter(|tier| tier != "standard");
+    call.tier = fast.or(call.tier.take()).or(tier);
 }

@@ -1,8 +1,10 @@
 //! Reports of model usage.
 
+use std::ops::AddAssign;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, Tokens};
+use crate::{Time, Tokens, Usd};
 
 /// One source's absolute observation of one model call. The ledger works out what was spent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub struct LlmReported {
     /// When the call began, if the source says. The event's own time is its end.
     pub began: Option<Time>,
     pub extent: Option<Extent>,
+    /// What the agent says that its calls to this model cost. It is used only if the model has no price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_price: Option<AgentPrice>,
     /// These four describe a call that belongs to no cycle. A cycle's own description wins.
     pub agent: Option<String>,
     pub project: Option<String>,
@@ -52,6 +57,20 @@ impl LlmReported {
 pub struct Fork {
     pub session_id: String,
     pub at: Time,
+}
+
+/// An agent's own dollars for some tokens, which may be those of several calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgentPrice {
+    pub usage: Tokens,
+    pub usd: Usd,
+}
+
+impl AddAssign for AgentPrice {
+    fn add_assign(&mut self, other: Self) {
+        self.usage += other.usage;
+        self.usd = self.usd + other.usd;
+    }
 }
 
 crate::words! {

@@ -19,23 +19,51 @@ impl AddAssign for Figures {
 }
 
 impl Figures {
+    pub(super) const COUNT: usize = 11;
+
     /// In the order of the tables' columns, and within their range.
-    pub(super) fn numbers(self) -> [i64; 9] {
-        let Spend { usage: Usage { calls, tokens }, unpriced_calls, .. } = self.spend;
+    pub(super) fn numbers(self) -> [i64; Self::COUNT] {
+        let Spend {
+            usage: Usage { calls, tokens },
+            unpriced_calls: unpriced,
+            estimated_calls: estimated,
+            ..
+        } = self.spend;
         let Tokens { input, cache_read, cache_write, output, reasoning } = tokens;
-        let (cost, uncached) = (self.spend.priced().nanos(), self.uncached.nanos());
-        [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached]
-            .map(|number| i64::try_from(number).unwrap_or(i64::MAX))
+        let [cost, uncached, estimate] =
+            [self.spend.priced(), self.uncached, self.spend.estimated()].map(Usd::nanos);
+        [
+            calls,
+            input,
+            cache_read,
+            cache_write,
+            output,
+            reasoning,
+            cost,
+            unpriced,
+            uncached,
+            estimate,
+            estimated,
+        ]
+        .map(|number| i64::try_from(number).unwrap_or(i64::MAX))
     }
 
-    pub(super) fn of(numbers: [u64; 9]) -> Self {
-        let [calls, input, cache_read, cache_write, output, reasoning, cost, unpriced_calls, uncached] =
-            numbers;
-        let spend = Spend {
-            usage: Usage { calls, tokens: Tokens { input, cache_read, cache_write, output, reasoning } },
-            cost_usd: if unpriced_calls < calls { Some(Usd::from_nanos(cost)) } else { None },
-            unpriced_calls,
-        };
-        Self { spend, uncached: Usd::from_nanos(uncached) }
+    pub(super) fn of(numbers: [u64; Self::COUNT]) -> Self {
+        let [
+            calls,
+            input,
+            cache_read,
+            cache_write,
+            output,
+            reasoning,
+            cost,
+            unpriced,
+            uncached,
+            estimate,
+            estimated,
+        ] = numbers;
+        let usage = Usage { calls, tokens: Tokens { input, cache_read, cache_write, output, reasoning } };
+        let [cost, uncached, estimate] = [cost, uncached, estimate].map(Usd::from_nanos);
+        Self { spend: Spend::of_sums(usage, cost, unpriced, estimate, estimated), uncached }
     }
 }

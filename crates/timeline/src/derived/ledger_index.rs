@@ -14,7 +14,8 @@ CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY
 CREATE INDEX claims_cycle ON claims (cycle);
 CREATE TABLE heads (
     id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
-    agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB
+    agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB,
+    job TEXT, folder TEXT, labels TEXT
 ) WITHOUT ROWID;
 CREATE INDEX heads_at ON heads (at);
 CREATE INDEX heads_agent ON heads (agent, at);
@@ -68,6 +69,10 @@ pub struct CycleRow<'a> {
     pub requester: Option<&'a str>,
     /// The cycle that it retries or continues.
     pub follows: Option<CycleId>,
+    pub job: Option<&'a str>,
+    /// Where it worked, if that is not `project`.
+    pub folder: Option<&'a str>,
+    pub labels: Vec<&'a str>,
 }
 
 #[cfg(test)]
@@ -83,6 +88,9 @@ impl CycleRow<'_> {
             host: None,
             requester: None,
             follows: None,
+            job: None,
+            folder: None,
+            labels: Vec::new(),
         }
     }
 }
@@ -147,18 +155,21 @@ impl Derived<'_> {
         self.rows("SELECT scope FROM claims WHERE cycle = ?", [cycle.trace().0], |row| row.get(0).map(Scope))
     }
 
+    /// A worker that is older than jobs or labels leaves them out of its own description, so they are kept.
     pub fn describe_cycle(&self, row: &CycleRow<'_>) -> Result<(), Fault> {
-        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester, follows)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
-                   SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8, follows = ?9
+        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester, follows, job, folder, labels)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT DO UPDATE
+                   SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8, follows = ?9,
+                       job = coalesce(?10, job), folder = ?11, labels = coalesce(?12, labels)
                    WHERE rank IS NULL OR ?3 < rank";
         let (id, at, session) = (row.id.trace().0, row.at.micros(), row.session.map(|scope| scope.0));
         let follows = row.follows.map(|earlier| earlier.trace().0);
-        self.execute(
-            sql,
-            params![id, at, row.rank, session, row.agent, row.project, row.host, row.requester, follows],
-        )
-        .map(drop)
+        let labels =
+            if row.labels.is_empty() { None } else { Some(serde_json::json!(row.labels).to_string()) };
+        let CycleRow { rank, agent, project, host, requester, job, folder, .. } = row;
+        let values =
+            params![id, at, rank, session, agent, project, host, requester, follows, job, folder, labels];
+        self.execute(sql, values).map(drop)
     }
 
     pub fn finish_cycle(

@@ -25,13 +25,13 @@ pub use figures::Figures;
 pub use heads::{CycleFilter, Head, Stage};
 pub use ledger_index::{Claim, CycleRow, Scope};
 use rusqlite::{Connection, ErrorCode};
-pub use spend::{CallRow, Labels, QUARTER_HOUR, SpendRow};
+pub use spend::{CallRow, Labels, Owner, QUARTER_HOUR, SpendRow};
 use spine_core::{Error, Result};
 
 use crate::store::Store;
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 7;
+const VERSION: u32 = 8;
 const BUSY_POLLS: i32 = 30_000;
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";

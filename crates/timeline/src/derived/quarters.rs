@@ -10,7 +10,7 @@ use super::{Derived, Fault, Figures};
 /// Sums are 128 bits wide, so that taking a session out again is exact, however absurd its counts.
 pub(super) const SCHEMA: &str = "CREATE TABLE quarters (at INTEGER PRIMARY KEY, sums BLOB NOT NULL);";
 
-type Sums = [i128; 9];
+type Sums = [i128; Figures::COUNT];
 
 #[derive(Default)]
 pub(super) struct Changes(BTreeMap<i64, Sums>);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use rusqlite::{Row, ToSql, params};
-use spine_core::{CycleId, Spend, Status, Time, TraceId};
+use spine_core::{CycleId, Estimate, Spend, Status, Time, TraceId};
 
 use super::{Derived, Fault, Figures, Scope, quarters::Changes};
 
@@ -13,12 +13,15 @@ pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
 pub(super) const SCHEMA: &str = "
 CREATE TABLE spend (
     scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+    basis TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
-    cost INTEGER, unpriced INTEGER, uncached INTEGER);
+    cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER);
 CREATE TABLE calls (
     scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+    basis TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
-    cost INTEGER, unpriced INTEGER, uncached INTEGER, session TEXT, provider TEXT, tier TEXT, sources TEXT);
+    cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER,
+    session TEXT, provider TEXT, tier TEXT, sources TEXT);
 CREATE INDEX spend_scope ON spend (scope);
 CREATE INDEX spend_at ON spend (at);
 CREATE INDEX spend_cycle ON spend (cycle);
@@ -37,6 +40,27 @@ pub struct Labels<'a> {
     pub project: Option<&'a str>,
     pub host: Option<&'a str>,
     pub requester: Option<&'a str>,
+    /// What an unpriced call's estimate rests on.
+    pub basis: Option<&'a str>,
+    /// Set for a call that was seen only over OTLP.
+    pub trace: Option<TraceId>,
+}
+
+/// What the calls' cycle says about itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Owner<'a> {
+    pub job: Option<&'a str>,
+    /// Where it worked. For a worktree, the same folder in its repository.
+    pub folder: Option<&'a str>,
+    /// A JSON list.
+    labels: Option<&'a str>,
+}
+
+impl Owner<'_> {
+    /// Those of `spine run --label`.
+    pub fn labels(&self) -> Vec<String> {
+        self.labels.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
+    }
 }
 
 pub struct CallRow<'a> {
@@ -53,6 +77,7 @@ pub struct CallRow<'a> {
 pub struct SpendRow<'a> {
     pub at: Time,
     pub labels: Labels<'a>,
+    pub owner: Owner<'a>,
     pub figures: Figures,
     /// Whether its cycle failed.
     pub failed: bool,
@@ -73,7 +98,7 @@ impl Derived<'_> {
         let mut sums: BTreeMap<_, Figures> = BTreeMap::new();
         for call in calls {
             let at = call.at.micros();
-            let sql = "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
+            let sql = "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
             let more = params![call.session, call.provider, call.tier, call.sources];
             self.insert(sql, (scope, at), call.labels, call.figures, more)?;
             *sums.entry((quarter_of(at), call.labels)).or_default() += call.figures;
@@ -81,7 +106,7 @@ impl Derived<'_> {
         for ((at, labels), figures) in sums {
             changes.add(at, figures, 1);
             self.insert(
-                "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                 (scope, at),
                 labels,
                 figures,
@@ -100,7 +125,7 @@ impl Derived<'_> {
         more: &[&dyn ToSql],
     ) -> Result<(), Fault> {
         let numbers = figures.numbers();
-        let cycle = labels.cycle.map(|cycle| cycle.trace().0);
+        let (cycle, trace) = (labels.cycle.map(|cycle| cycle.trace().0), labels.trace.map(|trace| trace.0));
         let head = params![
             scope.0,
             at,
@@ -109,7 +134,9 @@ impl Derived<'_> {
             labels.agent,
             labels.project,
             labels.host,
-            labels.requester
+            labels.requester,
+            labels.basis,
+            trace
         ];
         let numbers = numbers.iter().map(|number| number as &dyn ToSql);
         let values = head.iter().copied().chain(numbers).chain(more.iter().copied());
@@ -132,7 +159,13 @@ impl Derived<'_> {
             self.spent_in(Time::from_micros(ragged.start)..Time::from_micros(ragged.end), &mut visit)?;
         }
         self.quarters(first..last, |at, figures| {
-            visit(&SpendRow { at, labels: Labels::default(), figures, failed: false })
+            visit(&SpendRow {
+                at,
+                labels: Labels::default(),
+                owner: Owner::default(),
+                figures,
+                failed: false,
+            })
         })
     }
 
@@ -146,6 +179,12 @@ impl Derived<'_> {
         let mut spend = Spend::default();
         self.visit(&select("spend", "cycle = ?"), [cycle.trace().0], &mut |row| spend += row.figures.spend)?;
         Ok(spend)
+    }
+
+    pub fn estimates_of(&self, cycle: CycleId) -> Result<Vec<Estimate>, Fault> {
+        let sql =
+            "SELECT DISTINCT model, basis FROM spend WHERE cycle = ? AND basis IS NOT NULL ORDER BY 1, 2";
+        self.rows(sql, [cycle.trace().0], |row| Ok(Estimate { model: row.get(0)?, basis: row.get(1)? }))
     }
 
     pub fn first_call(&self) -> Result<Option<Time>, Fault> {
@@ -186,16 +225,16 @@ fn quarter_of(micros: i64) -> i64 {
 fn select(table: &str, condition: &str) -> String {
     format!(
         "SELECT s.at, h.id, model, coalesce(h.agent, s.agent), coalesce(h.project, s.project), coalesce(h.host, s.host),
-         coalesce(h.requester, s.requester), status,
-         calls, input, cache_read, cache_write, output, reasoning, cost, unpriced, uncached
+         coalesce(h.requester, s.requester), status, basis, trace, h.job, h.folder, h.labels,
+         calls, input, cache_read, cache_write, output, reasoning, cost, unpriced, uncached, estimate, estimated
          FROM {table} s LEFT JOIN heads h ON h.id = cycle WHERE {condition}"
     )
 }
 
 fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
     let text = |column| -> rusqlite::Result<_> { Ok(row.get_ref(column)?.as_str_or_null()?) };
-    let mut numbers = [0; 9];
-    for (column, number) in (8..).zip(&mut numbers) {
+    let mut numbers = [0; Figures::COUNT];
+    for (column, number) in (13..).zip(&mut numbers) {
         *number = row.get(column).map(i64::unsigned_abs)?;
     }
     let cycle = row.get::<_, Option<_>>(1)?.map(|id| TraceId(id).into());
@@ -208,7 +247,10 @@ fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
             project: text(4)?,
             host: text(5)?,
             requester: text(6)?,
+            basis: text(8)?,
+            trace: row.get::<_, Option<_>>(9)?.map(TraceId),
         },
+        owner: Owner { job: text(10)?, folder: text(11)?, labels: text(12)? },
         figures: Figures::of(numbers),
         failed: text(7)? == Some(Status::Failed.as_str()),
     })

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use spine_core::Result;
 use spine_digest::{Digest, USUAL_WINDOW};
-use spine_ledger::{period, report::Question};
+use spine_ledger::{Selection, period, report::Question};
 use spine_timeline::now;
 
 use crate::{
@@ -13,11 +13,16 @@ use crate::{
 
 pub fn cost(call: &Call<'_>) -> Answer {
     let (app, query) = (call.app, &call.query);
-    query.only(&[&["by", "since", "until", "tz"]])?;
+    query.only(&[&["by", "since", "until", "tz", "label", "project"]])?;
     let by: Result<Vec<_>> = query.all("by").flat_map(|list| list.split(',')).map(str::parse).collect();
     let question = by
         .and_then(|by| Question::new(&by, query.get("since"), query.get("until"), call.zone.clone(), now()));
-    json(StatusCode::OK, &app.ledger.report(&app.timeline, &question.refuse(StatusCode::BAD_REQUEST, app)?)?)
+    let question = question.refuse(StatusCode::BAD_REQUEST, app)?;
+    let selection = Selection {
+        labels: query.all("label").map(str::to_owned).collect(),
+        project: query.get("project").map(|name| app.project_folder(name).unwrap_or_else(|| name.into())),
+    };
+    json(StatusCode::OK, &app.ledger.report_on(&app.timeline, &question, &selection)?)
 }
 
 pub fn fleet(call: &Call<'_>) -> Answer {

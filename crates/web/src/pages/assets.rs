@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use axum::{http::header, response::IntoResponse};
 
-const STYLE: &str = include_str!("../../assets/app.css");
+const STYLE: &str = concat!(include_str!("../../assets/app.css"), include_str!("../../assets/spend.css"));
 const SCRIPT: &str = include_str!("../../assets/app.js");
 pub const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
     %3Cpath d='M5 2h6M3 6h10M3 10h10M5 14h6' stroke='%232b7a78' stroke-width='2.6' stroke-linecap='round'/%3E%3C/svg%3E";

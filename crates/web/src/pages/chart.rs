@@ -1,9 +1,9 @@
-//! Stacked bars, as SVG in which every piece is a link.
+//! Stacked bars, as SVG in which every bar and every piece is a link.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
-use spine_core::{Usd, text::one_line};
+use spine_core::{Spend, Usd, text::one_line};
 
 /// The style sheet has this many colours, and a grey for the rest.
 const COLOURS: usize = 6;
@@ -13,7 +13,33 @@ const HEIGHT: f64 = 150.0;
 pub struct Bar {
     pub key: String,
     pub label: String,
-    pub parts: BTreeMap<Option<String>, Usd>,
+    /// By series.
+    pub parts: BTreeMap<String, Spend>,
+}
+
+/// Which of a bar's series a link leads to.
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    All,
+    Only(&'a str),
+    AllBut(&'a [&'a str]),
+}
+
+impl Bar {
+    fn spend(&self, part: Part<'_>) -> Spend {
+        let mut sum = Spend::default();
+        for (name, spend) in &self.parts {
+            let is_wanted = match part {
+                Part::All => true,
+                Part::Only(only) => name == only,
+                Part::AllBut(names) => !names.contains(&name.as_str()),
+            };
+            if is_wanted {
+                sum += *spend;
+            }
+        }
+        sum
+    }
 }
 
 /// The least of 1, 2, 2.5 and 5 times a power of ten that is not below `most`.
@@ -23,58 +49,80 @@ fn ceiling(most: Usd) -> Usd {
     steps.map(Usd::from_nanos).find(|step| *step >= most).unwrap_or(most)
 }
 
-/// `url` leads to the cycles of a bar, or of all bars; and of one series, or of all.
-pub fn stacked(title: &str, bars: &[Bar], url: impl Fn(Option<&Bar>, Option<&str>) -> String) -> Markup {
-    let mut totals: BTreeMap<Option<&str>, Usd> = BTreeMap::new();
-    for (name, cost) in bars.iter().flat_map(|bar| &bar.parts) {
-        totals.entry(name.as_deref()).and_modify(|total| *total = *total + *cost).or_insert(*cost);
+/// The series that get a colour of their own, dearest first.
+fn dearest(bars: &[Bar]) -> Vec<&str> {
+    let mut totals: BTreeMap<&str, Spend> = BTreeMap::new();
+    for (name, spend) in bars.iter().flat_map(|bar| &bar.parts) {
+        *totals.entry(name).or_default() += *spend;
     }
-    let mut series: Vec<(Option<&str>, Usd)> =
-        totals.into_iter().filter(|(_, cost)| *cost > Usd::ZERO).collect();
-    series.sort_by_key(|(_, cost)| std::cmp::Reverse(*cost));
-    let others: Usd = series.iter().skip(COLOURS).map(|(_, cost)| *cost).sum();
-    series.truncate(COLOURS);
-    let total = |bar: &Bar| bar.parts.values().copied().sum::<Usd>();
-    let top = ceiling(bars.iter().map(total).max().unwrap_or_default());
+    let mut totals = Vec::from_iter(totals);
+    totals.sort_by_key(|(_, spend)| Reverse(spend.total()));
+    totals.into_iter().map(|(name, _)| name).take(COLOURS).collect()
+}
+
+/// `url` leads to what made a part of one bar, or of all bars.
+pub fn stacked(title: &str, bars: &[Bar], url: impl Fn(Option<&Bar>, Part<'_>) -> String) -> Markup {
+    let named = dearest(bars);
+    let series = named.iter().map(|name| (one_line(name, 60), Part::Only(name)));
+    let series: Vec<_> = series.chain([("others".to_owned(), Part::AllBut(&named))]).collect();
+    let top = ceiling(bars.iter().map(|bar| bar.spend(Part::All).total()).max().unwrap_or_default());
     let (height, step) = (|cost: Usd| HEIGHT * cost.dollars() / top.dollars(), 100.0 / bars.len() as f64);
-    let name = |name: Option<&str>| one_line(name.unwrap_or("(unnamed)"), 60);
-    let pieces = |bar: &Bar| {
-        let mut base = Usd::ZERO;
-        let named = series.iter().map(|(key, _)| {
-            (*key, name(*key), bar.parts.get(&key.map(str::to_owned)).copied().unwrap_or_default())
-        });
-        let rest = total(bar).saturating_sub(named.clone().map(|(.., cost)| cost).sum());
-        let pieces = named
-            .chain([(None, "others".to_owned(), rest)])
-            .enumerate()
-            .filter(|(_, (.., cost))| *cost > Usd::ZERO);
-        let stack = |(colour, (key, name, cost)): (usize, (Option<&str>, String, Usd))| {
-            base = base + cost;
-            (
-                colour,
-                url(Some(bar), key),
-                format!("{}, {name}: {cost}", bar.label),
-                HEIGHT - height(base),
-                height(cost),
-            )
-        };
-        pieces.map(stack).collect::<Vec<_>>()
+    let across = |bars: f64| format!("{:.3}%", step * bars);
+    let column = |place: f64, bar: &Bar| {
+        let (whole, mut base) = (bar.spend(Part::All), Usd::ZERO);
+        let mut pieces = Vec::new();
+        for (colour, (name, part)) in series.iter().enumerate() {
+            let spend = bar.spend(*part);
+            base = base + spend.total();
+            if spend.total() > Usd::ZERO {
+                let label = format!("{}, {name}: {}", bar.label, spend.cost_text());
+                pieces.push((
+                    colour,
+                    url(Some(bar), *part),
+                    label,
+                    HEIGHT - height(base),
+                    height(spend.total()),
+                ));
+            }
+        }
+        let label = format!("{}: {}", bar.label, whole.cost_text());
+        // The table below has the links for the keyboard.
+        html! {
+            @if whole.usage.calls > 0 {
+                a.target href=(url(Some(bar), Part::All)) aria-label=(label) tabindex="-1" {
+                    rect x=(across(place)) width=(across(1.0)) height=(HEIGHT) { title { (label) } }
+                }
+            }
+            @for (colour, url, label, y, height) in pieces {
+                a.piece href=(url) aria-label=(label) tabindex="-1" {
+                    rect class={ "series-" (colour) } x=(across(place + 0.1)) width=(across(0.8))
+                        y=(format!("{:.2}", y.min(HEIGHT - 1.0))) height=(format!("{:.2}", height.max(1.0))) { title { (label) } }
+                }
+            }
+            @if whole.unknown_calls() > 0 {
+                text aria-hidden="true" x=(across(place + 0.5)) y=(format!("{:.2}", (HEIGHT - height(base) - 4.0).max(10.0))) { "?" }
+            }
+        }
+    };
+    let in_all = |part: Part<'_>| {
+        let mut sum = Spend::default();
+        for bar in bars {
+            sum += bar.spend(part);
+        }
+        sum
     };
     html! {
         figure.chart {
             figcaption { h2 { (title) } }
             .plot {
                 .scale aria-hidden="true" { span { (top) } span { (Usd::from_nanos(top.nanos() / 2)) } span { "$0" } }
-                svg height=(HEIGHT) role="group" aria-label=(title) {
-                    @for level in [0.5, HEIGHT / 2.0, HEIGHT - 0.5] { line x1="0" x2="100%" y1=(level) y2=(level) {} }
-                    @for (place, bar) in bars.iter().enumerate() {
-                        @for (colour, url, label, y, height) in pieces(bar) {
-                            // The table below has the same links, for the keyboard.
-                            a href=(url) aria-label=(label) tabindex="-1" {
-                                rect class={ "series-" (colour) } x=(format!("{:.3}%", step * (place as f64 + 0.1))) width=(format!("{:.3}%", step * 0.8))
-                                    y=(format!("{:.2}", y.min(HEIGHT - 1.0))) height=(format!("{:.2}", height.max(1.0))) { title { (label) } }
-                            }
+                .scroller tabindex="0" role="group" aria-label=(title) {
+                    .bars {
+                        svg height=(HEIGHT) {
+                            @for level in [0.5, HEIGHT / 2.0, HEIGHT - 0.5] { line x1="0" x2="100%" y1=(level) y2=(level) {} }
+                            @for (place, bar) in bars.iter().enumerate() { (column(place as f64, bar)) }
                         }
+                        .ticks aria-hidden="true" { @for bar in bars { span { (bar.label.replace(' ', "\n")) } } }
                     }
                 }
                 .axis aria-hidden="true" {
@@ -82,10 +130,13 @@ pub fn stacked(title: &str, bars: &[Bar], url: impl Fn(Option<&Bar>, Option<&str
                 }
             }
             ul.legend {
-                @for (colour, (key, cost)) in series.iter().enumerate() {
-                    li { span class={ "swatch series-" (colour) } {} a href=(url(None, *key)) { (name(*key)) } span { (cost) } }
+                @for (colour, (name, part)) in series.iter().enumerate() {
+                    @let spend = in_all(*part);
+                    @if spend.usage.calls > 0 {
+                        li { span class={ "swatch series-" (colour) } {} a href=(url(None, *part)) { (name) } span { (spend.cost_text()) } }
+                    }
                 }
-                @if others > Usd::ZERO { li { span class={ "swatch series-" (COLOURS) } {} span { "others" } span { (others) } } }
+                @if in_all(Part::All).unknown_calls() > 0 { li { span.warn { "?" } span { "leaves out unpriced calls" } } }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod assets;
 pub mod audit;
+mod causes;
 mod chart;
 pub mod cycle;
 pub mod cycles;

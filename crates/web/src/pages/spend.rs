@@ -1,24 +1,25 @@
 //! What was spent: per day and per month, by model and agent, and against the budgets.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use jiff::{ToSpan, civil::Date};
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 use spine_core::{
     Spend,
-    text::{compact, counted, grouped},
+    text::{compact, grouped},
     words,
 };
 use spine_ledger::{
     Standing,
-    period::{date_of, midnight},
+    period::{date_of, midnight, zone_name},
     report::{Answer as Report, Grouping, Question},
 };
 use spine_timeline::now;
 
 use super::{
     Frame, Live,
-    chart::{self, Bar},
+    causes::{self, BY_AGENT, BY_MODEL, Split, series_name},
+    chart::{self, Bar, Part},
     parts::{sentence, tabs},
 };
 use crate::call::{Answer, Call, link};
@@ -49,6 +50,9 @@ impl Range {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
+    if call.query.get("since").is_some() {
+        return causes::page(call);
+    }
     let (frame, app, zone, now) = (Frame::new(call, "/spend")?, call.app, &call.zone, now());
     let range = call.query.parsed("range")?.unwrap_or(Range::Month);
     let (periods, unit, key_format, label_format) = range.periods(date_of(now, zone));
@@ -71,25 +75,29 @@ pub fn page(call: &Call<'_>) -> Answer {
             .collect();
         for row in &report.rows {
             if let Some(bar) = bars.iter_mut().find(|bar| Some(&bar.key) == row.key[0].1.as_ref()) {
-                let cost = bar.parts.entry(row.key[column].1.clone()).or_default();
-                *cost = *cost + row.spend.priced();
+                *bar.parts.entry(series_name(row.key[column].1.as_deref()).to_owned()).or_default() +=
+                    row.spend;
             }
         }
         bars
     };
-    let first = periods.first().map(Date::to_string).unwrap_or_default();
-    let cycles = |label: &str, key: Option<&str>, name: Option<&str>| {
-        let span = [("since", key.unwrap_or(&first)), ("until", key.unwrap_or_default())];
-        link(
-            "/",
-            &[
-                span[0],
-                span[1],
-                (label, name.unwrap_or_default()),
-                ("tz", call.query.get("tz").unwrap_or_default()),
-            ],
-        )
+    let [first, last] = [periods.first(), periods.last()]
+        .map(|date| date.map(|date| date.strftime(key_format).to_string()).unwrap_or_default());
+    let causes = |key: Option<&str>, split: Split, part: Part<'_>| {
+        let mut params = vec![("since", key.unwrap_or(&first)), ("until", key.unwrap_or(&last))];
+        match part {
+            Part::All => {}
+            Part::Only(name) => params.push((split.only, name)),
+            Part::AllBut(names) => params.extend(names.iter().map(|name| (split.except, *name))),
+        }
+        params.extend(["range", "tz"].map(|key| (key, call.query.get(key).unwrap_or_default())));
+        link("/spend", &params)
     };
+    let chart = |title: &str, column: usize, split: Split| {
+        chart::stacked(title, &bars(column), |bar, part| causes(bar.map(|bar| bar.key.as_str()), split, part))
+    };
+    let rate = report.rate.text_with(|amount| html! { strong { (amount) } }.into_string());
+    let tables = app.ledger.price_tables(report.models_to_price())?;
     let mut sums: BTreeMap<&str, Spend> = BTreeMap::new();
     for row in &report.rows {
         *sums.entry(row.key[0].1.as_deref().unwrap_or_default()).or_default() += row.spend;
@@ -102,14 +110,14 @@ pub fn page(call: &Call<'_>) -> Answer {
     ];
     let main = html! {
         #spend data-live {
-            h1.rate { strong { (report.rate.per_day_usd) } " a day, or " strong { (report.rate.per_month_usd) } " a month" }
+            h1.rate { (PreEscaped(rate)) }
             p.dim { (report.rate.basis(&usual)) }
             dl.figures {
                 @for (name, spend) in [("Today", report.today), ("7 days", report.last_7_days), ("30 days", report.last_30_days)] {
                     div { dt { (name) } dd { (spend.cost_text()) } }
                 }
             }
-            (budgets(&report.budgets))
+            (budgets(&report.budgets, report.budget_days(&question)))
             .toolbar {
                 (tabs("Range", ranges.map(|(name, each)| (name, call.query.link("/spend", &[("range", each.as_str())]), each == range))))
                 span { (report.total.cost_text()) span.dim { " in this range" } }
@@ -118,17 +126,17 @@ pub fn page(call: &Call<'_>) -> Answer {
                 p.empty { "No model calls in this range. " code { "spine import" } " reads Claude Code's and Codex's own logs." }
             } @else {
                 .columns {
-                    (chart::stacked("By model", &bars(1), |bar, name| cycles("model", bar.map(|bar| bar.key.as_str()), name)))
-                    (chart::stacked("By agent", &bars(2), |bar, name| cycles("agent", bar.map(|bar| bar.key.as_str()), name)))
+                    (chart("By model", 1, BY_MODEL))
+                    (chart("By agent", 2, BY_AGENT))
                 }
-                (remarks(&report))
+                (remarks(&report, &tables, &app.home.config_file))
                 table.numbers {
                     thead { tr { th { (unit) } th { "calls" } th { "input" } th { "cached" } th { "output" } th { "cost" } } }
                     tbody {
                         @for (key, spend) in sums.iter().rev() {
                             @let tokens = spend.usage.tokens;
                             tr {
-                                th scope="row" { a href=(cycles("model", Some(key), None)) data-row { (key) } }
+                                th scope="row" { a href=(causes(Some(key), BY_MODEL, Part::All)) data-row { (key) } }
                                 td { (grouped(spend.usage.calls)) } td { (compact(tokens.prompt())) } td { (compact(tokens.cache_read)) }
                                 td { (compact(tokens.output)) } td { (spend.cost_text()) }
                             }
@@ -136,25 +144,31 @@ pub fn page(call: &Call<'_>) -> Answer {
                     }
                 }
             }
-            p.dim { "Estimates at list prices, whatever your plan. Days are in " (zone.iana_name().map_or_else(|| now.local(zone, "%Z"), str::to_owned)) "." }
+            p.dim { "Estimates at list prices, whatever your plan. Days are in " (zone_name(zone, now)) "." }
         }
     };
     frame.show("Spend", Live::Refresh(5000), main)
 }
 
-fn remarks(report: &Report) -> Markup {
+fn remarks(report: &Report, tables: &str, config_file: &Path) -> Markup {
     html! {
         dl.facts {
             @if let Some(text) = report.caching() { dt { "caching" } dd { (text) } }
             @if let Some(text) = report.failures() { dt { "failures" } dd { a href="/?status=failed" { (text) } } }
-            @if let Some(text) = report.unpriced() {
-                dt { "unpriced" } dd { span.warn { (sentence(&text)) } (sentence(". Run `spine prices update`, or add `[prices.MODEL]` to the config.")) }
+            @if let Some(text) = report.estimated() { dt { "estimated" } dd.warn { (text) } }
+            @if let Some(text) = report.unpriced() { dt { "unpriced" } dd.warn { (sentence(&text)) } }
+            @if !tables.is_empty() {
+                dt { "prices" }
+                dd {
+                    "To price these calls, add this to " code { (config_file.display()) } " on the server:"
+                    pre.prices { (tables) }
+                }
             }
         }
     }
 }
 
-fn budgets(budgets: &[Standing]) -> Markup {
+fn budgets(budgets: &[Standing], other_days: Option<String>) -> Markup {
     html! {
         section aria-label="Budgets" {
             h2 { "Budgets" }
@@ -164,13 +178,11 @@ fn budgets(budgets: &[Standing]) -> Markup {
                     @let tone = if budget.is_spent() { "bad" } else if budget.is_nearly_spent() { "warn" } else { "plain" };
                     li {
                         svg aria-hidden="true" { rect.(tone) height="100%" width={ (budget.percent().min(100)) "%" } {} }
-                        span.(tone) {
-                            (budget)
-                            @if budget.unpriced_calls > 0 { "; it cannot see " (counted(budget.unpriced_calls, "unpriced call")) }
-                        }
+                        span.(tone) { (budget) }
                     }
                 }
             }
+            @if let Some(text) = other_days { p.dim { (text) " So a daily budget can differ from Today." } }
         }
     }
 }

@@ -208,7 +208,14 @@ fn operations() -> Vec<Operation> {
         get(
             "/cost",
             "cost",
-            &[&[("by", of::<Vec<report::Grouping>>, "What to group by; `day` by default")], TIMES],
+            &[
+                &[
+                    ("by", of::<Vec<report::Grouping>>, "What to group by; `day` by default"),
+                    ("label", of::<String>, "Only the cycles with this label"),
+                    ("project", of::<String>, "Only this project's, by its name or its folder"),
+                ],
+                TIMES,
+            ],
             of::<report::Answer>,
             "What was spent",
         ),
