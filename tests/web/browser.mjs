@@ -25,6 +25,23 @@ await context.route(
   (route) => faults.push(`asked for ${route.request().url()}`) && route.abort(),
 );
 
+// A page shows before its script has run, and a key or a click in between would be lost. So each waits for the script.
+function afterScript(owner, names, ready) {
+  for (const name of names) {
+    const act = owner[name];
+    owner[name] = async function (...args) {
+      await ready(this);
+      return act.apply(this, args);
+    };
+  }
+}
+afterScript(page.keyboard, ["press", "type"], () => page.waitForLoadState());
+afterScript(Object.getPrototypeOf(page.locator("body")), ["click", "dblclick", "fill", "press"], async (target) => {
+  // Once the target is there, the page that is loading is the one that it is on.
+  await target.waitFor({ state: "attached" });
+  await target.page().waitForLoadState();
+});
+
 // The serious violations on the page as it stands, light and dark, wide and narrow. It must never scroll sideways.
 async function axe() {
   const found = [];
