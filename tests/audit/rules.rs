@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use spine_test_support::{
     Rig,
-    gce::{EXPECTED, Fleet, NOW, ago, brief, found, named, saved},
+    gce::{EXPECTED, Fleet, NOW, ago, brief, found, named, report, saved},
     has, like,
 };
 
@@ -111,6 +111,21 @@ fn a_schedule_that_has_stopped_producing() {
         fleet.disk("web")["creationTimestamp"] = ago(30).into();
     });
     like(&report, json!({"findings": [], "disks": [{"protection": "pending", "loss": "everything"}]}));
+}
+
+#[test]
+fn an_old_schedule_that_was_just_attached_has_until_its_first_snapshot_is_due() {
+    let (rig, mut fleet) = (Rig::mock(), Fleet::one());
+    fleet.drop_snapshots("web");
+    fleet.disk("web")["resourcePolicies"] = json!([]);
+    assert_eq!(found(&fleet.audit(&rig, &[])), ["critical no-schedule web"]);
+    fleet.schedule("web", "hourly");
+    for _ in 0..2 {
+        like(&fleet.audit(&rig, &[]), json!({"findings": [], "disks": [{"protection": "pending"}]}));
+    }
+    let later =
+        report(rig.spine(&["audit", "--json", "--from", "saved", "--now", &ago(-121)]));
+    assert_eq!(found(&later), ["critical stale-snapshot web"]);
 }
 
 #[test]

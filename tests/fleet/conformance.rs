@@ -179,7 +179,18 @@ fn any_query_gives_what_a_filter_would(store: &Store) {
     )| {
         let (after, id, trace) =
             (Seq(after.0 / 3), id.map(|n| events[n].id), trace.map(|n| TraceId([n; 16])));
-        let query = Query { after, until, seqs, id, trace, kinds, kind_prefix, newest_first, limit };
+        let query = Query {
+            after,
+            until,
+            seqs,
+            id,
+            trace,
+            kinds,
+            kind_prefix,
+            newest_first,
+            limit,
+            ..Query::default()
+        };
         let fits = |event: &&Event| {
             (after < event.seq && until.is_none_or(|until| event.seq <= until))
                 && query.seqs.as_ref().is_none_or(|seqs| seqs.contains(&event.seq))
@@ -197,6 +208,19 @@ fn any_query_gives_what_a_filter_would(store: &Store) {
         Ok(())
     };
     TestRunner::new(config).run(&queries, check).unwrap();
+
+    let timed = |at: i64| Fact {
+        at: Time::from_micros(at / 2),
+        ..of("timed", 9, &format!("t{at}"), json!({"n": at}))
+    };
+    let seqs = timeline.append([6, 2, 3, 0].map(timed).to_vec()).unwrap();
+    let past = |newest_first| {
+        let past = Some((Time::from_micros(1), seqs[1].unwrap()));
+        let query =
+            Query { trace: Some(TraceId([9; 16])), by_time: true, past, newest_first, ..Query::default() };
+        Vec::from_iter(timeline.read(&query).unwrap().iter().map(|event| event.data["n"].as_i64().unwrap()))
+    };
+    assert_eq!([past(false), past(true)], [vec![3, 6], vec![0]]);
 }
 
 fn cycles_are_listed_counted_and_queued(store: &Store) {

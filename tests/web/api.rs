@@ -91,6 +91,18 @@ fn every_operation_works_as_its_document_says() {
     let upload = served.request("/api/v1/wiki/files?register=3&name=Noma").body("<p>text");
     let published = answer(upload).1;
     exchanges.borrow_mut().push(json!({"method": "POST", "url": "/wiki/files?register=3&name=Noma", "status": 200, "reply": published}));
+    answer(served.request("/api/v1/wiki/files?register=3&name=Noma&replace=true").body("<p>other"));
+    like(&get("/wiki/versions?register=3&name=Noma"), json!([{"version": 1, "bytes": 7}]));
+    has(
+        &call("GET", "/wiki/versions?register=3&name=noma", Value::Null, 404).to_string(),
+        &["Did you mean `Noma`?"],
+    );
+    post("/wiki/restore?register=3&name=Noma&version=9", Value::Null, 404);
+    like(
+        &post("/wiki/restore?register=3&name=Noma", Value::Null, 200),
+        json!({"outcome": "replaced", "replaced": 2}),
+    );
+    assert_eq!(rig.page("3.test/Noma.html"), "<p>text");
     like(&get("/wiki")["entities"], json!([{"name": "Noma"}]));
     post("/tokens", json!({"name": "bot", "scope": "read"}), 201);
     like(&get("/tokens"), json!([{"name": "bot", "issued_by": "owner"}]));

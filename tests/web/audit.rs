@@ -55,6 +55,11 @@ fn the_page_shows_the_last_audit_and_keeps_names_as_text() {
          await expect(page.locator('main')).toContainText('The first 200 of 255 findings');
          await page.getByRole('searchbox').fill('BARE-249');
          await page.keyboard.press('Enter');
-         await expect(page.locator('.finding, .disks tbody tr')).toHaveCount(2)",
+         await expect(page.locator('.finding, .disks tbody tr')).toHaveCount(2);
+         await page.getByRole('link', {name: 'Earlier audits'}).click();
+         await expect(page.locator('.issues li')).toHaveCount(3);
+         expect(await axe()).toEqual([]);
+         await page.locator('.issues a').last().click();
+         await expect(page.locator('.disks tbody tr')).toHaveCount(16)",
     );
 }

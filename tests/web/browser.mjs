@@ -7,7 +7,7 @@ import { chromium, expect } from "@playwright/test";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 // Only keeps a broken test from hanging.
-const PATIENCE = 90_000;
+const PATIENCE = 20_000;
 
 const [executablePath, baseURL] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
@@ -49,6 +49,7 @@ async function axe() {
   for (const [colorScheme, width] of [["dark", 390], ["light", 1440]]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 900 });
+    await page.screenshot({ fullPage: await page.evaluate("document.body.scrollHeight < 2600"), path: `/var/tmp/pg/shots/${new URL(page.url()).pathname.replace(/\w{20,}/, "ID").replaceAll("/", "_")}-${process.pid}-${globalThis.n = (globalThis.n ?? 0) + 1}-${width}.png` });
     const { violations } = await page.evaluate("axe.run({ preload: false })");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
     found.push(...serious.map(({ id, nodes }) => `${page.url()} ${width}: ${id} at ${nodes[0].html.slice(0, 200)}`));

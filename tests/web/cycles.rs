@@ -65,8 +65,8 @@ fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {
         r##"await expect(page.locator("#receipt .state")).toHaveText("completed, verified: passed");
         await expect(page.locator("#offline")).toBeEmpty();
         await expect(page.locator("#receipt .markdown strong")).toHaveText("done");
-        await expect(page.locator(".diff .removed")).toHaveText("-two");
-        await expect(page.locator(".diff .added")).toHaveText("+three");
+        await expect(page.locator(".diff .removed")).toHaveText("two");
+        await expect(page.locator(".diff .added")).toHaveText("three");
         await expect(page.locator("#feed")).toContainText("passed: the checks pass");
         await expect(page.locator(".waterfall [data-depth='2']")).toHaveCount(4);
         await expect(page.locator(".config tbody tr").first()).toHaveText(/sandbox\s*workspace-write\s*workspace-write/);
@@ -169,7 +169,9 @@ fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
         await expect(page.locator(".detail")).toContainText("pomegranate");
         const filters = [
             ["status=failed", [given.again, given.retried]], ["model=gpt-5.4", [given.passed]], ["agent=claude", []],
-            [`q=${given.passed.slice(-6)}`, [given.passed]], [`before=${given.again}`, [given.retried]], ["until=yesterday", []],
+            [`q=${given.passed.slice(-6)}`, [given.passed]], [`before=${given.again}`, [given.retried]],
+            [`before=${given.running}`, [given.passed, given.retried]], ["model=5.4", [given.passed]], ["project=Repo&status=completed", [given.passed]],
+            ["until=yesterday", []],
         ];
         for (const [query, ids] of filters) {
             await page.goto(`/?${query}`);
@@ -186,7 +188,8 @@ fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
         await page.getByRole("link", { name: "Show all" }).click();
         await expect(page.locator("#feed")).toContainText("4999\n5000");
         await page.getByRole("link", { name: "Show the diff" }).click();
-        await expect(page.locator(".diff .added").nth(19000)).toHaveText("+19001");
+        await page.getByRole("link", { name: "Show 20,000 lines" }).click();
+        await expect(page.locator(".diff .added").nth(19000)).toHaveText("19001");
         await page.goto("/");
         await connected();"##,
     );

@@ -6,10 +6,13 @@ mod api;
 mod audit;
 mod browser;
 mod cycles;
+mod forms;
 mod hostile;
 mod reading;
+mod review;
 mod roster;
 mod stream;
+mod traces;
 mod wiki;
 
 use serde_json::{Value, json};

@@ -28,7 +28,11 @@ fn the_roster_and_past_digests_are_shown() {
         expect(await axe()).toEqual([]);"#,
     );
     rig.spine(&["emit", "heartbeat", r#"{"agent": "<b>scraper"}"#]).exits(0);
-    browser.run(r#"await expect(page.locator(".roster .good")).toHaveText("reporting")"#);
+    browser.run(
+        r#"await expect(page.locator(".roster .good")).toHaveText("reporting");
+        await page.goto("/timeline?agent=idle");
+        await expect(page.locator(".empty")).toContainText("Nothing has been heard from idle")"#,
+    );
 }
 
 #[test]

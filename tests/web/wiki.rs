@@ -42,6 +42,7 @@ fn chromium_walks_all_ten_registers_by_the_nav() {
                     await expect(page).toHaveTitle('Not found · Lyric');
                     return [reply.status(), page.url()]";
     assert_eq!(browser.run(fallback), json!([404, at(7, "Nobody")]));
+    browser.run("await page.goto('/c++ é'); await expect(page.locator('main a')).toContainText(['C++ é'])");
     browser.is_accessible();
 }
 
@@ -63,6 +64,8 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
     browser.is_accessible();
     browser.run(
         "await page.setViewportSize({width: 390, height: 800});
+         const cell = await page.getByLabel('Noma, Practice: missing').boundingBox();
+         expect(Math.min(cell.width, cell.height)).toBeGreaterThanOrEqual(44);
          await page.getByLabel('Noma, Practice: missing').click();
          await page.waitForURL(/upload/)",
     );
@@ -77,10 +80,25 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
         browser.with(json!(files), &script).to_string()
     };
     let script = "<script>alert(1)</script>é\r\n";
+    has(&upload(&[("notes.md", "# Notes")], ""), &["notes.md: it is not HTML"]);
     has(&upload(&[("draft.html", script)], ""), &["created 4.wiki.localhost/Noma.html"]);
-    has(&upload(&[("draft.html", "second")], ""), &["already exists", "replace"]);
+    has(
+        &upload(&[("draft.html", "second")], "await page.fill('[name=name]', 'Noma')"),
+        &["already exists", "replace"],
+    );
     assert_eq!(rig.page("4.wiki.localhost/Noma.html"), script);
     has(&upload(&[("draft.html", "second")], "await page.check('[name=replace]')"), &["replaced"]);
+    let cleared = "await expect(page.locator('[name=replace]')).not.toBeChecked()";
+    has(&upload(&[("next.html", "next")], cleared), &["created 4.wiki.localhost/next.html"]);
+    let starter =
+        "await page.selectOption('[name=register]', '5'); await page.selectOption('[name=kind]', 'page')";
+    has(
+        &upload(&[("Noma.html", "plain")], starter),
+        &["replaced 5.wiki.localhost/Noma.html", "lacks the nav"],
+    );
+    let dotted =
+        "await page.selectOption('[name=register]', '4'); await page.fill('[name=name]', 'chart-1.2')";
+    has(&upload(&[("IMG_2.png", "png")], dotted), &["4.wiki.localhost/chart-1.2.png, an asset"]);
     has(
         &upload(&[("IMG_1.png", "png")], "await page.fill('[name=name]', 'logo')"),
         &["4.wiki.localhost/logo.png"],
@@ -98,7 +116,19 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
         "await page.goto('/wiki'); await expect(page.getByLabel('Noma, Practice: written')).toBeVisible()",
     );
 
-    rig.wiki(&["restore", "4", "Noma"]).exits(0);
+    browser.run(
+        "await page.getByRole('link', {name: 'History'}).click();
+         expect(await axe()).toEqual([]);
+         await page.getByRole('link', {name: '4.wiki.localhost/Noma.html'}).click();
+         await page.getByRole('link', {name: 'Version 1'}).click();
+         await expect(page.locator('.row')).toHaveText(['second', /^<script>alert/]);
+         expect(await axe()).toEqual([]);
+         await page.setViewportSize({width: 390, height: 800});
+         await page.getByRole('button', {name: 'Restore'}).click();
+         await expect(page.locator('main')).toContainText('Readers now get version 1');
+         await expect(page.locator('.versions a')).toHaveText(['Version 2', 'Version 1']);
+         expect(await axe()).toEqual([])",
+    );
     assert_eq!(rig.page("4.wiki.localhost/Noma.html"), script);
     like(
         &rig.events("wiki.")[1]["data"],
@@ -111,6 +141,7 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
         "/wiki/4.wiki.localhost/Noma.html",
         "/api/v1/wiki/files?register=4&name=Noma",
         "/wiki",
+        "/wiki/history?register=4&name=Noma&version=2",
     ] {
         let reply = served.get(path).bearer_auth(TOKEN).header("host", "4.wiki.localhost").send().unwrap();
         assert!(!reply.text().unwrap().contains("<script>alert"), "{path}");
@@ -124,4 +155,21 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
             "{query}"
         );
     }
+}
+
+#[test]
+fn the_grid_links_to_where_the_wiki_can_be_reached() {
+    let rig = Rig::with_wiki("foo");
+    rig.wiki(&["new", "Noma"]).exits(0);
+    let grid = |more: &str, host: &str| {
+        rig.write("spine/config.toml", &format!("[wiki]\nroot = '../repo/my wiki'\n{more}"));
+        let served = Served::start(&rig);
+        served.get("/wiki").bearer_auth(TOKEN).header("host", host).send().unwrap().text().unwrap()
+    };
+    has(&grid("", "127.0.0.1:7420"), &["href=\"http://3.localhost:7421/Noma\""]);
+    has(&grid("", "spine.example.com"), &["href=\"//3.foo/Noma\""]);
+    has(
+        &grid("url = 'http://{}.localhost:9000/'", "127.0.0.1:7420"),
+        &["href=\"http://3.localhost:9000/Noma\""],
+    );
 }

@@ -152,6 +152,9 @@ pub struct Disk {
     pub loss: Loss,
     /// Of those that work, the one that runs most often.
     pub schedule: Option<String>,
+    /// When an audit first saw a schedule on it, if the one before had seen none. Clouds do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduled_at: Option<Time>,
     pub interval_seconds: Option<u64>,
     /// The loss that is allowed.
     pub window_seconds: Option<u64>,

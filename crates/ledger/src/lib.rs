@@ -12,6 +12,7 @@ mod keys;
 mod list;
 mod meter;
 mod nearest;
+mod names;
 mod overrides;
 pub mod period;
 mod prices;

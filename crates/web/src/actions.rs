@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use spine_app::{Earlier, Order, Submission, decide, steer};
+use spine_app::{Earlier, Order, Submission, decide, steer, steered_by};
 use spine_core::{
     CycleId, Data, Request,
     text::{not_one_of, one_line},
@@ -76,7 +76,7 @@ fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
     Ok(Request { attended, ..request })
 }
 
-fn submit(call: &Call<'_>, order: Order, key: Option<&str>) -> Result<Accepted, Problem> {
+fn submit(call: &Call<'_>, order: Order, key: Option<&str>, attended: bool) -> Result<Accepted, Problem> {
     if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
         return Err(Problem::bad(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
     }
@@ -86,6 +86,12 @@ fn submit(call: &Call<'_>, order: Order, key: Option<&str>) -> Result<Accepted, 
     let submitted = app.submit(submission).refuse(StatusCode::BAD_REQUEST, &app)?;
     let id = submitted.id;
     match submitted.earlier {
+        // A form keeps its key until it hears back, so this is an edit after a reply that was lost.
+        Some(Earlier::OtherOrder) if attended => Err(Problem::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "Your first try did start a cycle, without this edit. Send again to start a second one.",
+        )
+        .linking_to(format!("/cycles/{id}"))),
         Some(Earlier::OtherOrder) => Err(Problem::new(
             StatusCode::UNPROCESSABLE_ENTITY,
             format!(
@@ -102,36 +108,61 @@ pub fn dispatch(
     key: Option<&str>,
     attended: bool,
 ) -> Result<Accepted, Problem> {
-    submit(call, Order::Run(request(fields, attended)?), key)
+    submit(call, Order::Run(request(fields, attended)?), key, attended)
+}
+
+/// Continues a cycle's conversation with `text`.
+pub fn go_on(
+    call: &Call<'_>,
+    id: CycleId,
+    mut fields: Data,
+    key: Option<&str>,
+    attended: bool,
+) -> Result<Accepted, Problem> {
+    if let Some(text) = fields.remove("text") {
+        fields.insert("prompt".to_owned(), text);
+    }
+    submit(call, Order::Continue(id, request(fields, attended)?), key, attended)
+}
+
+/// The text is a part of it, so that a message which was edited before it was sent again still arrives.
+fn steer_key(key: Option<&str>, id: CycleId, fields: &Data) -> Option<String> {
+    Some(format!("{} {id} {}", key?, blake3::hash(fields.get("text")?.as_str()?.as_bytes())))
 }
 
 /// Does what the path names. Returns its cycle, and the new one if it started one.
 pub fn act(
     call: &Call<'_>,
-    mut fields: Data,
+    fields: Data,
     key: Option<&str>,
     attended: bool,
 ) -> Result<(CycleId, Option<Accepted>), Problem> {
     let (app, id, by) = (call.app, call.cycle()?, &call.bearer.name);
     let action: Action = call.part("action").parse().refuse(StatusCode::NOT_FOUND, app)?;
+    let steer_key = steer_key(key, id, &fields);
+    // If the cycle has ended since a steer's reply was lost, the page's form sends it again as a continuation.
+    if (action == Action::Steer || (action == Action::Continue && attended))
+        && let Some(key) = &steer_key
+        && steered_by(&app.timeline, key, by)?.is_some()
+    {
+        return Ok((id, None));
+    }
     let done = match action {
-        Action::Continue => {
-            if let Some(text) = fields.remove("text") {
-                fields.insert("prompt".to_owned(), text);
-            }
-            return Ok((id, Some(submit(call, Order::Continue(id, request(fields, attended)?), key)?)));
-        }
+        Action::Continue => return Ok((id, Some(go_on(call, id, fields, key, attended)?))),
         Action::Retry if fields.contains_key("prompt") => {
             return Err(Problem::bad("a retry keeps its prompt; dispatch a new cycle to change it"));
         }
         Action::Retry => {
-            return Ok((id, Some(submit(call, Order::Retry(id, request(fields, attended)?), key)?)));
+            return Ok((
+                id,
+                Some(submit(call, Order::Retry(id, request(fields, attended)?), key, attended)?),
+            ));
         }
         Action::Steer => match strictly::<Steer>(fields, &["text"])?.text {
             text if text.trim().is_empty() => {
                 return Err(Problem::bad("say what the agent should do, in `text`"));
             }
-            text => steer(app, id, &text, None, by),
+            text => steer(app, id, &text, steer_key.as_deref(), by),
         },
         Action::Cancel => {
             strictly::<Data>(fields, &[] as &[&str])?;

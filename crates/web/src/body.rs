@@ -7,13 +7,18 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
 };
 use http_body_util::BodyExt;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout},
+};
 
 use crate::{problem::Problem, state::Shared};
 
 /// How long a sender waits for its turn. Exporters give up after 10 seconds.
 const QUEUE_TIME: Duration = Duration::from_secs(3);
+/// A body may pause for this long. It may also take this long, and a second more for each [`SLOWEST_RATE`] bytes of it.
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
+const SLOWEST_RATE: u64 = 16_000;
 const DISCARD_TIME: Duration = Duration::from_secs(1);
 
 pub struct Upload {
@@ -71,26 +76,28 @@ async fn take(
     let turn = turn.ok_or_else(|| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; send this again shortly")
     })?;
-    let read = async {
-        let mut bytes = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|cause| {
-                Problem::new(StatusCode::BAD_REQUEST, format!("the body broke off: {cause}"))
-            })?;
-            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-            if bytes.len() > limit {
-                return Err(too_large(limit));
-            }
-        }
-        Ok(bytes)
-    };
     let slow = |_| {
-        Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the body took over 30 seconds to arrive; send smaller batches",
-        )
+        let message =
+            "the body stalled for 30 seconds, or came at under 16 KB a second; send smaller batches";
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, message)
     };
-    Ok(Upload { bytes: timeout(UPLOAD_TIME, read).await.map_err(slow)??, gzip, limit, _turn: turn })
+    let (mut bytes, began) = (Vec::new(), Instant::now());
+    while let Some(frame) =
+        timeout(patience(bytes.len(), began.elapsed()), body.frame()).await.map_err(slow)?
+    {
+        let frame = frame.map_err(|cause| Problem::bad(format!("the body broke off: {cause}")))?;
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        if bytes.len() > limit {
+            return Err(too_large(limit));
+        }
+    }
+    Ok(Upload { bytes, gzip, limit, _turn: turn })
+}
+
+/// How long to wait for more of a body.
+fn patience(received: usize, elapsed: Duration) -> Duration {
+    let earned = Duration::from_secs(received as u64 / SLOWEST_RATE);
+    (UPLOAD_TIME + earned).saturating_sub(elapsed).min(UPLOAD_TIME)
 }
 
 impl Upload {
@@ -117,4 +124,15 @@ fn too_large(limit: usize) -> Problem {
     let message =
         format!("a body can be at most {} MiB once decompressed; send smaller batches", limit >> 20);
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_line_is_waited_for_and_a_trickle_is_not() {
+        let seconds_left = |(received, elapsed)| patience(received, Duration::from_secs(elapsed)).as_secs();
+        assert_eq!([(0, 0), (8_000_000, 43), (100, 29), (160_000, 45)].map(seconds_left), [30, 30, 1, 0]);
+    }
 }

@@ -1,6 +1,6 @@
 //! The cycles that a query asks for.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
 use axum::http::StatusCode;
 use spine_app::Narrowing;
@@ -33,6 +33,8 @@ pub const SEARCH_REACH: usize = 2000;
 
 pub struct Listing {
     pub filter: CycleFilter,
+    /// Several folders can have the name that was asked for. If there are any, each stands in for `filter.project`.
+    pub folders: Vec<String>,
     narrowing: Narrowing,
     /// Each cycle's latest match for the search.
     pub hits: HashMap<CycleId, Event>,
@@ -68,7 +70,7 @@ impl Listing {
         filter.project = query.text("project").filter(|_| folder.is_none());
         let narrowing =
             Narrowing::new(&mut filter, status, folder, query.all("label").map(str::to_owned).collect());
-        Ok(Self { filter, narrowing, hits, cut_short })
+        Ok(Self { filter, folders: Vec::new(), narrowing, hits, cut_short })
     }
 
     /// Newest first. A cycle that this version cannot read is left out.
@@ -83,7 +85,17 @@ impl Listing {
         } else {
             None
         };
-        let heads = call.app.ledger.cycles(&call.app.timeline, filter, most)?;
+        let (ledger, timeline) = (&call.app.ledger, &call.app.timeline);
+        let mut heads =
+            if self.folders.is_empty() { ledger.cycles(timeline, filter, most)? } else { Vec::new() };
+        for folder in &self.folders {
+            heads.extend(ledger.cycles(
+                timeline,
+                &CycleFilter { project: Some(folder.clone()), ..filter.clone() },
+                most,
+            )?);
+        }
+        heads.sort_by_key(|head| Reverse((head.at, head.id)));
         let receipts = heads.into_iter().filter_map(|head| call.app.receipt(head.id).ok());
         Ok(receipts.filter(|receipt| self.narrowing.admits(receipt)).take(limit).collect())
     }

@@ -11,13 +11,19 @@ use spine_ingest::otlp::{Encoding, error_reply};
 use crate::{headers::header_text, pages};
 
 pub struct Problem {
-    status: StatusCode,
-    message: String,
+    pub status: StatusCode,
+    pub message: String,
+    /// A page that shows what it is about.
+    link: Option<String>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), link: None }
+    }
+
+    pub fn linking_to(self, link: String) -> Self {
+        Self { link: Some(link), ..self }
     }
 
     pub fn bad(message: impl Into<String>) -> Self {
@@ -64,6 +70,9 @@ impl Problem {
         };
         let mut response = respond(self.status, encoding, error_reply(encoding, code, &self.message));
         response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(self.link.and_then(|link| Some((header::LOCATION, link.parse().ok()?))));
         response
     }
 }

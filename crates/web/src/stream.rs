@@ -35,7 +35,7 @@ use tokio::{
 use crate::{
     call::{self, Params},
     filters,
-    pages::{timeline, transcript},
+    pages::{subagents::Subagents, timeline, transcript::Transcript},
     problem::{Problem, Refuse},
     sharing::Sharing,
     state::{Lane, Shared},
@@ -145,7 +145,13 @@ impl Viewer {
             }
             View::Timeline(mode) => message(last, timeline::rows(app, &events, mode, &self.zone)?.0.into()),
             View::Transcript | View::Changes => {
-                message(last, transcript::patches(&events, &self.zone).0.into())
+                let subagents = &filter
+                    .trace
+                    .map(|trace| Subagents::of(app, trace.into()))
+                    .transpose()?
+                    .unwrap_or_default();
+                let transcript = Transcript { zone: &self.zone, subagents, found: None, has_finished: false };
+                message(last, transcript.patches(&events).0.into())
             }
         };
         Ok((text, reached))

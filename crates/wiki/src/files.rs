@@ -1,9 +1,9 @@
 //! A register's files as a server sees them: by their exact names, and never through a link.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, io::Read, path::Path};
 
 use rustix::fs::{Dir, Mode, OFlags, openat};
-use spine_core::{Error, Result};
+use spine_core::{Context, Error, Result};
 use walkdir::WalkDir;
 
 /// Opens a regular file under `folder`. Each name is compared with the folder's own spelling, which a
@@ -51,4 +51,19 @@ pub fn list(folder: &Path, depth: usize) -> Result<Vec<(String, Kind)>> {
         found.push((path.to_string_lossy().into_owned(), kind.map_or(Kind::Odd, |(_, kind)| kind)));
     }
     Ok(found)
+}
+
+pub const MAX_FILE_BYTES: usize = 64 << 20;
+
+pub fn read_limited(source: impl Read, name: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .context(format_args!("cannot read {name}"))?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(Error::new(format!("{name} is over the limit of {} MiB", MAX_FILE_BYTES >> 20))
+            .hint("A larger file can be copied into the register's folder by hand."));
+    }
+    Ok(bytes)
 }

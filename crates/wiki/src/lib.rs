@@ -4,6 +4,7 @@ pub mod check;
 pub mod draft;
 mod files;
 mod grid;
+mod history;
 mod init;
 mod media;
 mod name;
@@ -17,9 +18,11 @@ mod starter;
 
 use std::path::{Path, PathBuf};
 
+pub use files::{MAX_FILE_BYTES, read_limited};
 pub use grid::{Grid, Row, State};
+pub use history::{Revised, Version};
 pub use name::{Entity, Item};
-pub use publish::{ASK_TO_REPLACE, MAX_FILE_BYTES, Outcome, Published, Replace, Version, read_limited};
+pub use publish::{ASK_TO_REPLACE, Outcome, Published, Replace};
 pub use registers::{Domain, Register, Voice};
 use spine_core::{Context, Error, Result};
 pub use starter::Accent;
@@ -31,6 +34,8 @@ use crate::settings::Settings;
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub root: Option<PathBuf>,
+    /// Where the web view links to, with `{}` for a register's digit: `http://{}.localhost:7421`.
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug)]

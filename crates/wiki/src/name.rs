@@ -15,7 +15,7 @@ pub const FALLBACK: &str = "404.html";
 pub const INDEX: &str = "index.html";
 /// File systems allow 255.
 const MAX_BYTES: usize = 200;
-const MAX_PARTS: usize = 4;
+pub const MAX_PARTS: usize = 4;
 
 /// What has a page in each register. In Unicode's composed form, as keyboards type it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]

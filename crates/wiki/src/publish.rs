@@ -2,28 +2,24 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, SystemTime},
 };
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use spine_core::{Context, Error, Result, Time, words};
+use spine_core::{Context, Error, Result, words};
 
 use crate::{
-    Accent, Entity, Item, Register, Wiki,
-    files::{self, Kind},
+    Accent, Entity, Item, Register, Wiki, files,
     name::{PAGE, difference, folded},
     starter,
 };
 
-pub const MAX_FILE_BYTES: usize = 64 << 20;
 pub const ASK_TO_REPLACE: &str =
     "To replace it, add --force. The old one is kept, and `spine wiki restore` brings it back.";
-/// Beside the registers' folders, so never served.
-const HISTORY: &str = ".history";
 
 /// Whether a file that somebody wrote may be replaced. An untouched starter always may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,28 +41,9 @@ pub struct Published {
     pub outcome: Outcome,
     /// The version under which what it replaced is kept.
     pub replaced: Option<u64>,
-}
-
-/// A file as it was before it was replaced.
-#[derive(Debug, Serialize)]
-pub struct Version {
-    pub version: u64,
-    pub replaced_at: Time,
-    pub bytes: u64,
-    pub path: PathBuf,
-}
-
-pub fn read_limited(source: impl Read, name: &str) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source
-        .take(MAX_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .context(format_args!("cannot read {name}"))?;
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::new(format!("{name} is over the limit of {} MiB", MAX_FILE_BYTES >> 20))
-            .hint("A larger file can be copied into the register's folder by hand."));
-    }
-    Ok(bytes)
+    /// What readers have lost with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 impl Wiki {
@@ -114,34 +91,9 @@ impl Wiki {
         self.install(register, item, bytes, None)
     }
 
-    /// Oldest first.
-    pub fn versions(&self, register: Register, item: &Item) -> Result<Vec<Version>> {
-        let folder = self.history(register, item);
-        let read = |(name, _): (String, Kind)| {
-            let (path, version) = (folder.join(&name), name.split('.').next()?.parse().ok()?);
-            let about = fs::metadata(&path).ok()?;
-            Some(Version { version, replaced_at: about.modified().ok()?.into(), bytes: about.len(), path })
-        };
-        let mut versions: Vec<Version> = files::list(&folder, 1)?.into_iter().filter_map(read).collect();
-        versions.sort_by_key(|version| version.version);
-        Ok(versions)
-    }
-
     /// Puts back a version, by default the last. What it replaces becomes a version too.
     pub fn restore(&self, register: Register, item: &Item, version: Option<u64>) -> Result<Published> {
-        let versions = self.versions(register, item)?;
-        let Some(found) = versions.iter().rfind(|known| version.is_none_or(|wanted| wanted == known.version))
-        else {
-            let which = version.map_or("earlier version".to_owned(), |version| format!("version {version}"));
-            return Err(Error::new(format!("{}/{} has no {which}", self.host(register), item.path()))
-                .hint("`spine wiki history` lists what `put` and `commission` have replaced."));
-        };
-        let bytes = fs::read(&found.path).context(format_args!("cannot read {}", found.path.display()))?;
-        self.put(register, item, &bytes, Replace::Asked)
-    }
-
-    fn history(&self, register: Register, item: &Item) -> PathBuf {
-        self.root.join(HISTORY).join(self.host(register)).join(item.path())
+        self.put(register, item, &self.read_version(register, item, version)?, Replace::Asked)
     }
 
     /// Two writers must not both find a name free.
@@ -234,7 +186,21 @@ impl Wiki {
         write(&self.history(register, item).join(format!("{version}{ending}")), &old, None)?;
         let before = fs::metadata(&path).context(format_args!("cannot read {}", path.display()))?;
         write(&path, bytes, Some(&before))?;
-        Ok(self.published(register, item, Outcome::Replaced, Some(version)))
+        let mut published = self.published(register, item, Outcome::Replaced, Some(version));
+        if self.has_nav(register, &old) && !self.has_nav(register, bytes) {
+            published.warning = Some(format!(
+                "the new {} lacks the nav that links the ten registers; version {version} has it",
+                published.file
+            ));
+        }
+        Ok(published)
+    }
+
+    /// Whether a page links to each of the other nine registers.
+    fn has_nav(&self, register: Register, page: &[u8]) -> bool {
+        let page = String::from_utf8_lossy(page);
+        let mut others = Register::ALL.into_iter().filter(|other| *other != register);
+        others.all(|other| page.contains(&format!("//{}/", self.host(other))))
     }
 
     fn published(
@@ -245,7 +211,7 @@ impl Wiki {
         replaced: Option<u64>,
     ) -> Published {
         let file = format!("{}/{}", self.host(register), item.path());
-        Published { register, file, address: self.address(register, item), outcome, replaced }
+        Published { register, file, address: self.address(register, item), outcome, replaced, warning: None }
     }
 }
 

@@ -53,6 +53,21 @@ pub fn fallback(wiki: &Wiki, register: Register) -> String {
     let body = r#"<p>Nobody has written this page yet. Names are case-sensitive.</p>
 <script>
   document.querySelectorAll("nav a").forEach((link, n) => (link.href = "//" + n + location.host.slice(1) + location.pathname));
+  // The server tells letter case apart, so the usual spellings of this name are tried.
+  const name = decodeURIComponent(location.pathname.slice(1));
+  const lower = name.toLowerCase();
+  const capital = (text, where) => text.replace(where, (letter) => letter.toUpperCase());
+  const spellings = new Set([capital(lower, /^./u), capital(name, /^./u), capital(lower, /(^|[ _-])./gu), lower, name.toUpperCase()]);
+  for (const spelling of spellings) {
+    if (spelling === name) continue;
+    const href = "/" + encodeURIComponent(spelling);
+    fetch(href, { method: "HEAD" }).then((reply) => {
+      if (!reply.ok) return;
+      const offer = document.createElement("p");
+      offer.append("Did you mean ", Object.assign(document.createElement("a"), { href, text: spelling }), "?");
+      document.querySelector("main").append(offer);
+    });
+  }
 </script>"#;
     document(wiki, register, "Not found", &Accent::default(), &nav(wiki, register, None), body)
 }

@@ -81,14 +81,16 @@ fn put(wiki: &Wiki, place: &Place, file: &Path, replace: Replace, json: bool) ->
         "-" => read_limited(io::stdin(), "standard input"),
         _ => read_limited(File::open(file).context(format_args!("cannot read {source}"))?, &source),
     };
-    shown::one(wiki.put(register, &item, &bytes?, replace)?, json)
+    let published = wiki.put(register, &item, &bytes?, replace)?;
+    if let Some(warning) = published.warning.as_ref().filter(|_| !json) {
+        output::warning(warning);
+    }
+    shown::one(published, json)
 }
 
-/// A name is an asset's if that has versions, and else a page's.
 fn kept(wiki: &Wiki, place: &Place) -> Result<(Register, Item)> {
-    let (register, asset) = (wiki.register(&place.register)?, Item::asset(&place.name)?);
-    let is_asset = place.asset || place.name.contains('/') || !wiki.versions(register, &asset)?.is_empty();
-    Ok((register, if is_asset { asset } else { Item::page(&place.name)? }))
+    let register = wiki.register(&place.register)?;
+    Ok((register, wiki.item_named(register, &place.name, place.asset)?))
 }
 
 fn check(wiki: &Wiki, args: CheckArgs, json: bool) -> Result<Verdict> {

@@ -66,6 +66,7 @@ impl Decoder {
                     .cloned()
                     .unwrap_or_else(|| json!({"title": call["title"], "content": call["content"]})),
                 turn_id: Some(turn_id.to_owned()),
+                subagent: None,
             });
             Some((name.to_owned(), String::new()))
         });

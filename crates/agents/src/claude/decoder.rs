@@ -24,8 +24,7 @@ impl Decoder {
         if line["message"]["model"] == "<synthetic>" {
             return;
         }
-        let subagent =
-            field(&line["parent_tool_use_id"]).map(|id| field(&line["task_description"]).unwrap_or(id));
+        let subagent = subagent_of(line);
         for block in blocks(line) {
             let reasoning = block["type"] == "thinking";
             let said =
@@ -48,6 +47,7 @@ impl Decoder {
                         summary,
                         input: block["input"].clone(),
                         turn_id: turn_id.cloned(),
+                        subagent: subagent.clone(),
                     });
                 }
             }
@@ -95,6 +95,11 @@ impl Decoder {
 
 fn blocks(line: &Value) -> impl Iterator<Item = &Value> {
     line["message"]["content"].as_array().into_iter().flatten()
+}
+
+/// The subagent that an `assistant` message comes from.
+pub fn subagent_of(line: &Value) -> Option<String> {
+    field(&line["parent_tool_use_id"]).map(|id| field(&line["task_description"]).unwrap_or(id))
 }
 
 /// A tool's name in Spine's words, and its call on one line.

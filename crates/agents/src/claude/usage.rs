@@ -56,6 +56,7 @@ impl Meter {
             && call.request_id.replace(field(&line["request_id"]).unwrap_or_default()).is_none()
         {
             call.request_id.take_if(|id| id.is_empty());
+            call.subagent = super::decoder::subagent_of(line);
             if !streamed {
                 steps.record(call.clone());
             }

@@ -142,6 +142,7 @@ impl Tools {
                 summary: one_line(summary, 300),
                 input,
                 turn_id,
+                subagent: None,
             });
         }
     }

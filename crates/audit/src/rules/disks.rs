@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use spine_core::{
+    Time,
     kinds::{Rule, Severity},
     text::counted,
 };
@@ -129,6 +130,7 @@ impl Judge<'_> {
             protection,
             loss,
             schedule: case.working.first().map(|(.., schedule)| schedule.name.clone()),
+            scheduled_at: self.scheduled_at(&case),
             interval_seconds: case.working.first().map(|(interval, ..)| interval.as_secs()),
             window_seconds: window.map(|(window, _)| window.as_secs()).filter(|seconds| *seconds < u64::MAX),
             retention_days: case.working.iter().filter_map(|(.., schedule)| schedule.retention_days).max(),
@@ -139,12 +141,28 @@ impl Judge<'_> {
         }
     }
 
+    /// A schedule that is attached today may be years old, so only the audit before shows that it is new to the disk.
+    fn scheduled_at(&self, case: &Case<'_>) -> Option<Time> {
+        let earlier = self.earlier.get(case.about.1)?;
+        if case.working.is_empty() {
+            None
+        } else if earlier.protection == Protection::Unprotected {
+            Some(self.now)
+        } else {
+            earlier.scheduled_at
+        }
+    }
+
     /// A disk that a live machine shares is not retired with the other.
     fn is_retired(&self, case: &Case<'_>) -> bool {
         let (About(resource, key), users) = (case.about, &case.drive.users);
         let retired = |user: &Address| match self.inventory.machines.get(user) {
             Some(machine) => self.retirement(&machine.resource).is_some(),
-            None => self.is_named_retired(user, &user.name) || self.retired_before.contains(key),
+            // Its machine's labels cannot be seen now.
+            None => {
+                self.is_named_retired(user, &user.name)
+                    || self.earlier.get(key).is_some_and(|disk| disk.retired)
+            }
         };
         is_labelled_retired(resource) || (!users.is_empty() && users.iter().all(retired))
     }
@@ -229,7 +247,8 @@ impl Judge<'_> {
             self.cannot_tell(case.about, &[Rule::StaleSnapshot]);
             return Protection::Unknown;
         }
-        if young && case.newest.is_none_or(|newest| schedule.created > Some(newest.at)) {
+        let just_attached = self.scheduled_at(case).is_some_and(|at| self.now.since(at) <= window);
+        if just_attached || (young && case.newest.is_none_or(|newest| schedule.created > Some(newest.at))) {
             return Protection::Pending;
         }
         let why = label

@@ -13,6 +13,7 @@ use crate::{
     Config,
     fix::Fix,
     inventory::{Address, Inventory, Resource},
+    report::Disk,
 };
 
 pub struct Judge<'a> {
@@ -20,8 +21,8 @@ pub struct Judge<'a> {
     pub config: &'a Config,
     pub now: Time,
     pub retired: BTreeSet<&'a str>,
-    /// Disks that the audit before knew as retired, for when their machines' labels cannot be seen now.
-    pub retired_before: HashSet<&'a ResourceKey>,
+    /// The disks as the audit before knew them.
+    pub earlier: HashMap<&'a ResourceKey, &'a Disk>,
     /// The best schedule to offer in each region.
     pub offers: HashMap<Address, &'a Address>,
     pub findings: Vec<Finding>,

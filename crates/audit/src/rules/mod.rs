@@ -47,7 +47,7 @@ pub fn judge(
         config,
         now,
         retired: config.retired.iter().chain(retired).map(|name| name.trim()).collect(),
-        retired_before: earlier.filter(|disk| disk.retired).map(|disk| &disk.key).collect(),
+        earlier: earlier.map(|disk| (&disk.key, disk)).collect(),
         offers: disks::offers(inventory),
         findings: gaps::findings(&inventory.coverage),
         undecided: HashSet::new(),

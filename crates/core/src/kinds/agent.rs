@@ -87,6 +87,9 @@ pub struct ToolStarted {
     #[serde(default)]
     pub input: Value,
     pub turn_id: Option<String>,
+    /// The agent's own subagent that made the call, where its turn does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
 }
 
 /// Live output of a call that is still running, coalesced.

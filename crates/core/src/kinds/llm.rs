@@ -35,6 +35,9 @@ pub struct LlmReported {
     /// What the agent says that its calls to this model cost. It is used only if the model has no price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_price: Option<AgentPrice>,
+    /// The agent's own subagent that made the call, where its turn does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
     /// These four describe a call that belongs to no cycle. A cycle's own description wins.
     pub agent: Option<String>,
     pub project: Option<String>,

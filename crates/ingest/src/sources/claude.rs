@@ -133,8 +133,12 @@ impl Transcript {
             None if line.is_sidechain == Some(true) => Some("subagent".to_owned()),
             id => id,
         };
-        let entry =
-            |which: String, payload: Payload| Entry { session: self.session.clone(), at, which, payload };
+        let entry = |which: String, payload: Payload| Entry {
+            session: self.session.clone(),
+            at,
+            which,
+            payload: super::entry::made_by(subagent.clone(), payload),
+        };
         if !std::mem::replace(&mut self.headed, true) {
             let head = SessionImported {
                 driver: DriverKind::Claude,

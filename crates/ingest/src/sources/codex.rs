@@ -110,7 +110,7 @@ impl Rollout {
             session: session.clone(),
             at,
             which: format!("{} {which}", self.thread),
-            payload,
+            payload: super::entry::made_by(self.subagent(), payload),
         }));
         Ok(())
     }

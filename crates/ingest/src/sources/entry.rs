@@ -25,3 +25,13 @@ impl From<serde_json::Error> for Unread {
         Self::Json(cause)
     }
 }
+
+/// Marks a tool call or a model call as a subagent's, since it is shown under its parent's session.
+pub fn made_by(subagent: Option<String>, mut payload: Payload) -> Payload {
+    match &mut payload {
+        Payload::ToolStarted(tool) => tool.subagent = subagent,
+        Payload::LlmReported(call) => call.subagent = subagent,
+        _ => {}
+    }
+    payload
+}

@@ -53,8 +53,10 @@ impl Select {
         let direction = if query.newest_first { "DESC" } else { "ASC" };
         let limit =
             query.limit.map(|limit| format!(" LIMIT {}", limit.min(i64::MAX as usize))).unwrap_or_default();
+        tests.extend(query.past_condition());
+        let time = if query.by_time { format!("at {direction}, ") } else { String::new() };
         let scan = |tests: &[String]| {
-            format!("FROM spine.events WHERE {} ORDER BY {seq} {direction}{limit}", tests.join(" AND "))
+            format!("FROM spine.events WHERE {} ORDER BY {time}{seq} {direction}{limit}", tests.join(" AND "))
         };
         select.sql = match kinds[..] {
             [] => format!("SELECT {COLUMNS} {}", scan(&tests)),

@@ -182,7 +182,15 @@ fn select(query: &Query) -> (String, Vec<Value>) {
         sql += " AND instr(kind, ?) = 1";
         values.push(prefix.clone().into());
     }
-    sql += if query.newest_first { " ORDER BY seq DESC LIMIT ?" } else { " ORDER BY seq LIMIT ?" };
+    if let Some(past) = query.past_condition() {
+        sql += &format!(" AND {past}");
+    }
+    sql += match (query.by_time, query.newest_first) {
+        (false, false) => " ORDER BY seq LIMIT ?",
+        (false, true) => " ORDER BY seq DESC LIMIT ?",
+        (true, false) => " ORDER BY at, seq LIMIT ?",
+        (true, true) => " ORDER BY at DESC, seq DESC LIMIT ?",
+    };
     values.push(sql_limit(query.limit).into());
     (sql, values)
 }

@@ -1,19 +1,30 @@
-//! The last audit: its verdict, what each disk would lose, and what to type.
+//! An audit: its verdict, what each disk would lose, and what to type.
 
 use std::cmp::Reverse;
 
+use axum::http::StatusCode;
 use maud::{Markup, html};
 use spine_audit::{Report, Row};
 use spine_core::{
-    kinds::Finding,
+    Payload, Seq,
+    event_summary::EventSummary,
+    kinds::{AuditCompleted, Finding},
     text::{counted, exposed, grouped},
 };
+use spine_timeline::Query;
 
-use super::{Frame, Live, parts::ago};
-use crate::call::{Answer, Call};
+use super::{
+    Frame, Live,
+    parts::{ago, clock, kept_zone},
+};
+use crate::{
+    call::{Answer, Call},
+    problem::Problem,
+};
 
 /// Of rows, findings and each other list. A search reaches the rest.
 const MAX_SHOWN: usize = 200;
+const AUDITS_A_PAGE: usize = 30;
 
 pub fn page(call: &Call<'_>) -> Answer {
     let frame = Frame::new(call, "/audit")?;
@@ -30,6 +41,47 @@ pub fn page(call: &Call<'_>) -> Answer {
     };
     // A large fleet's report is megabytes, and seldom changes.
     frame.show("Audit", Live::Refresh(15_000), main)
+}
+
+/// Every audit that was recorded, newest first.
+pub fn list(call: &Call<'_>) -> Answer {
+    let frame = Frame::new(call, "/audit")?;
+    let until = Some(Seq(frame.before()?.0.saturating_sub(1)));
+    let audits = call
+        .app
+        .timeline
+        .read(&Query { until, ..Query::default().kinds(&[AuditCompleted::KIND]).newest(AUDITS_A_PAGE) })?;
+    let main = html! {
+        h1 { "Audits" }
+        ol.issues {
+            @for event in &audits {
+                @let summary = EventSummary::of(event);
+                li { span.dim { (clock(event.at, &call.zone)) } a.(summary.tone) href={ "/audits/" (event.seq.0) } data-row { (summary.text) } }
+            }
+        }
+        @if audits.is_empty() { p.empty { "No audit has been recorded." } }
+        @if let Some(last) = audits.last().filter(|_| audits.len() == AUDITS_A_PAGE) {
+            p { a href=(call.query.link("/audits", &[("before", &last.seq.0.to_string())])) { "Older audits" } }
+        }
+    };
+    frame.show("Audits", Live::Never, main)
+}
+
+pub fn earlier(call: &Call<'_>) -> Answer {
+    let (frame, mut event) = (Frame::new(call, "/audit")?, call.event()?);
+    call.app.timeline.restore(&mut event)?;
+    let report = match event.payload() {
+        Some(Payload::AuditCompleted(audit)) => serde_json::from_value::<Report>(audit.report).ok(),
+        _ => None,
+    };
+    let report = report.ok_or_else(|| {
+        Problem::new(StatusCode::NOT_FOUND, "that event is no audit that this version can read")
+    })?;
+    let main = html! {
+        p.card { "This audit was recorded at " (clock(event.at, &call.zone)) ". " a href="/audit" { "See the latest" } "." }
+        (whole(call, &report))
+    };
+    frame.show("Audit", Live::Never, main)
 }
 
 fn whole(call: &Call<'_>, report: &Report) -> Markup {
@@ -58,12 +110,14 @@ fn whole(call: &Call<'_>, report: &Report) -> Markup {
         p.dim {
             "As of " (ago(report.as_of, &call.zone)) ". "
             @if let Some(changes) = report.changes() { (changes) ". " }
-            @if !findings.is_empty() { a href="#findings" { "Go to the findings" } }
+            @if !findings.is_empty() { a href="#findings" { "Go to the findings" } " · " }
+            a href="/audits" { "Earlier audits" }
         }
         @for disk in report.vanished.iter().take(MAX_SHOWN) { p.(if disk.retired { "dim" } else { "bad" }) { (exposed(&disk.message)) } }
         (more(report.vanished.len(), "vanished disk"))
         @if is_long {
-            form.toolbar #find action="/audit" role="search" data-keep {
+            form.toolbar #find action=(call.uri.path()) role="search" data-keep {
+                (kept_zone(&call.query))
                 .filters { input type="search" name="q" value=[call.query.get("q")] placeholder="A machine, disk, project or rule" aria-label="Search" data-key="/"; }
             }
         }
@@ -84,7 +138,7 @@ fn whole(call: &Call<'_>, report: &Report) -> Markup {
 fn more(count: usize, noun: &str) -> Markup {
     html! {
         @if count > MAX_SHOWN {
-            p.dim { "The first " (MAX_SHOWN) " of " (counted(count as u64, noun)) ". " code { "spine audit --last" } " prints them all." }
+            p.dim { "The first " (MAX_SHOWN) " of " (counted(count as u64, noun)) ". Search for the others." }
         }
     }
 }

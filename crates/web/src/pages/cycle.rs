@@ -6,20 +6,35 @@ use axum::{
 };
 use maud::{Markup, html};
 use spine_core::{
-    Receipt, Status,
+    Receipt, Seq, Status,
     kinds::Scope,
     text::{compact, one_line},
 };
-use spine_timeline::{Filter, derived::CycleFilter};
+use spine_timeline::derived::CycleFilter;
 
-use super::{Frame, Live, diff, forms, parts::graded_dot, receipt, transcript, waterfall};
+use super::{
+    Frame, Live, changes,
+    controls::{self, Offers},
+    parts::graded_dot,
+    receipt,
+    subagents::Subagents,
+    transcript::Transcript,
+    waterfall,
+    window::{Pager, Place, Window},
+};
 use crate::{
     call::{Answer, Call, link},
     problem::Problem,
 };
 
-/// The transcript and the waterfall cover this many of the latest events.
-const PAGE: usize = 400;
+fn place(call: &Call<'_>) -> Result<Place, Problem> {
+    let seq = |key| call.query.parsed(key).map(|seq| seq.map(Seq));
+    let place = seq("before")?
+        .map(Place::Before)
+        .or(seq("after")?.map(Place::After))
+        .or(seq("at")?.map(Place::Around));
+    Ok(place.unwrap_or(Place::Latest))
+}
 
 pub fn page(call: &Call<'_>) -> Answer {
     let (mut frame, app, id) = (Frame::new(call, "/")?, call.app, call.cycle()?);
@@ -35,54 +50,71 @@ pub fn page(call: &Call<'_>) -> Answer {
     if call.part("id") != whole {
         return Ok(Redirect::to(&call.query.link(&format!("/cycles/{id}"), &[])).into_response());
     }
-    let mut events =
-        app.timeline.sift(&Filter { trace: Some(id.trace()), ..Filter::default() }, frame.before()?, PAGE)?;
-    let earlier = events.last().filter(|_| events.len() == PAGE).map(|first| first.seq.0.to_string());
-    events.reverse();
-    if receipt.status == Status::Imported {
-        // Its files may have been imported in any order.
-        events.sort_by_key(|event| event.at);
-    }
+    let pager = Pager {
+        timeline: &app.timeline,
+        cycle: id,
+        by_time: receipt.status == Status::Imported,
+        head: frame.head(),
+    };
+    let Window { events, earlier, later } = pager.window(place(call)?)?;
+    let subagents = Subagents::of(app, id)?;
+    let headings = subagents.headings(app, id, &events)?;
+    let transcript = Transcript {
+        zone: &call.zone,
+        subagents: &subagents,
+        found: call.query.parsed("at")?.map(Seq),
+        has_finished: receipt.status.is_final(),
+    };
+    let turn_to = |key: &str, seq: Seq| {
+        call.query
+            .link(call.uri.path(), &[("before", ""), ("after", ""), ("at", ""), (key, &seq.0.to_string())])
+            + "#transcript"
+    };
     let sequels = app.ledger.cycles(
         &app.timeline,
         &CycleFilter { follows: Some(id), ..CycleFilter::default() },
         Some(10),
     )?;
-    let may_act = call.bearer.scope.allows(Scope::Dispatch) && receipt.status != Status::Imported;
-    let is_latest = call.query.get("before").is_none();
+    let offers = Offers::of(call.bearer.scope.allows(Scope::Dispatch), &app.record(id)?);
     let main = html! {
         .columns {
             .column {
-                #asks data-live { (forms::approvals(&receipt, may_act)) }
+                #asks data-live { (controls::approvals(&receipt, offers)) }
                 section #receipt data-live aria-label="Receipt" {
-                    (receipt::render(call, &receipt, &sequels, may_act))
+                    (receipt::render(call, &receipt, &sequels, offers))
                 }
                 nav.jump aria-label="Parts of this page" {
                     a href="#changes" { "Changes" } a href="#spans" { "Spans" } a href="#config" { "Config" }
                 }
-                section aria-label="Transcript" {
+                section #transcript aria-label="Transcript" {
                     h2 { "Transcript " a.aside href=(link("/timeline", &[("cycle", &whole)])) { "all events" } }
-                    @if let Some(first) = &earlier { p { a href=(link("", &[("before", first)])) { "Earlier events" } } }
-                    ol #feed.transcript { @if !call.is_refresh() { (transcript::render(&events, &call.zone)) } }
-                    @if !is_latest { p { a href=(call.uri.path()) { "Latest events" } } }
+                    @if let Some(first) = earlier { p { a href=(turn_to("before", first)) { "Earlier events" } } }
+                    @if call.is_refresh() {
+                        @for heading in headings.values() { (heading) }
+                    } @else {
+                        ol #feed.transcript { (transcript.render(&events, &headings)) }
+                    }
+                    @if let Some(last) = later {
+                        p.buttons { a href=(turn_to("after", last)) { "Later events" } a href=(call.uri.path()) { "Latest events" } }
+                    }
                 }
-                @if may_act { #say data-live { (forms::say(&receipt)) } }
+                #say data-live { (controls::say(call, &receipt, offers)?) }
             }
             .column {
-                section #changes data-live aria-label="Changes" { (diff::section(call, &receipt)?) }
+                section #changes data-live aria-label="Changes" { (changes::section(call, &receipt, offers)?) }
                 section #spans data-live aria-label="Spans" {
-                    h2 { "Spans " @if earlier.is_some() { a.aside href={ "/traces/" (id.trace()) } { "earlier ones too" } } }
-                    (waterfall::render(id.trace(), &events, !receipt.status.is_final()))
+                    h2 { "Spans " a.aside href={ "/traces/" (id.trace()) } { "the whole trace" } }
+                    (waterfall::of_events(id.trace(), &events, !receipt.status.is_final() && later.is_none()))
                 }
                 section #config data-live aria-label="Config" { (receipt::config(&receipt)) }
             }
         }
     };
     frame.header = Some(modeline(&receipt));
-    let live = if is_latest {
+    let live = if later.is_none() {
         Live::Feed(link("/live", &[("view", "transcript"), ("cycle", &whole)]))
     } else {
-        Live::Never
+        Live::Refresh(2000)
     };
     frame.show(&format!("{} {}", receipt.mark(), one_line(receipt.task(), 60)), live, main)
 }

@@ -14,8 +14,9 @@ use spine_timeline::{
 };
 
 use super::{
-    Frame, Live, forms,
-    parts::{ago, chips, choice, cycle_url, field, graded_dot},
+    Frame, Live, cycle_filters, forms,
+    parts::{ago, chips, cycle_url, graded_dot},
+    transcript,
 };
 use crate::{
     call::{Answer, Call},
@@ -41,8 +42,9 @@ struct Groups {
 }
 
 fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
-    let (filter, mut groups) = (&listing.filter, Groups::default());
-    if filter.stage.is_none() && filter.below.is_none() {
+    // A later page works out what the first has on top too, so as not to repeat it.
+    let (filter, mut groups) = (CycleFilter { below: None, ..listing.filter.clone() }, Groups::default());
+    if filter.stage.is_none() {
         let unfinished = CycleFilter { stage: Some(Stage::Unfinished), ..filter.clone() };
         let unfinished = listing
             .receipts(call, &unfinished, MAX_UNFINISHED)?
@@ -56,7 +58,11 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
         groups.attention.extend(listing.receipts(call, &failed, MAX_FAILURES)?);
     }
     let shown: Vec<_> = groups.attention.iter().chain(&groups.running).map(|receipt| receipt.id).collect();
-    groups.rest = listing.receipts(call, &CycleFilter { except: shown, ..filter.clone() }, PAGE + 1)?;
+    groups.rest =
+        listing.receipts(call, &CycleFilter { except: shown, ..listing.filter.clone() }, PAGE + 1)?;
+    if listing.filter.below.is_some() {
+        (groups.attention, groups.running) = (Vec::new(), Vec::new());
+    }
     if groups.rest.len() > PAGE {
         groups.rest.truncate(PAGE);
         groups.last = groups.rest.last().map(|receipt| receipt.id.to_string());
@@ -65,35 +71,28 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, listing, query) = (Frame::new(call, "/")?, Listing::of(call)?, &call.query);
+    let (frame, query, may_act) =
+        (Frame::new(call, "/")?, &call.query, call.bearer.scope.allows(Scope::Dispatch));
+    let filters = cycle_filters::form(call)?;
+    let listing = match cycle_filters::listing(call) {
+        Ok(listing) => listing,
+        Err(problem) => {
+            return frame.refuse("Cycles", html! { (filters) (chips(query, "/", FILTERS)) }, problem);
+        }
+    };
     let Groups { attention, running, rest, last } = groups(call, &listing)?;
     let empty = attention.is_empty() && running.is_empty() && rest.is_empty();
     let filtered = FILTERS.iter().chain(&["q", "before"]).any(|key| query.get(key).is_some());
     let rest_title = if attention.is_empty() && running.is_empty() { "Cycles" } else { "Earlier" };
     let main = html! {
         h1.unseen { "Cycles" }
-        .toolbar {
-            form.filters method="get" action="/" role="search" {
-                input type="search" name="q" value=[query.get("q")] placeholder="Search tasks and output" aria-label="Search" data-key="/";
-                details.more {
-                    summary { "Filters" }
-                    .fields {
-                        (choice("status", "Status", Some("any"), Status::WORDS.iter().copied(), query.get("status")))
-                        (field(query, "agent", "Agent", "codex")) (field(query, "host", "Host", ""))
-                        (field(query, "model", "Model", "")) (field(query, "project", "Folder", ""))
-                        (field(query, "requester", "Requester", "")) (field(query, "label", "Label", ""))
-                        (field(query, "since", "Since", "7d, today, 2026-01-24")) (field(query, "until", "Until", ""))
-                        button { "Apply" }
-                    }
-                }
-            }
-        }
-        @if call.bearer.scope.allows(Scope::Dispatch) && !call.is_refresh() {
-            (forms::new_task(call, attention.iter().chain(&running).chain(&rest), (empty && !filtered) || query.get("new").is_some()))
+        (filters)
+        @if may_act && !call.is_refresh() {
+            (forms::new_task(call, attention.iter().chain(&running).chain(&rest), empty && !filtered)?)
         }
         (chips(query, "/", FILTERS))
         #cycles data-live {
-            @for (id, title, receipts) in [("attention", "Needs you", &attention), ("running", "Running", &running), ("rest", rest_title, &rest)] {
+            @for (id, title, receipts) in [("attention", if may_act { "Needs you" } else { "Needs someone" }, &attention), ("running", "Running", &running), ("rest", rest_title, &rest)] {
                 @if !receipts.is_empty() {
                     section #(id) aria-label=(title) {
                         h2 { (title) @if id != "rest" { " " span.count { (receipts.len()) } } }
@@ -127,6 +126,10 @@ fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
     let task = one_line(receipt.task(), 160);
     let hit = listing.hits.get(&receipt.id).zip(call.query.get("q"));
     let excerpt = hit.and_then(|(event, text)| call.app.timeline.excerpt(event.clone(), text).ok());
+    let url = hit.map_or_else(
+        || cycle_url(receipt.id),
+        |(event, _)| cycle_url(receipt.id) + &transcript::place_of(event),
+    );
     let detail = match receipt.status {
         Status::Waiting => {
             receipt.approvals.pending.first().map(|request| format!("asks: {}", request.action))
@@ -140,7 +143,7 @@ fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
     html! {
         li id={ "cycle-" (receipt.id) } {
             (graded_dot(receipt.status, receipt.evidence.as_ref()))
-            a.task href=(cycle_url(receipt.id)) data-row { @if task.is_empty() { (receipt.id.short()) } @else { (task) } }
+            a.task href=(url) data-row { @if task.is_empty() { (receipt.id.short()) } @else { (task) } }
             span.state.(receipt.status).doubtful[receipt.status.needs_a_look(receipt.evidence.as_ref())] { (receipt.word().replace('_', " ")) }
             span.labels { (one_line(&labels.collect::<Vec<_>>().join(" · "), 100)) }
             span.age { (ago(receipt.finished_at.unwrap_or(receipt.queued_at), &call.zone)) }

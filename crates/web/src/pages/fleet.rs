@@ -29,7 +29,10 @@ pub fn page(call: &Call<'_>) -> Answer {
                                 @let [state, seen, expected, outcome, streak, spend] = member.cells(now);
                                 @let own = |path: &str| link(path, &[(kind.as_str(), &member.name)]);
                                 tr {
-                                    th scope="row" { a href=(own("/timeline")) data-row { (one_line(&member.name, 60)) } }
+                                    th scope="row" {
+                                        @if member.last_activity.is_some() { a href=(own("/timeline")) data-row { (one_line(&member.name, 60)) } }
+                                        @else { (one_line(&member.name, 60)) }
+                                    }
                                     td.(member.state.tone()) { (state) }
                                     td data-label="seen" { (seen) }
                                     td data-label="expected" { (expected) }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use spine_core::{Seq, cursor::Cursor};
 
 use super::{
-    assets,
+    advice, assets,
     document::{document, sentence},
 };
 use crate::{
@@ -48,6 +48,11 @@ impl<'a> Frame<'a> {
         Ok(Self { call, section, cursor, header: None })
     }
 
+    /// The last event that the page may show, since the stream brings those after it.
+    pub fn head(&self) -> Seq {
+        self.cursor.seq
+    }
+
     /// The first event that the stream will bring, or else `?before=`.
     pub fn before(&self) -> Result<Seq, Problem> {
         Ok(Seq(self.call.query.parsed("before")?.unwrap_or(i64::MAX).min(self.cursor.seq.0 + 1)))
@@ -63,6 +68,15 @@ impl<'a> Frame<'a> {
                 }
             }
         }
+    }
+
+    /// For a filter that cannot be used: its form again, as it was filled in, and what is wrong with it.
+    pub fn refuse(self, title: &str, form: Markup, problem: Problem) -> Answer {
+        if !problem.status.is_client_error() {
+            return Err(problem);
+        }
+        let main = html! { h1.unseen { (title) } (form) p.card.bad role="alert" { (advice::markup(&problem.message)) } };
+        Ok((problem.status, self.show(title, Live::Never, main)?).into_response())
     }
 
     pub fn show(self, title: &str, live: Live, main: Markup) -> Answer {
@@ -100,7 +114,7 @@ impl<'a> Frame<'a> {
                         (self.call.bearer.name) " (" (self.call.bearer.scope) ") " button.link { "Log out" }
                     }
                 }
-                script src=(assets::script_url()) type="module" {}
+                (assets::scripts())
             }
         };
         Ok(document(title, &body).into_response())

@@ -6,6 +6,8 @@ use pulldown_cmark::{
 };
 use spine_core::text::{is_web_address, printable};
 
+const TABLE_BOX: &str = r#"<section class="scrolls" tabindex="0">"#;
+
 pub fn render(text: &str) -> Markup {
     let (text, mut html) = (printable(text), String::from(r#"<div class="markdown">"#));
     // Whether each open link or image is shown as a link.
@@ -41,7 +43,13 @@ pub fn render(text: &str) -> Markup {
         Event::SoftBreak => Some(Event::HardBreak),
         other => Some(other),
     });
-    push_html(&mut html, events);
+    // A wide table scrolls, where squeezing it would break its words apart. The keyboard must reach it to scroll it.
+    let wrapped = events.flat_map(|event| match event {
+        Event::Start(Tag::Table(_)) => vec![Event::Html(TABLE_BOX.into()), event],
+        Event::End(TagEnd::Table) => vec![event, Event::Html("</section>".into())],
+        _ => vec![event],
+    });
+    push_html(&mut html, wrapped);
     PreEscaped(html + "</div>")
 }
 
@@ -73,6 +81,7 @@ mod tests {
         ) {
             let html = render(&text).0;
             let inner = html.strip_prefix(r#"<div class="markdown">"#).unwrap().strip_suffix("</div>").unwrap();
+            let inner = inner.replace(&format!("{TABLE_BOX}<table>"), "<table>").replace("</table>\n</section>", "</table>");
             for tag in inner.split('<').skip(1).map(|rest| rest.split('>').next().unwrap().trim_matches('/').trim()) {
                 let plain = "p br hr a em strong del code pre h3 ul ol li blockquote table thead tbody tr th td".split(' ').any(|name| name == tag);
                 let with_value = [r#"a href="http"#, r#"code class="language-"#, r#"ol start=""#].iter().any(|start| tag.starts_with(start));

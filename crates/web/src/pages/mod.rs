@@ -1,15 +1,20 @@
-//! The pages. They are rendered here, where `maud` escapes all text, and `assets/app.js` keeps them current.
+//! The pages. They are rendered here, where `maud` escapes all text, and `assets/live.js` keeps them current.
 
+mod advice;
 pub mod assets;
 pub mod audit;
 mod causes;
+pub mod changes;
 mod chart;
+mod controls;
 pub mod cycle;
+mod cycle_filters;
 pub mod cycles;
-pub mod diff;
+mod diff;
 pub mod digests;
 mod document;
 pub mod event;
+mod fields;
 pub mod fleet;
 pub mod forms;
 mod frame;
@@ -17,10 +22,15 @@ mod markdown;
 mod parts;
 mod receipt;
 pub mod spend;
+pub mod subagents;
 pub mod timeline;
+pub mod trace;
+pub mod traces;
 pub mod transcript;
-pub mod waterfall;
+mod waterfall;
 pub mod wiki;
+pub mod wiki_history;
+mod window;
 
 pub use document::{login, trouble};
 pub use frame::{Frame, Live};

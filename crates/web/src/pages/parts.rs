@@ -1,8 +1,14 @@
 //! Small pieces that several pages show.
 
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use spine_core::{CycleId, Status, Time, evidence::Evidence, time::rough};
+use spine_core::{
+    CycleId, Status, Time,
+    evidence::Evidence,
+    time::{brief, rough},
+};
 use spine_timeline::now;
 
 pub use super::document::sentence;
@@ -47,6 +53,11 @@ pub fn ago(at: Time, zone: &TimeZone) -> Markup {
     html! { time datetime=(at) title=(at.local(zone, "%F %T %Z")) { (rough(now().since(at))) " ago" } }
 }
 
+/// The script keeps it counting.
+pub fn ticking(elapsed: Duration) -> Markup {
+    html! { span data-elapsed=(elapsed.as_millis()) { (brief(elapsed)) } }
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes {
         0..1_000_000 => format!("{} KB", bytes.div_ceil(1000)),
@@ -57,6 +68,28 @@ pub fn size(bytes: u64) -> String {
 /// A filter's text box.
 pub fn field(query: &Params, name: &str, label: &str, example: &str) -> Markup {
     html! { label { (label) input name=(name) value=[query.get(name)] placeholder=(example) autocapitalize="none" spellcheck="false"; } }
+}
+
+/// A filter's text box that offers what there is.
+pub fn field_with_choices(query: &Params, name: &str, label: &str, choices: &[String]) -> Markup {
+    html! {
+        label { (label) input name=(name) value=[query.get(name)] list={ (name) "-choices" } autocapitalize="none" spellcheck="false"; }
+        datalist id={ (name) "-choices" } { @for choice in choices { option value=(choice); } }
+    }
+}
+
+/// Keeps the URL's time zone through a search.
+pub fn kept_zone(query: &Params) -> Markup {
+    html! { @if let Some(zone) = query.get("tz") { input type="hidden" name="tz" value=(zone); } }
+}
+
+/// The views of the Timeline section.
+pub fn timeline_tabs(path: &str) -> Markup {
+    tabs(
+        "Timeline",
+        [("Events", "/timeline"), ("Traces", "/traces")]
+            .map(|(name, each)| (name, each.to_owned(), each == path)),
+    )
 }
 
 pub fn choice<'a>(

@@ -15,8 +15,10 @@ use spine_timeline::{
 };
 
 use super::{
-    forms, markdown,
-    parts::{clock, cycle_link, cycle_url, dot, graded_dot, sentence},
+    advice,
+    controls::{self, Offers},
+    markdown,
+    parts::{clock, cycle_link, cycle_url, dot, graded_dot, ticking},
 };
 use crate::call::{Call, link};
 
@@ -24,7 +26,7 @@ const TITLE_CHARS: usize = 140;
 /// The transcript has the whole of a longer answer.
 const ANSWER_BYTES: usize = 50_000;
 
-pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: bool) -> Markup {
+pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], offers: Offers) -> Markup {
     let title = one_line(receipt.task(), TITLE_CHARS);
     let mut rows = receipt.rows(Detail::Normal);
     rows.sort_by_key(|row| !row.urgent);
@@ -35,12 +37,12 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: boo
             p {
                 strong.state.(receipt.status).doubtful[receipt.status.needs_a_look(receipt.evidence.as_ref())] role="status" { (receipt.verdict().replace('_', " ")) }
                 span.dim {
-                    " · " (brief(receipt.elapsed(now()))) " · "
+                    " · " @if receipt.status.is_final() { (brief(receipt.elapsed(now()))) } @else { (ticking(receipt.elapsed(now()))) } " · "
                     a href=(link("/", &[("agent", &receipt.agent)])) { (receipt.agent) } " on " (receipt.host)
                     " · by " (receipt.requested_by) " · " (clock(receipt.queued_at, &call.zone))
                 }
             }
-            @if may_act { (forms::stop_or_retry(receipt)) }
+            (controls::stop_or_retry(receipt, offers))
         }
         dl.facts {
             @for group in rows.chunk_by(|row, next| row.label == next.label) {
@@ -55,6 +57,7 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], may_act: boo
                 }
             }
         }
+        @if offers.retrying { (controls::retry_with_changes(call, receipt)) }
     }
 }
 
@@ -74,7 +77,7 @@ fn span(span: &Span) -> Markup {
         Span::Text(text) => html! { (text) },
         Span::Toned(tone, text) => html! { span.(tone) { (text) } },
         Span::Code(text) => html! { code { (text) } },
-        Span::Message(text) => sentence(text),
+        Span::Message(text) => advice::markup(text),
         Span::Cycle(id) => cycle_link(*id),
         Span::Link { text, section } => html! { a href={ "#" (section) } { (text) } },
     }

@@ -10,13 +10,14 @@ use spine_core::{
     text::{exposed, one_line},
     words,
 };
+use spine_timeline::Filter;
 
 use super::{
     Frame, Live,
-    parts::{chips, clock, cycle_link, field, tabs},
+    parts::{chips, clock, cycle_link, field, kept_zone, tabs, timeline_tabs},
 };
 use crate::{
-    call::{Answer, Call, link},
+    call::{Answer, Call, Params, link},
     filters,
 };
 
@@ -27,36 +28,53 @@ words! {
     Mode { Readable = "readable", Raw = "raw", Errors = "errors" }
 }
 
-pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, app, mut query) = (Frame::new(call, "/timeline")?, call.app, call.query.clone());
-    let (filter, mode) =
-        (filters::events(app, &query, &call.zone)?, query.parsed("mode")?.unwrap_or(Mode::Readable));
-    // `last` must go on meaning the same cycle in the stream.
-    for (_, id) in query.0.iter_mut().filter(|(key, _)| key == "cycle") {
-        *id = filter.trace.map(|trace| trace.to_string()).unwrap_or_default();
-    }
-    let events = app.timeline.sift(&filter, frame.before()?, PAGE)?;
-    let (is_latest, filtered) = (query.get("before").is_none(), filter != spine_timeline::Filter::default());
-    let modes = [("Readable", Mode::Readable), ("Raw", Mode::Raw), ("Errors", Mode::Errors)];
-    let older =
-        query.link("/timeline", &[("before", &events.last().map_or(0, |last| last.seq.0).to_string())]);
-    let main = html! {
-        h1.unseen { "Timeline" }
+fn form(query: &Params) -> Markup {
+    html! {
         .toolbar {
+            (timeline_tabs("/timeline"))
             form.filters method="get" action="/timeline" role="search" {
+                (kept_zone(query))
                 input type="hidden" name="mode" value=[query.get("mode")];
                 input type="search" name="kind" value=[query.get("kind")] placeholder="Kind, such as tool or otel.span" aria-label="Kind" autocapitalize="none" data-key="/";
                 details.more {
                     summary { "Filters" }
                     .fields {
-                        (field(&query, "cycle", "Cycle or trace", "last")) (field(&query, "span", "Span, and those below", ""))
-                        (field(&query, "agent", "Agent", "")) (field(&query, "host", "Host", ""))
-                        (field(&query, "since", "Since", "2h, today, 2026-01-24T09:30")) (field(&query, "until", "Until", ""))
+                        (field(query, "cycle", "Cycle or trace", "last")) (field(query, "span", "Span, and those below", ""))
+                        (field(query, "agent", "Agent", "")) (field(query, "host", "Host", ""))
+                        (field(query, "since", "Since", "2h, today, 2026-01-24T09:30")) (field(query, "until", "Until", ""))
                         button { "Apply" }
                     }
                 }
             }
         }
+    }
+}
+
+pub fn page(call: &Call<'_>) -> Answer {
+    let (frame, app, mut query) = (Frame::new(call, "/timeline")?, call.app, call.query.clone());
+    let mode = query.parsed("mode")?.unwrap_or(Mode::Readable);
+    let filter = match filters::events(app, &query, &call.zone) {
+        Ok(filter) => filter,
+        Err(problem) => {
+            return frame.refuse(
+                "Timeline",
+                html! { (form(&query)) (chips(&query, "/timeline", FILTERS)) },
+                problem,
+            );
+        }
+    };
+    // `last` must go on meaning the same cycle in the stream.
+    for (_, id) in query.0.iter_mut().filter(|(key, _)| key == "cycle") {
+        *id = filter.trace.map(|trace| trace.to_string()).unwrap_or_default();
+    }
+    let events = app.timeline.sift(&filter, frame.before()?, PAGE)?;
+    let (is_latest, filtered) = (query.get("before").is_none(), filter != Filter::default());
+    let modes = [("Readable", Mode::Readable), ("Raw", Mode::Raw), ("Errors", Mode::Errors)];
+    let older =
+        query.link("/timeline", &[("before", &events.last().map_or(0, |last| last.seq.0).to_string())]);
+    let main = html! {
+        h1.unseen { "Timeline" }
+        (form(&query))
         .toolbar {
             (tabs("Mode", modes.map(|(name, each)| (name, query.link("/timeline", &[("mode", each.as_str())]), each == mode))))
             @if let Some(trace) = filter.trace { a href={ "/traces/" (trace) } { "As a tree" } }
@@ -64,9 +82,12 @@ pub fn page(call: &Call<'_>) -> Answer {
             @else { a href=(query.link("/timeline", &[("before", "")])) { "Back to now" } }
         }
         (chips(&query, "/timeline", FILTERS))
+        p.dim { "Events are in the order in which they reached Spine, so imported history is in order of import." }
         ol #feed.events data-newest-first { (rows(app, &events, mode, &call.zone)?) }
         p.empty.if-no-feed {
-            @if mode == Mode::Errors { "No errors here. " } @else if filtered { "No event matches. " }
+            @if mode == Mode::Errors { "No errors here. " }
+            @else if let Some(name) = only_member(&filter).filter(|_| is_latest) { "Nothing has been heard from " (one_line(name, 80)) ". " }
+            @else if filtered { "No event matches. " }
             @else { "Nothing has happened yet. Run a task, " code { "spine import" } " your agents' logs, or send OTLP to this server. " }
             @if is_latest { "New ones appear as they come." }
         }
@@ -74,6 +95,12 @@ pub fn page(call: &Call<'_>) -> Answer {
     };
     let live = if is_latest { Live::Feed(query.link("/live", &[("view", "timeline")])) } else { Live::Never };
     frame.show("Timeline", live, main)
+}
+
+/// The agent or host, if the filter asks for nothing else, as the roster's links do.
+fn only_member(filter: &Filter) -> Option<&str> {
+    let rest = Filter { agent: None, host: None, ..filter.clone() };
+    if rest == Filter::default() { filter.agent.as_deref().xor(filter.host.as_deref()) } else { None }
 }
 
 pub fn rows(app: &App, events: &[Event], mode: Mode, zone: &TimeZone) -> Result<Markup> {

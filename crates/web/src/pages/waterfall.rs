@@ -1,54 +1,64 @@
 //! A trace's spans as a tree, each with a bar for its time.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use maud::{Markup, html};
 use spine_core::{
-    Event, Payload, Seq, SpanId, Time, TraceId,
-    event_summary::EventSummary,
-    text::{counted, grouped, one_line},
-    time::brief,
+    Event, Payload, Seq, SpanId, Time, TraceId, event_summary::EventSummary, text::one_line, time::brief,
     tone::Tone,
 };
-use spine_timeline::{Filter, now};
+use spine_timeline::now;
 
-use super::{Frame, Live, parts::clock};
-use crate::call::{Answer, Call, link};
+use crate::call::link;
 
-const PAGE: usize = 2000;
 /// The style sheet indents no further.
-const MAX_INDENT: usize = 8;
+pub const MAX_INDENT: usize = 8;
+const ERROR_CHARS: usize = 300;
 
-struct Span {
-    id: SpanId,
+pub struct Span {
+    pub id: SpanId,
     parent: Option<SpanId>,
-    name: String,
+    pub name: String,
     /// The event that is the whole span, where one is.
     whole: Option<Seq>,
     start: Time,
     end: Time,
     open: bool,
     tone: Tone,
+    pub error: Option<String>,
 }
 
-fn spans(events: &[Event]) -> Vec<Span> {
-    let (mut spans, mut places) = (Vec::<Span>::new(), HashMap::new());
-    for (event, id) in events.iter().filter_map(|event| Some((event, event.span_id?))) {
-        let span = *places.entry(id).or_insert_with(|| {
-            let (name, start, end) = (String::new(), event.at, event.at);
-            spans.push(Span {
-                id,
-                parent: None,
-                name,
-                whole: None,
-                start,
-                end,
-                open: false,
-                tone: Tone::Plain,
-            });
-            spans.len() - 1
-        });
-        let span = &mut spans[span];
+impl Span {
+    fn new(id: SpanId, at: Time) -> Self {
+        Self {
+            id,
+            parent: None,
+            name: String::new(),
+            whole: None,
+            start: at,
+            end: at,
+            open: false,
+            tone: Tone::Plain,
+            error: None,
+        }
+    }
+}
+
+/// Gathers spans from their events, which it does not keep.
+#[derive(Default)]
+pub struct Spans {
+    spans: Vec<Span>,
+    places: HashMap<SpanId, usize>,
+}
+
+impl Spans {
+    pub fn add(&mut self, event: &Event) {
+        let Some(id) = event.span_id else { return };
+        let place = *self.places.entry(id).or_insert(self.spans.len());
+        if place == self.spans.len() {
+            self.spans.push(Span::new(id, event.at));
+        }
+        let span = &mut self.spans[place];
         span.parent = span.parent.or(event.parent_id);
         (span.start, span.end) = (span.start.min(event.at), span.end.max(event.at));
         let begun = match event.payload() {
@@ -60,10 +70,11 @@ fn spans(events: &[Event]) -> Vec<Span> {
                 format!("{}: {}", if check.of.setup { "set-up" } else { "check" }, check.command)
             }
             Some(Payload::OtelSpan(whole)) => {
-                let tone = if whole.error.is_some() { Tone::Bad } else { Tone::Plain };
-                (span.name, span.whole, span.end, span.tone) =
-                    (whole.name, Some(event.seq), span.end.max(whole.end), tone);
-                continue;
+                (span.name, span.whole, span.end) = (whole.name, Some(event.seq), span.end.max(whole.end));
+                if let Some(error) = whole.error {
+                    (span.tone, span.error) = (Tone::Bad, Some(error_text(event, &error)));
+                }
+                return;
             }
             Some(
                 Payload::CycleFinished(_)
@@ -72,18 +83,39 @@ fn spans(events: &[Event]) -> Vec<Span> {
                 | Payload::CheckCompleted(_),
             ) => {
                 (span.open, span.tone) = (false, EventSummary::of(event).tone);
-                continue;
+                return;
             }
-            _ => continue,
+            _ => return,
         };
         (span.name, span.open) = (begun, true);
     }
-    spans.sort_by_key(|span| span.start);
-    spans
+
+    /// In order of their starts. Only while the trace is `running` does a span with no end go on.
+    pub fn finish(mut self, running: bool) -> Vec<Span> {
+        for span in &mut self.spans {
+            span.open &= running;
+            if span.open {
+                span.end = span.end.max(now());
+            }
+        }
+        self.spans.sort_by_key(|span| span.start);
+        self.spans
+    }
+}
+
+/// Many senders leave the status's message empty, and record an exception on the span.
+fn error_text(event: &Event, status: &str) -> String {
+    let recorded = event.data.get("events").and_then(|events| events.as_array()).into_iter().flatten();
+    let exception =
+        recorded.filter_map(|event| event["attributes"]["exception.message"].as_str()).next_back();
+    one_line(
+        if status.trim().is_empty() { exception.unwrap_or("failed, with no message") } else { status },
+        ERROR_CHARS,
+    )
 }
 
 /// Depth first, with each span's depth. One whose parent is missing is a root, as is one of a loop.
-fn as_tree(spans: &[Span]) -> Vec<(usize, &Span)> {
+pub fn as_tree(spans: &[Span]) -> Vec<(usize, &Span)> {
     let places: HashMap<SpanId, usize> =
         spans.iter().enumerate().map(|(place, span)| (span.id, place)).collect();
     let (mut children, mut roots) = (vec![Vec::new(); spans.len()], Vec::new());
@@ -106,64 +138,59 @@ fn as_tree(spans: &[Span]) -> Vec<(usize, &Span)> {
     rows
 }
 
-pub fn render(trace: TraceId, events: &[Event], running: bool) -> Markup {
-    let mut spans = spans(events);
-    for span in spans.iter_mut().filter(|span| span.open && running) {
-        span.end = span.end.max(now());
+/// The spans of one page of a cycle's events.
+pub fn of_events(trace: TraceId, events: &[Event], running: bool) -> Markup {
+    let mut gathered = Spans::default();
+    for event in events {
+        gathered.add(event);
     }
-    let (Some(start), Some(end)) =
-        (spans.iter().map(|span| span.start).min(), spans.iter().map(|span| span.end).max())
-    else {
-        return html! { p.dim { "No spans yet." } };
-    };
-    let share = |from: Time, to: Time| {
-        100.0 * to.since(from).as_secs_f64() / end.since(start).as_secs_f64().max(1e-6)
-    };
-    let trace = trace.to_string();
+    let spans = gathered.finish(running);
+    let chart = Waterfall::of(trace, &spans);
     html! {
-        ol.waterfall {
-            @for (depth, span) in as_tree(&spans) {
-                @let url = match span.whole {
-                    Some(seq) => format!("/events/{}", seq.0),
-                    None => link("/timeline", &[("cycle", &trace), ("span", &span.id.to_string())]),
-                };
-                @let length = span.end.since(span.start);
-                li data-depth=(depth.min(MAX_INDENT)) {
-                    a href=(url) data-row { @if span.name.trim().is_empty() { "span " (span.id) } @else { (one_line(&span.name, 120)) } }
-                    svg aria-hidden="true" {
-                        rect.(span.tone).open[span.open && running] rx="2" height="100%"
-                            x=(format!("{:.2}%", share(start, span.start).min(99.4))) width=(format!("{:.2}%", share(span.start, span.end).max(0.6))) {}
-                    }
-                    span.(span.tone) {
-                        @if span.tone == Tone::Bad || span.tone == Tone::Warn { "✗ " }
-                        @if length.as_secs() == 0 { (length.as_millis()) "ms" } @else { (brief(length)) }
-                    }
+        @if spans.is_empty() { p.dim { "No spans yet." } }
+        ol.waterfall { @for (depth, span) in as_tree(&spans) { (chart.row(depth, span, false, html! {})) } }
+    }
+}
+
+/// Draws spans to the scale of their whole trace.
+pub struct Waterfall {
+    trace: String,
+    pub start: Time,
+    pub length: Duration,
+}
+
+impl Waterfall {
+    pub fn of(trace: TraceId, spans: &[Span]) -> Self {
+        let start = spans.iter().map(|span| span.start).min().unwrap_or_else(now);
+        let end = spans.iter().map(|span| span.end).max().unwrap_or(start);
+        Self { trace: trace.to_string(), start, length: end.since(start) }
+    }
+
+    /// `figures` go after its time.
+    pub fn row(&self, depth: usize, span: &Span, is_match: bool, figures: Markup) -> Markup {
+        let share =
+            |from: Time, to: Time| 100.0 * to.since(from).as_secs_f64() / self.length.as_secs_f64().max(1e-6);
+        let url = match span.whole {
+            Some(seq) => format!("/events/{}", seq.0),
+            None => link("/timeline", &[("cycle", &self.trace), ("span", &span.id.to_string())]),
+        };
+        html! {
+            li id=[is_match.then_some("match")] data-depth=(depth.min(MAX_INDENT)) {
+                a href=(url) data-row { @if span.name.trim().is_empty() { "span " (span.id) } @else { (one_line(&span.name, 120)) } }
+                svg aria-hidden="true" {
+                    rect.(span.tone).open[span.open] rx="2" height="100%"
+                        x=(format!("{:.2}%", share(self.start, span.start).min(99.4))) width=(format!("{:.2}%", share(span.start, span.end).max(0.6))) {}
                 }
+                span.(span.tone) { @if span.tone == Tone::Bad || span.tone == Tone::Warn { "✗ " } (length(span.end.since(span.start))) }
+                (figures)
+                @if let Some(error) = &span.error { p.error.bad { (error) } }
             }
         }
     }
 }
 
-pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, trace) = (Frame::new(call, "/timeline")?, call.cycle()?.trace());
-    let mut events =
-        call.app.timeline.sift(&Filter { trace: Some(trace), ..Filter::default() }, frame.before()?, PAGE)?;
-    let earlier = events.last().filter(|_| events.len() == PAGE).map(|first| first.seq.0.to_string());
-    events.reverse();
-    let main = html! {
-        h1 { "Trace " span.mono.dim { (trace) } }
-        #trace data-live {
-            p.dim {
-                @if let Some(first) = events.iter().map(|event| event.at).min() { (clock(first, &call.zone)) " · " }
-                a href=(link("/timeline", &[("cycle", &trace.to_string())])) { (counted(events.len() as u64, "event")) }
-                @if let Some(first) = earlier {
-                    " · A page holds " (grouped(PAGE as u64)) ". " a href=(link("", &[("before", &first)])) { "Earlier events" }
-                }
-            }
-            (render(trace, &events, false))
-        }
-    };
-    frame.show("Trace", Live::Refresh(2000), main)
+pub fn length(length: Duration) -> String {
+    if length.as_secs() == 0 { format!("{}ms", length.as_millis()) } else { brief(length) }
 }
 
 #[cfg(test)]
@@ -178,9 +205,7 @@ mod tests {
         #[test]
         fn every_span_is_shown_once_under_its_parent_whatever_the_links(parents in prop::collection::vec(0..16u8, 0..12)) {
             let (at, id) = (Time::from_micros(0), |number: u8| SpanId([number; 8]));
-            let span = |(number, parent): (u8, &u8)| Span {
-                id: id(number), parent: Some(id(*parent)), name: String::new(), whole: None, start: at, end: at, open: false, tone: Tone::Plain,
-            };
+            let span = |(number, parent): (u8, &u8)| Span { parent: Some(id(*parent)), ..Span::new(id(number), at) };
             let spans: Vec<Span> = (0..).zip(&parents).map(span).collect();
             let rows = as_tree(&spans);
             let mut shown: Vec<SpanId> = rows.iter().map(|(_, span)| span.id).collect();

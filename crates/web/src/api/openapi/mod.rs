@@ -94,11 +94,10 @@ const SEARCH: &[Parameter] = &[
     ("limit", of::<u64>, "20 by default, and at most 500"),
 ];
 
-const UPLOAD: &[Parameter] = &[
+const WIKI_FILE: &[Parameter] = &[
     ("register", of::<String>, "A digit, a host or a register's name. Required."),
     ("name", of::<String>, "An entity, or an asset's path. Required."),
     ("asset", of::<bool>, "The name is an asset's"),
-    ("replace", of::<bool>, "Overwrite what somebody has written; the old one is kept"),
 ];
 
 struct Operation {
@@ -228,13 +227,33 @@ fn operations() -> Vec<Operation> {
             "The wiki's entities, and the state of their ten pages",
         ),
         Operation {
-            query: &[UPLOAD],
+            query: &[
+                WIKI_FILE,
+                &[("replace", of::<bool>, "Overwrite what somebody has written; the old one is kept")],
+            ],
             ..post(
                 "/wiki/files",
                 "publish",
                 Some(of::<Value>),
                 of::<spine_wiki::Published>,
                 "Publish the body as a page or an asset",
+            )
+        },
+        get(
+            "/wiki/versions",
+            "listVersions",
+            &[WIKI_FILE],
+            of::<Vec<spine_wiki::Version>>,
+            "What a page or an asset was before, oldest first",
+        ),
+        Operation {
+            query: &[WIKI_FILE, &[("version", of::<u64>, "The last by default")]],
+            ..post(
+                "/wiki/restore",
+                "restoreVersion",
+                None,
+                of::<spine_wiki::Published>,
+                "Put a version back. What it replaces is kept.",
             )
         },
         get("/fleet", "fleet", &[], of::<Roster>, "Every agent and host, and how it stands"),

@@ -1,0 +1,129 @@
+//! What a person can do to one cycle. A form marked `data-weighty` ignores a tap that comes as it appears or moves.
+
+use maud::{Markup, html};
+use spine_core::{
+    Payload, Receipt, Result, Status,
+    fold::Record,
+    kinds::{MessageSent, Purpose, SteerRequested},
+    text::{exposed, one_line, printable},
+};
+use spine_timeline::{Query, REDACTED};
+
+use super::{
+    fields,
+    parts::{choice, cycle_url},
+};
+use crate::call::Call;
+
+/// Only what would not be refused.
+#[derive(Clone, Copy, Default)]
+pub struct Offers {
+    /// Steering, cancelling and answering.
+    pub controlling: bool,
+    pub continuing: bool,
+    pub retrying: bool,
+}
+
+impl Offers {
+    pub fn of(may_act: bool, record: &Record) -> Self {
+        let (work, queued) = (&record.work, &record.queued);
+        if !may_act || record.status() == Status::Imported {
+            return Self::default();
+        }
+        let has_conversation =
+            work.session_id.is_some() && (work.turns > 0 || queued.links.continues.is_some());
+        let has_finished = record.finished.is_some();
+        Self {
+            controlling: !has_finished && !queued.links.tapped,
+            continuing: has_finished && has_conversation,
+            retrying: has_finished && !queued.spec.prompt.contains(REDACTED),
+        }
+    }
+}
+
+fn action(receipt: &Receipt, name: &str) -> String {
+    format!("{}/{name}", cycle_url(receipt.id))
+}
+
+pub fn approvals(receipt: &Receipt, offers: Offers) -> Markup {
+    html! {
+        @for request in &receipt.approvals.pending {
+            section.card.ask id={ "ask-" (request.approval_id) } aria-label="Approval" {
+                h2 { @if offers.controlling { "Waiting for your approval" } @else { "Waiting for someone's approval" } }
+                pre { (exposed(&request.action)) }
+                @if let Some(reason) = &request.reason { p.prose { @if !request.is_for_setup() { span.dim { "The agent says: " } } (printable(reason)) } }
+                @if offers.controlling {
+                    form.buttons id={ "answer-" (request.approval_id) } method="post" action=(action(receipt, "approve")) data-act data-weighty {
+                        input type="hidden" name="approval_id" value=(request.approval_id);
+                        button.primary { "Approve" }
+                        button formaction=(action(receipt, "deny")) { "Deny" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn stop_or_retry(receipt: &Receipt, offers: Offers) -> Markup {
+    html! {
+        @for (is_offered, name, label) in [(offers.controlling, "cancel", "Cancel"), (offers.retrying, "retry", "Retry")] {
+            @if is_offered { form id=(name) method="post" action=(action(receipt, name)) data-act data-weighty { button { (label) } } }
+        }
+    }
+}
+
+pub fn retry_with_changes(call: &Call<'_>, receipt: &Receipt) -> Markup {
+    html! {
+        details #retry-options data-keep {
+            summary.dim { "Try again with other settings" }
+            form.stack method="post" action=(action(receipt, "retry")) data-act {
+                .fields {
+                    // A conversation keeps its agent.
+                    @if receipt.continues.is_none() { (choice("agent", "Agent", Some("as before"), call.app.agents.keys().map(String::as_str), None)) }
+                    (fields::checks())
+                }
+                (fields::options("as before"))
+                p.buttons { button.primary { "Start it" } span.dim { "What you leave empty stays as it was." } }
+            }
+        }
+    }
+}
+
+/// Steers a running cycle and continues a finished one. It is one form, so typed text outlasts the change.
+pub fn say(call: &Call<'_>, receipt: &Receipt, offers: Offers) -> Result<Markup> {
+    let (name, label, invitation) = if offers.continuing {
+        ("continue", "Continue", "Go on with this conversation, as a new cycle")
+    } else if offers.controlling {
+        ("steer", "Steer", "Say something to the agent while it works")
+    } else {
+        return Ok(html! {});
+    };
+    let undelivered = if offers.controlling { undelivered(call, receipt)? } else { Vec::new() };
+    Ok(html! {
+        #undelivered role="status" {
+            @for text in undelivered { p { span.dim { "Waits until the agent is at work: " } (one_line(&text, 300)) } }
+        }
+        form.say #say-form method="post" action=(action(receipt, name)) data-act {
+            textarea name="text" rows="2" required placeholder=(invitation) aria-label=(invitation) data-key="/" {}
+            button { (label) }
+        }
+    })
+}
+
+/// The steering messages that the agent has not been given, since the cycle is queued or is being checked.
+fn undelivered(call: &Call<'_>, receipt: &Receipt) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for event in
+        call.app.timeline.read(&Query::cycle(receipt.id).kinds(&[SteerRequested::KIND, MessageSent::KIND]))?
+    {
+        match event.payload() {
+            Some(Payload::SteerRequested(steer)) => texts.push(steer.text),
+            // They are delivered in order.
+            Some(Payload::MessageSent(sent)) if sent.purpose == Purpose::Steer && !texts.is_empty() => {
+                drop(texts.remove(0))
+            }
+            _ => {}
+        }
+    }
+    Ok(texts)
+}
