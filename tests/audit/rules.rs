@@ -123,8 +123,7 @@ fn an_old_schedule_that_was_just_attached_has_until_its_first_snapshot_is_due() 
     for _ in 0..2 {
         like(&fleet.audit(&rig, &[]), json!({"findings": [], "disks": [{"protection": "pending"}]}));
     }
-    let later =
-        report(rig.spine(&["audit", "--json", "--from", "saved", "--now", &ago(-121)]));
+    let later = report(rig.spine(&["audit", "--json", "--from", "saved", "--now", &ago(-121)]));
     assert_eq!(found(&later), ["critical stale-snapshot web"]);
 }
 

@@ -110,7 +110,7 @@ fn background_processes_say_what_they_do_in_the_log_and_a_command_only_when_aske
     let lost = rig.hold("first", &[]);
     rig.kill("__runner", Signal::KILL);
     rig.wait(&lost);
-    eventually("the log", || rig.read("spine/logs/spine.log").contains("whose runner is gone"));
+    eventually("the log", || rig.read("spine/logs/spine.log").contains("that has no runner"));
     has(&rig.read("spine/logs/spine.log"), &["started", &lost]);
 
     let logged = |rig: &Rig| rig.start_task("true", &["--quiet"]).finish().exits(0).stderr;

@@ -62,11 +62,8 @@ fn a_known_limit_holds_that_agents_queue_until_a_cycle_shows_that_it_is_over() {
 fn a_paused_cycle_keeps_its_work_and_its_folder_and_resumes_after_every_process_has_died() {
     for agent in AGENTS {
         let rig = Rig::subscribed();
-        rig.model.script([
-            Step::shell("echo 1 > first"),
-            Step::usage_limit(in_seconds(3600)),
-            Step::shell("echo 2 > second"),
-        ]);
+        rig.model.script([Step::shell("echo 1 > first"), Step::usage_limit(in_seconds(3600))]);
+        rig.model.script_for("use tabs", [Step::shell("echo 2 > second")]);
         let id = rig.detach(
             "the task",
             &["--agent", agent, "--wait-for-provider", "2h", "--commit", "--check", "test -f second"],

@@ -40,7 +40,7 @@ fn offered(tools: &Value, names: &mut BTreeSet<String>) {
 fn each_tool_that_a_default_model_is_offered_has_been_decided_on() {
     let mut found = Vec::new();
     for (agent, _) in DECIDED {
-        let mut rig = Rig::subscribed();
+        let mut rig = if agent == "gemini" { Rig::new() } else { Rig::subscribed() };
         // Or Claude Code would name some only once the model searched for them.
         rig.variables.push(("ENABLE_TOOL_SEARCH", "false".to_owned()));
         rig.run(&["--agent", agent, "--network"]);

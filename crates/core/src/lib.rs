@@ -7,6 +7,7 @@ pub mod event;
 pub mod event_summary;
 pub mod evidence;
 mod evidence_rows;
+mod failure;
 pub mod fold;
 pub mod grade;
 pub mod id;
@@ -38,6 +39,7 @@ mod words;
 
 pub use error::{Context, Error, Result};
 pub use event::{Data, Event, Fact};
+pub use failure::Failure;
 pub use id::{CycleId, EventId, Seq, SpanId, TraceId};
 pub use kinds::Payload;
 pub use links::Links;
@@ -48,6 +50,6 @@ pub use request::Request;
 #[doc(hidden)]
 pub use schemars;
 pub use spec::{Approvals, CycleSpec, DriverKind, Sandbox, Settings};
-pub use status::{Failure, Reason, Status};
+pub use status::{Reason, Status};
 pub use time::Time;
 pub use usage::{Cost, Estimate, Spend, Tokens, Usage};

@@ -412,6 +412,7 @@ mod tests {
             "params": [{"method": "m", "key": "k", "value": 1}], "commit": true, "worktree": true,
             "on_finish": ["hook"], "on": "far", "after": ["01KFRJ9ZQ0ABCDEFGHJKMNPQRS"], "from": "main", "labels": ["l"], "message": "m",
             "prove": true, "require": "tested", "guard": ["g"], "unguard": ["u"], "hidden_checks": ["h"], "hidden_files": "/h", "may_decline": true,
+            "wait_for_provider": "1h", "fallback": ["f"],
         });
         from_value(request).unwrap()
     }

@@ -1,6 +1,6 @@
 //! Where a cycle stands, and why it failed.
 
-use crate::{Error, evidence::Evidence, provider::ProviderFault, words};
+use crate::{evidence::Evidence, words};
 
 words! {
     Status {
@@ -79,15 +79,6 @@ words! {
     }
 }
 
-/// A typed reason, with its explanation for a person.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub reason: Reason,
-    pub error: Error,
-    /// Set if the model's provider is why.
-    pub fault: Option<ProviderFault>,
-}
-
 impl Reason {
     /// The nearest reason that the first release knows. It reads an outcome with any other as still queued.
     #[must_use]
@@ -110,13 +101,5 @@ impl Reason {
             Self::DependencyFailed => Self::Refused,
             Self::SetupFailed | Self::CommitFailed | Self::Unknown => Self::RunnerError,
         }
-    }
-
-    pub fn because(self, message: impl Into<String>, next_step: impl Into<String>) -> Failure {
-        self.failure(Error::new(message).hint(next_step))
-    }
-
-    pub fn failure(self, error: Error) -> Failure {
-        Failure { reason: self, error, fault: None }
     }
 }

@@ -72,11 +72,9 @@ impl Limits {
         let until =
             params["rate_limit_info"]["resetsAt"].as_i64().map(Time::from_seconds).or(self.rejected_until);
         match params["limit_kind"].as_str() {
-            kind @ (None | Some("session" | "weekly" | "model")) => {
-                ProviderFault { cause: Cause::UsageLimit, until, model_only: kind == Some("model") }
-            }
-            // A spend cap, which a person must raise.
-            Some(_) => Cause::NoCredit.into(),
+            // A person must raise these.
+            Some(kind) if kind.contains("spend") || kind.contains("credit") => Cause::NoCredit.into(),
+            kind => ProviderFault { cause: Cause::UsageLimit, until, model_only: kind == Some("model") },
         }
     }
 }

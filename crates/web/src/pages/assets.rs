@@ -9,8 +9,11 @@ use axum::{
 };
 use maud::{Markup, html};
 
-
-const STYLE: &str = concat!(include_str!("../../assets/app.css"), include_str!("../../assets/diff.css"), include_str!("../../assets/spend.css"));
+const STYLE: &str = concat!(
+    include_str!("../../assets/app.css"),
+    include_str!("../../assets/diff.css"),
+    include_str!("../../assets/spend.css")
+);
 /// Modules, of which the first imports the others.
 const SCRIPTS: &[(&str, &str)] = &[
     ("app.js", include_str!("../../assets/app.js")),
