@@ -2,13 +2,18 @@
 
 use clap::Args;
 use serde_json::json;
-use spine_app::App;
+use spine_app::{App, Subject};
 use spine_core::{
     Result,
+    job::JobId,
     text::{exposed, one_line},
 };
+use spine_jobs::control::awaits_plan;
 
-use crate::{cli::input::person, render::output};
+use crate::{
+    cli::input::{person, task},
+    render::output,
+};
 
 #[derive(Args)]
 pub struct DecideArgs {
@@ -17,6 +22,9 @@ pub struct DecideArgs {
     /// Which request, by its `approval_id`; without it, the only one that is waiting
     #[arg(long, value_name = "ID")]
     pub approval: Option<String>,
+    /// For a job whose plan waits: build from this file in its place
+    #[arg(long, value_name = "SPEC.md")]
+    pub spec: Option<std::path::PathBuf>,
 }
 
 #[derive(Args)]
@@ -30,7 +38,14 @@ pub struct AnswerArgs {
 }
 
 pub fn answer(app: &App, args: &AnswerArgs, json: bool) -> Result<()> {
-    let id = app.find(&args.id)?;
+    let subject = app.subject(&args.id)?;
+    if let Subject::Job(id) = subject
+        && awaits_plan(&app.job(id)?)
+    {
+        app.revise(id, &args.text, &person())?;
+        return told(id, "builds from its plan, with your addition", json);
+    }
+    let id = app.cycle_at_work(subject)?;
     let answered = spine_app::answer_question(app, id, args.question, &args.text, &person())?;
     let record = app.record(id)?;
     if json {
@@ -44,8 +59,12 @@ pub fn answer(app: &App, args: &AnswerArgs, json: bool) -> Result<()> {
         .map_or(Ok(()), |next| output::line(&format!("It also asks: {}", one_line(&next.text, 400))))
 }
 
+fn told(id: JobId, what: &str, json: bool) -> Result<()> {
+    if json { output::json(&json!({"id": id})) } else { output::line(&format!("Job {} {what}.", id.short())) }
+}
+
 pub fn steer(app: &App, id: &str, text: &str, json: bool) -> Result<()> {
-    let id = app.find(id)?;
+    let id = app.cycle_at_work(app.subject(id)?)?;
     spine_app::steer(app, id, text, None, &person())?;
     if json {
         output::json(&json!({"id": id, "steered": true}))
@@ -55,7 +74,20 @@ pub fn steer(app: &App, id: &str, text: &str, json: bool) -> Result<()> {
 }
 
 pub fn decide(app: &App, args: &DecideArgs, allow: bool, json: bool) -> Result<()> {
-    let id = app.find(&args.id)?;
+    let subject = app.subject(&args.id)?;
+    if let Subject::Job(id) = subject
+        && app.job(id)?.asking.is_none()
+    {
+        if !allow && awaits_plan(&app.job(id)?) {
+            return app.cancel_job(id, &person()).and_then(|()| told(id, "is cancelled", json));
+        } else if allow {
+            let spec = args.spec.as_deref().map(|file| task(None, Some(file))).transpose()?;
+            return app
+                .approve_job(id, spec.map(|(text, _)| text), &person())
+                .and_then(|()| told(id, "goes on", json));
+        }
+    }
+    let id = app.cycle_at_work(subject)?;
     let request = spine_app::decide(app, id, args.approval.as_deref(), allow, &person())?;
     if json {
         return output::json(&json!({"id": id, "allowed": allow, "approval": request}));

@@ -27,6 +27,9 @@ const SCREENFUL: usize = 31;
 
 #[derive(Args)]
 pub struct CostArgs {
+    /// Only this job or cycle, step by step
+    #[arg(conflicts_with_all = ["by", "since", "until", "labels", "project", "csv"])]
+    pub id: Option<String>,
     /// day, week, month, model, agent, project, host, requester or cycle; repeat to combine [default: day]
     /// Also a cycle's label, or its job
     #[arg(long, verbatim_doc_comment, value_name = "GROUP", value_delimiter = ',', value_parser = parse::<Grouping>)]
@@ -55,6 +58,9 @@ pub struct CostArgs {
 }
 
 pub fn cost(app: &App, args: &CostArgs, json: bool) -> Result<()> {
+    if let Some(id) = &args.id {
+        return super::cost_of::print(app, id, json);
+    }
     let zone = period::zone(args.tz.as_deref())?;
     let question = Question::new(&args.by, args.since.as_deref(), args.until.as_deref(), zone, now())?;
     let project = args.project.as_deref().map(|project| project_folder(app, project));

@@ -3,9 +3,10 @@
 use std::io::{self, IsTerminal};
 
 use clap::Args;
-use spine_app::App;
+use spine_app::{App, Subject};
 use spine_core::{
     Error, Result,
+    kinds::WorkspaceChanged,
     text::{one_line, printable},
 };
 
@@ -33,7 +34,17 @@ pub struct DiffArgs {
 }
 
 pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
-    let id = app.find(&args.id)?;
+    let id = match app.subject(&args.id)? {
+        Subject::Job(id) if args.other.is_none() => {
+            return print(
+                &app.job_changes(&app.job(id)?, args.guarded)?,
+                &format!("Job {}", id.short()),
+                args,
+                json,
+            );
+        }
+        _ => app.find(&args.id)?,
+    };
     if let Some(other) = &args.other {
         let comparison = spine_cycles::repeats::compare(&app.timeline, &app.ledger, [id, app.find(other)?])?;
         return if json {
@@ -62,15 +73,15 @@ pub fn diff(app: &App, args: &DiffArgs, json: bool) -> Result<()> {
             .hint(format!("Watch it with `spine follow {}`.", id.short())));
         }
     };
+    print(&changed, &format!("Cycle {}", id.short()), args, json)
+}
+
+fn print(changed: &WorkspaceChanged, whose: &str, args: &DiffArgs, json: bool) -> Result<()> {
     if json {
-        return output::json(&changed);
+        return output::json(changed);
     }
     if changed.changes.files.is_empty() {
-        output::aside(&format!(
-            "Cycle {} changed no {}files.",
-            id.short(),
-            if args.guarded { "guarded " } else { "" }
-        ));
+        output::aside(&format!("{whose} changed no {}files.", if args.guarded { "guarded " } else { "" }));
     }
     for file in changed.changes.files.iter().filter(|file| file.added.is_none() && !args.guarded) {
         output::aside(&format!(

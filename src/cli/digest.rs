@@ -60,7 +60,7 @@ enum DigestCommand {
 pub fn digest(app: &App, args: DigestArgs, json: bool) -> Result<()> {
     if let Some(DigestCommand::Resolve { id }) = &args.command {
         let id = app.find(id)?;
-        spine_digest::resolve(app, id, &person())?;
+        app.dismiss(&id.to_string(), &person())?;
         return if json {
             output::json(&json!({"resolved": id}))
         } else {

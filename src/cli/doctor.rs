@@ -102,6 +102,11 @@ fn examine(app: &App, report: &mut Report) {
     if let Err(error) = super::db::check_upgraded(app) {
         report.add("timeline", Tone::Warn, error);
     }
+    for (name, forge) in
+        app.projects.iter().filter_map(|(name, project)| Some((name, project.forge.as_ref()?)))
+    {
+        report.result(&format!("{name} forge"), app.forges().check_rights(forge));
+    }
     let found: Vec<(&String, Result<Agent>)> =
         app.agents.keys().map(|name| (name, app.agent(name))).collect();
     let any_found = found.iter().any(|(_, agent)| agent.is_ok());

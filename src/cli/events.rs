@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use console::Term;
-use spine_app::App;
+use spine_app::{App, Subject, wait_for_jobs::JobWait};
 use spine_core::{
     Event, Result, Seq, event_summary::EventSummary, kinds::CycleFinished, text::one_line, tone::Tone,
 };
@@ -47,7 +47,7 @@ pub struct FollowArgs {
 }
 
 pub fn events(app: &App, args: EventsArgs, json: bool) -> Result<()> {
-    let trace = args.cycle.map(|id| app.find(&id)).transpose()?.map(|id| id.trace());
+    let trace = args.cycle.map(|id| trace_of(app, &id)).transpose()?.map(|id| id.trace());
     let query =
         Query { trace, kind_prefix: args.kind, after: Seq(args.after.unwrap_or(0)), ..Query::default() };
     // The end is fixed now, or a busy timeline would never let this finish.
@@ -81,7 +81,7 @@ pub fn events(app: &App, args: EventsArgs, json: bool) -> Result<()> {
 }
 
 pub fn follow(app: &App, args: &FollowArgs, json: bool) -> Result<()> {
-    let cycle = args.id.as_ref().map(|id| app.find(id)).transpose()?;
+    let cycle = args.id.as_ref().map(|id| trace_of(app, id)).transpose()?;
     let query = match cycle {
         Some(id) => Query::cycle(id),
         None => {
@@ -106,6 +106,12 @@ pub fn follow(app: &App, args: &FollowArgs, json: bool) -> Result<()> {
             Ok(())
         }
     };
+    if let Some(job) = cycle.map(|id| id.trace().into())
+        && spine_cycles::jobs::exists(&app.timeline, job)?
+    {
+        let wait = JobWait { app, jobs: &[job], after: Seq(0), with_cycles: true };
+        return wait.until_at_rest(|| !output::closed(), |event| drop(show(event))).map(drop);
+    }
     if let Some(id) = cycle
         && !spine_cycles::is_dispatched(&app.timeline, id)?
     {
@@ -136,6 +142,14 @@ pub fn follow(app: &App, args: &FollowArgs, json: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A job's own events are on a trace like a cycle's.
+fn trace_of(app: &App, text: &str) -> Result<spine_core::CycleId> {
+    Ok(match app.subject(text)? {
+        Subject::Job(id) => id.as_cycle(),
+        Subject::Cycle(id) => id,
+    })
 }
 
 fn owner(event: &Event) -> String {

@@ -3,6 +3,7 @@
 use clap::Command;
 
 pub const GROUPS: &[(&str, &[&str])] = &[
+    ("Ship changes", &["ship", "inbox", "merge", "discard", "dismiss", "jobs", "stats"]),
     (
         "Run tasks",
         &[

@@ -1,9 +1,14 @@
 //! What a person gives a command: values, text, and their name.
 
-use std::{env, io::Read, str::FromStr};
+use std::{
+    env,
+    fs::File,
+    io::{self, IsTerminal, Read},
+    str::FromStr,
+};
 
-use spine_app::{App, MAX_PROMPT_BYTES};
-use spine_core::{Context, CycleId, Error, Result, text::decode};
+use spine_app::{App, MAX_PROMPT_BYTES, Subject};
+use spine_core::{Context, CycleId, Error, Result, job::JobId, text::decode};
 use spine_ingest::Origin;
 
 pub fn parse<T: FromStr<Err = Error>>(text: &str) -> Result<T> {
@@ -21,16 +26,17 @@ pub fn origin(app: &App) -> Origin {
     Origin { host: app.name.clone(), requested_by: person() }
 }
 
-/// The cycles that these ids name, each once.
-pub fn find_all(app: &App, ids: &[String]) -> Result<Vec<CycleId>> {
-    let (mut found, mut seen) = (Vec::new(), std::collections::HashSet::new());
+/// The jobs and the cycles that these ids name, each once.
+pub fn find_all(app: &App, ids: &[String]) -> Result<(Vec<JobId>, Vec<CycleId>)> {
+    let (mut jobs, mut cycles, mut seen) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
     for text in ids {
-        let id = app.find(text)?;
-        if seen.insert(id) {
-            found.push(id);
+        match app.subject(text)? {
+            subject if !seen.insert(subject) => {}
+            Subject::Job(id) => jobs.push(id),
+            Subject::Cycle(id) => cycles.push(id),
         }
     }
-    Ok(found)
+    Ok((jobs, cycles))
 }
 
 pub fn read_prompt(source: impl Read, what: &str) -> Result<String> {
@@ -56,4 +62,17 @@ fn read_at_most(source: impl Read, what: &str, limit: usize) -> Result<Option<St
 
 fn too_long(what: &str, limit: usize) -> Error {
     Error::new(format!("{what} is over the limit of {} MiB", limit >> 20))
+}
+
+/// The task, and whether it came from standard input.
+pub fn task(given: Option<&str>, file: Option<&std::path::Path>) -> Result<(String, bool)> {
+    match (given, file) {
+        (_, Some(path)) if path.as_os_str() != "-" => {
+            let name = path.display().to_string();
+            Ok((read_prompt(File::open(path).context(format_args!("cannot read {name}"))?, &name)?, false))
+        }
+        (Some(prompt), _) if prompt != "-" => Ok((prompt.to_owned(), false)),
+        (None, None) if io::stdin().is_terminal() => Ok((String::new(), false)),
+        _ => Ok((read_prompt(io::stdin(), "standard input")?, true)),
+    }
 }

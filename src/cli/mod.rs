@@ -6,6 +6,7 @@ mod cancel;
 mod check;
 mod control;
 mod cost;
+mod cost_of;
 mod db;
 mod demo;
 mod diff;
@@ -16,13 +17,16 @@ mod events;
 mod fleet;
 mod help;
 mod import;
+mod inbox;
 mod init;
 mod input;
+mod jobs;
 mod keyboard;
 mod limits;
 mod list;
 mod live;
 mod mcp;
+mod merge;
 mod open;
 mod options;
 mod prices;
@@ -30,9 +34,11 @@ mod run;
 mod schedule;
 mod search;
 mod serve;
+mod ship;
 mod show;
 pub mod signals;
 mod sql;
+mod stats;
 mod tap;
 mod telegram;
 mod token;
@@ -70,13 +76,27 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Carry specs to a branch: build, prove, review and merge each
+    Ship(Box<ship::ShipArgs>),
+    /// List what waits for a person, each with its next command
+    Inbox,
+    /// Merge ready jobs or worktree cycles, each checked on the branch's head
+    Merge(merge::MergeArgs),
+    /// Drop jobs or worktree cycles; their work can be recovered for 30 days
+    Discard(merge::DiscardArgs),
+    /// Take failures off the inbox
+    Dismiss(inbox::DismissArgs),
+    /// List jobs, newest first
+    Jobs(jobs::JobsArgs),
+    /// Compare agents and models: outcomes, grades, and dollars for each merged change
+    Stats(stats::StatsArgs),
     /// Give an agent a task, watch it work, and get the receipt
     Run(Box<run::RunArgs>),
     /// Go on with a finished cycle's conversation, as a new cycle
     Continue(Box<run::ContinueArgs>),
     /// Run a finished cycle's task afresh; options change its settings
     Retry(Box<run::RetryArgs>),
-    /// Wait for cycles to finish, and get their receipts
+    /// Wait for jobs or cycles to finish, and get their receipts
     Wait(wait::WaitArgs),
     /// Say something to the agent of a running cycle
     Steer {
@@ -90,7 +110,7 @@ enum Command {
     Deny(control::DecideArgs),
     /// Answer the question that a cycle is waiting on
     Answer(control::AnswerArgs),
-    /// Stop cycles and their children, or clear the queue
+    /// Stop jobs, or cycles and their children, or clear the queue
     Cancel(cancel::CancelArgs),
     /// Look at this repository, try its set-up and checks, and add its table to the config
     Init(init::InitArgs),
@@ -98,7 +118,7 @@ enum Command {
     Check(check::CheckArgs),
     /// Grade anyone's commits by what their checks really show, with no agent
     Verify(Box<verify::VerifyArgs>),
-    /// Print a cycle's receipt
+    /// Print a job's or a cycle's receipt
     Show(show::ShowArgs),
     /// List cycles, newest first
     List(list::ListArgs),
@@ -114,7 +134,7 @@ enum Command {
     Import(import::ImportArgs),
     /// Find events by the words in them
     Search(search::SearchArgs),
-    /// Run a read-only query on the views `cycles`, `llm_calls` and `tool_calls`
+    /// Run a read-only query on the views `cycles`, `jobs`, `llm_calls` and `tool_calls`
     Sql(sql::SqlArgs),
     /// Record usage, a heartbeat or an event of your own
     Emit(emit::EmitArgs),
@@ -186,6 +206,13 @@ pub fn run(words: Vec<OsString>) -> Result<Verdict> {
     }
     let done = |()| Verdict::Good;
     match command {
+        Command::Ship(args) => ship::ship(&open()?, *args, json),
+        Command::Inbox => inbox::inbox(&open()?, json).map(done),
+        Command::Merge(args) => merge::merge(&open()?, args, json),
+        Command::Discard(args) => merge::discard(&open()?, &args, json),
+        Command::Dismiss(args) => inbox::dismiss(&open()?, &args, json).map(done),
+        Command::Jobs(args) => jobs::list(&open()?, &args, json).map(done),
+        Command::Stats(args) => stats::stats(&open()?, &args, json).map(done),
         Command::Run(args) => run::run(&open()?, *args, json),
         Command::Continue(args) => run::go_on(&open()?, *args, json),
         Command::Retry(args) => run::retry(&open()?, *args, json),

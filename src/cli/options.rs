@@ -12,8 +12,8 @@ use crate::cli::input::parse;
 #[derive(Args)]
 pub struct CycleOptions {
     /// The agent, by its name in the config [default: codex]
-    #[arg(long, short, value_name = "NAME")]
-    pub agent: Option<String>,
+    #[arg(long, short, value_name = "NAME", action = clap::ArgAction::Set)]
+    pub agent: Vec<String>,
     /// The folder to work in [default: this one]
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
@@ -144,7 +144,7 @@ impl CycleOptions {
     pub fn into_request(self, prompt: String, someone_is_there: bool) -> Request {
         Request {
             prompt,
-            agent: self.agent,
+            agent: self.agent.into_iter().next(),
             cwd: self.cwd,
             model: self.model,
             effort: self.effort,

@@ -1,8 +1,6 @@
 //! `spine run`, `continue` and `retry`.
 
 use std::{
-    fs::File,
-    io::{self, IsTerminal},
     path::PathBuf,
     sync::{
         atomic::AtomicBool,
@@ -12,17 +10,18 @@ use std::{
 };
 
 use clap::Args;
-use spine_app::{App, Order, Submission, wait::Wait};
-use spine_core::{Approvals, Context, Receipt, Request, Result};
+use spine_app::{App, Order, Subject, Submission, wait::Wait};
+use spine_core::{Approvals, Receipt, Request, Result};
 use spine_ledger::period;
 use spine_timeline::now;
 
 use crate::{
     cli::{
-        input::{person, read_prompt},
+        input::{person, task},
         keyboard::Keyboard,
         live::Live,
         options::CycleOptions,
+        ship,
         signals::{ignore_suspend, interrupt_flag},
         verdict::Verdict,
         wait,
@@ -67,18 +66,29 @@ pub struct RetryArgs {
 }
 
 pub fn run(app: &App, args: RunArgs, json: bool) -> Result<Verdict> {
-    let said = prompt(args.prompt.as_deref(), args.file.as_deref())?;
+    let said = task(args.prompt.as_deref(), args.file.as_deref())?;
     start(app, said, args.options, json, Order::Run)
 }
 
 pub fn go_on(app: &App, args: ContinueArgs, json: bool) -> Result<Verdict> {
-    let (id, said) = (app.find(&args.id)?, prompt(Some(&args.text), None)?);
+    let said = task(Some(&args.text), None)?;
+    let id = match app.subject(&args.id)? {
+        Subject::Cycle(id) => id,
+        Subject::Job(id) => return ship::revise(app, id, &said.0, args.options, json),
+    };
+    if let Some(job) = app.record(id)?.queued.links.job {
+        return Err(spine_core::Error::new(format!("cycle {} is a step of a job", id.short()))
+            .hint(format!("Go on with `spine continue {} TEXT`.", job.short())));
+    }
     start(app, said, args.options, json, |changes| Order::Continue(id, changes))
 }
 
 pub fn retry(app: &App, args: RetryArgs, json: bool) -> Result<Verdict> {
     let Some(id) = &args.id else { return retry_failed(app, args, json) };
-    let id = app.find(id)?;
+    let id = match app.subject(id)? {
+        Subject::Cycle(id) => id,
+        Subject::Job(id) => return ship::retry(app, id, args.options, json),
+    };
     start(app, (String::new(), false), args.options, json, |changes| Order::Retry(id, changes))
 }
 
@@ -166,17 +176,4 @@ pub fn run_here(
         submitted.attached.map_or(Ok(()), |cycle| cycle.run(interrupted))
     })?;
     app.full_receipt(id)
-}
-
-/// The task, and whether it came from standard input.
-fn prompt(given: Option<&str>, file: Option<&std::path::Path>) -> Result<(String, bool)> {
-    match (given, file) {
-        (_, Some(path)) if path.as_os_str() != "-" => {
-            let name = path.display().to_string();
-            Ok((read_prompt(File::open(path).context(format_args!("cannot read {name}"))?, &name)?, false))
-        }
-        (Some(prompt), _) if prompt != "-" => Ok((prompt.to_owned(), false)),
-        (None, None) if io::stdin().is_terminal() => Ok((String::new(), false)),
-        _ => Ok((read_prompt(io::stdin(), "standard input")?, true)),
-    }
 }

@@ -1,7 +1,7 @@
 //! `spine show`.
 
 use clap::Args;
-use spine_app::App;
+use spine_app::{App, Subject};
 use spine_core::{
     Payload, Result,
     kinds::CheckCompleted,
@@ -22,10 +22,16 @@ pub struct ShowArgs {
 }
 
 pub fn show(app: &App, args: &ShowArgs, json: bool) -> Result<()> {
-    let receipt = app.full_receipt(app.find(&args.id)?)?;
-    receipt::print(&receipt, json)?;
-    if args.checks && !json {
-        for event in app.timeline.read_full(&Query::cycle(receipt.id).kinds(&[CheckCompleted::KIND]))? {
+    let cycle = match app.subject(&args.id)? {
+        Subject::Cycle(id) => receipt::print(&app.full_receipt(id)?, json).map(|()| Some(id))?,
+        Subject::Job(id) => {
+            let job = [app.job(id)?];
+            crate::render::jobs::print(&job, json)?;
+            job[0].attempts.iter().find(|attempt| attempt.chosen).map(|attempt| attempt.cycle)
+        }
+    };
+    if let Some(id) = cycle.filter(|_| args.checks && !json) {
+        for event in app.timeline.read_full(&Query::cycle(id).kinds(&[CheckCompleted::KIND]))? {
             if let Some(Payload::CheckCompleted(check)) = event.payload() {
                 let (command, printed) =
                     (one_line(&check.of.title(&check.result.command), 200), printable(&check.output));

@@ -1,6 +1,6 @@
 //! Exit codes.
 
-use spine_core::{Receipt, Status};
+use spine_core::{Receipt, Status, job::JobStatus, job_receipt::JobReceipt};
 
 /// How a command that was carried out turned out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,6 +15,10 @@ pub enum Verdict {
 impl Verdict {
     pub fn of_cycle(receipt: &Receipt) -> Self {
         Self::good_if(!matches!(receipt.status, Status::Failed | Status::Cancelled))
+    }
+
+    pub fn of_job(job: &JobReceipt) -> Self {
+        Self::good_if(matches!(job.status, JobStatus::Merged | JobStatus::Ready))
     }
 
     pub fn good_if(good: bool) -> Self {

@@ -1,6 +1,11 @@
 //! `spine wait`.
 
-use std::{thread, time::Instant};
+use serde_json::json;
+use spine_core::{job::JobId, job_receipt::JobReceipt};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use clap::Args;
 use spine_app::{
@@ -13,6 +18,7 @@ use spine_timeline::{now, offline::none_if_offline};
 use crate::{
     cli::{
         input::{find_all, parse},
+        jobs::Shown,
         keyboard::Keyboard,
         live::Live,
         verdict::Verdict,
@@ -26,7 +32,7 @@ pub struct WaitArgs {
     #[arg(value_name = "ID", default_value = "last")]
     pub ids: Vec<String>,
 
-    /// Wait for every cycle that is unfinished now, and for their children
+    /// Wait for every job and cycle that is unfinished now, and for their children
     #[arg(long, conflicts_with = "ids")]
     pub all: bool,
 
@@ -40,16 +46,60 @@ pub struct WaitArgs {
 }
 
 pub fn wait(app: &App, args: &WaitArgs, json: bool) -> Result<Verdict> {
-    match &args.ids[..] {
-        _ if args.all => {
-            let mut ids = spine_cycles::unfinished(&app.timeline, &app.ledger, None)?;
-            // Another client runs those, for as long as it likes.
-            ids.retain(|id| app.record(*id).is_ok_and(|record| !record.queued.links.tapped));
-            several(app, Wait::new(app, &ids).with_descendants(), args.timeout, args.quiet, json)
-        }
-        [only] => one(app, app.find(only)?, args, json),
-        ids => several(app, Wait::new(app, &find_all(app, ids)?), args.timeout, args.quiet, json),
+    let (jobs, mut ids) =
+        if args.all { (unfinished_jobs(app)?, Vec::new()) } else { find_all(app, &args.ids)? };
+    let mut shown = Shown::new(app, false, args.quiet, json)?;
+    shown.timeout = args.timeout.and_then(|limit| limit.0);
+    if args.all {
+        ids = spine_cycles::unfinished(&app.timeline, &app.ledger, None)?;
+        // Another client runs a tapped one for as long as it likes, and a job answers for its own.
+        ids.retain(|id| {
+            app.record(*id)
+                .is_ok_and(|record| !record.queued.links.tapped && record.queued.links.job.is_none())
+        });
     }
+    let wait = if args.all { Wait::new(app, &ids).with_descendants() } else { Wait::new(app, &ids) };
+    match (&jobs[..], &ids[..]) {
+        ([], [only]) if !args.all && args.ids.len() == 1 => one(app, *only, args, json),
+        ([], _) => several(app, wait, args.timeout, args.quiet, json),
+        (_, []) if !args.all => shown.show(&jobs),
+        _ => with_jobs(app, shown.wait(&jobs)?, wait, shown.timeout, json),
+    }
+}
+
+fn unfinished_jobs(app: &App) -> Result<Vec<JobId>> {
+    let mut ids = spine_cycles::jobs::open(&app.timeline)?;
+    ids.retain(|id| spine_cycles::jobs::job(&app.timeline, *id).is_ok_and(|job| !job.status().has_stopped()));
+    Ok(ids)
+}
+
+/// One array has the jobs, and then the cycles.
+fn with_jobs(
+    app: &App,
+    jobs: Vec<JobReceipt>,
+    mut wait: Wait<'_>,
+    timeout: Option<Duration>,
+    json: bool,
+) -> Result<Verdict> {
+    if !wait.until_finished(timeout, drop)? {
+        return Err(Error::new("the time is up, and some cycles are unfinished")
+            .hint("They go on. Wait again, or see `spine list`."));
+    }
+    let receipts: Vec<Receipt> = wait.cycles.iter().map(|id| app.full_receipt(*id)).collect::<Result<_>>()?;
+    if json {
+        output::json(&Vec::from_iter(
+            jobs.iter().map(|job| json!(job)).chain(receipts.iter().map(|receipt| json!(receipt))),
+        ))?;
+    } else {
+        crate::render::jobs::table(&jobs)?;
+        if !receipts.is_empty() {
+            cycles::print(&receipts)?;
+        }
+    }
+    let are_good = jobs.iter().all(|job| Verdict::of_job(job) == Verdict::Good);
+    Ok(Verdict::good_if(
+        are_good && receipts.iter().all(|receipt| Verdict::of_cycle(receipt) == Verdict::Good),
+    ))
 }
 
 fn one(app: &App, id: CycleId, args: &WaitArgs, json: bool) -> Result<Verdict> {

@@ -5,6 +5,7 @@ pub mod chart;
 pub mod csv;
 pub mod cycles;
 pub mod evidence;
+pub mod jobs;
 pub mod output;
 pub mod progress;
 pub mod receipt;

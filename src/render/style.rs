@@ -22,7 +22,11 @@ pub fn status_mark(status: Status, evidence: Option<&Evidence>) -> (char, Style)
 
 /// Status, agent, model and effort, sandbox, time, tokens and dollars.
 pub fn modeline(receipt: &Receipt, now: Time) -> String {
-    let (mark, style) = status_mark(receipt.status, receipt.evidence.as_ref());
+    let (mark, style) = if receipt.has_unsettled_children() {
+        (receipt.mark(), YELLOW)
+    } else {
+        status_mark(receipt.status, receipt.evidence.as_ref())
+    };
     let parts = [
         Some(receipt.agent.clone()),
         receipt.model_text(),

@@ -50,6 +50,9 @@ pub struct AgentConfig {
     /// The agents that it may hand tasks to.
     #[serde(default)]
     pub delegate: Vec<String>,
+    /// Whether it may merge its children's work through Spine's MCP server.
+    #[serde(default)]
+    pub may_merge: bool,
     /// Commands and URLs that get the receipt of each of its cycles.
     #[serde(default)]
     pub on_finish: Vec<String>,

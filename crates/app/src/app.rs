@@ -111,11 +111,20 @@ impl App {
             ))
             .hint(format!("Ask on {}, once it has finished.", record.queued.host)));
         }
-        let mut changed = changes_between(
+        self.redacted_changes(
             &worktree.repository,
             &worktree.base,
             &worktrees::last_commit(&self.timeline, id)?,
-        )?;
+        )
+    }
+
+    pub(crate) fn redacted_changes(
+        &self,
+        repository: &std::path::Path,
+        base: &str,
+        commit: &str,
+    ) -> Result<WorkspaceChanged> {
+        let mut changed = changes_between(repository, base, commit)?;
         for text in [&mut changed.patch].into_iter().chain(&mut changed.patch_latin1) {
             *text = self.timeline.redactor().text(text).into_owned();
         }
@@ -151,6 +160,13 @@ impl App {
         }
     }
 
+    /// False for a cycle of this host's whose work git shows as merged.
+    fn may_await_merge(&self, id: CycleId) -> bool {
+        let Ok(record) = self.record(id) else { return true };
+        let worktree = record.queued.spec.worktree.as_ref().filter(|_| record.queued.host == self.name);
+        worktree.is_none_or(|worktree| worktrees::awaits_merge(worktree, record.work.commit.as_deref()))
+    }
+
     fn current(
         &self,
         id: CycleId,
@@ -158,6 +174,7 @@ impl App {
     ) -> Result<Receipt> {
         let mut receipt = read(&self.timeline, &self.ledger, id)?;
         if receipt.status.is_final() {
+            receipt.unsettled_children.retain(|child| child.failed || self.may_await_merge(child.id));
             // Git is asked only about a worktree of this home's.
             if let Some(worktree) =
                 receipt.worktree.as_ref().filter(|worktree| worktree.path.starts_with(self.home.worktrees()))

@@ -1,4 +1,4 @@
-//! The bodies of Spine's background processes: a detached runner, a delivery and the dispatcher.
+//! The bodies of Spine's background processes: a detached runner, a delivery, a job and the dispatcher.
 
 use std::{
     ffi::OsString,
@@ -28,6 +28,7 @@ pub fn main(role: Role, args: &[OsString], interrupted: &AtomicBool) -> Result<(
         tracing::error_span!("process", pid = std::process::id(), role = role.as_str(), about).entered();
     let done = match role {
         Role::Runner => run(home, &subject, interrupted),
+        Role::Job => drive(home, &subject, interrupted),
         Role::Delivery => deliver(home, &subject, interrupted),
         Role::Dispatcher => dispatch(home, &subject, interrupted),
     };
@@ -37,6 +38,11 @@ pub fn main(role: Role, args: &[OsString], interrupted: &AtomicBool) -> Result<(
 fn run(home: Home, cycle: &str, interrupted: &AtomicBool) -> Result<()> {
     let app = retry_while_offline(interrupted, || App::open(home.clone(), &database_access()))?;
     Local(&app).run_detached(cycle.parse()?, interrupted)
+}
+
+fn drive(home: Home, job: &str, interrupted: &AtomicBool) -> Result<()> {
+    let app = retry_while_offline(interrupted, || App::open(home.clone(), &database_access()))?;
+    spine_jobs::drive(&app, &app.forges(), job.parse()?, interrupted)
 }
 
 fn deliver(home: Home, name: &str, interrupted: &AtomicBool) -> Result<()> {

@@ -28,12 +28,12 @@ pub(crate) fn recovery_pass(live: &LiveConfig, app: &App, named: &[CycleId]) -> 
 pub(crate) fn until_idle(live: &LiveConfig, mut app: App, stop: &AtomicBool) -> Result<()> {
     let queue = Queue::of(&app.home, &app.timeline);
     // Looked at again once the lock is free, since whoever queued a cycle just before then started no dispatcher.
-    while !queue.is_empty() && !stop.load(Ordering::Relaxed) {
+    while queue.has_work() && !stop.load(Ordering::Relaxed) {
         let Some(dispatcher) = Dispatcher::start(&app)? else {
             queue.wake_dispatcher();
             break;
         };
-        dispatch(live, &mut app, dispatcher, || stop.load(Ordering::Relaxed) || queue.is_empty());
+        dispatch(live, &mut app, dispatcher, || stop.load(Ordering::Relaxed) || !queue.has_work());
     }
     Ok(())
 }
@@ -62,12 +62,15 @@ fn dispatch(live: &LiveConfig, app: &mut App, mut dispatcher: Dispatcher, is_don
     thread::scope(|scope| {
         let recovery = scope.spawn(|| keep_recovering(live, &ended));
         let (mut failure, mut known_mistake) = (LastFailure::default(), None);
+        let mut jobs = spine_jobs::Waker::default();
         while !is_done() {
             let (mistake, updated) = (live.mistake(), live.update(app));
             if updated == Ok(true) || mistake != known_mistake {
                 dispatcher.config_changed();
             }
             let stepped = updated.and_then(|_| dispatcher.step(app, mistake.as_ref()));
+            // A job's process could not read a config that has a mistake.
+            let stepped = stepped.and(if mistake.is_none() { jobs.step(app) } else { Ok(()) });
             let failed = stepped.is_err();
             if let Some(error) = failure.news(stepped) {
                 tracing::warn!("the queue is held up: {error}");

@@ -7,6 +7,7 @@ mod config;
 mod dispatching;
 mod indexing;
 pub mod init;
+mod jobs;
 mod listing;
 mod live_config;
 mod locations;
@@ -15,6 +16,7 @@ mod redo;
 mod scheduler;
 pub mod services;
 pub mod wait;
+pub mod wait_for_jobs;
 pub mod worker;
 
 pub use app::App;
@@ -25,8 +27,9 @@ pub use locations::{database_access, home};
 pub use spine_dispatch::{
     Commits, MAX_PROMPT_BYTES, Order, Submission, Submitted, Verification,
     control::{CANCEL_TIME, answer_question, decide, steer, steered_by},
-    delegation::ask_for_child,
+    delegation::{ask_for_child, ask_for_job, ask_to_continue, ask_to_wake},
     idempotency::{Earlier, started_by},
     try_checks, verify_commits,
 };
+pub use spine_jobs::{Shipment, Shipped, control::MergeOptions, find::Subject, spec::Spec, stats};
 pub use spine_runner::{Home, capability, trial};

@@ -1,5 +1,8 @@
 //! What a server does by the clock: it fires schedules, and announces silences. Both follow edits to the config.
 
+use spine_core::kinds::Destination;
+use spine_digest::Setup;
+use spine_jobs::Shipment;
 use std::{
     collections::HashMap,
     sync::{
@@ -12,10 +15,10 @@ use std::{
 
 use spine_core::{Error, Result, Time, error::LastFailure, text::counted};
 use spine_digest::outline::Outline;
-use spine_dispatch::schedule::{self, Action};
+use spine_dispatch::schedule::{self, Action, Schedule};
 use spine_timeline::now;
 
-use crate::live_config::LiveConfig;
+use crate::{app::App, live_config::LiveConfig};
 
 const TICK: Duration = Duration::from_millis(250);
 const SILENCE_TICK: Duration = Duration::from_secs(2);
@@ -84,17 +87,36 @@ fn fire(live: &LiveConfig, url: &str, name: &str) -> Result<bool> {
     let Some(schedule) = app.config.schedules.get(name) else { return Ok(false) };
     let setup = app.config.digest_setup(url);
     let to = schedule.notify.as_ref().or(setup.notify.as_ref());
-    schedule::fire(&app, name, schedule, to, || match schedule.action() {
-        Action::Task => Ok(()),
+    schedule::fire(&app, name, schedule, to, |key, by| match schedule.action() {
+        Action::Ship => {
+            let shipped = app.ship(Shipment {
+                key: Some(key),
+                ..Shipment::new(schedule.request(), schedule.job_options(), by)
+            })?;
+            Ok(shipped.first().map(|job| job.id.as_cycle()))
+        }
+        _ => routine(&app, name, schedule, &setup, to).map(|()| None),
+    })
+}
+
+fn routine(
+    app: &App,
+    name: &str,
+    schedule: &Schedule,
+    setup: &Setup,
+    to: Option<&Destination>,
+) -> Result<()> {
+    match schedule.action() {
+        Action::Task | Action::Ship => Ok(()),
         Action::Digest => {
-            spine_digest::issue(&app, &setup, to, &schedule.zone(), schedule.interval(now())).map(drop)
+            spine_digest::issue(app, setup, to, &schedule.zone(), schedule.interval(now())).map(drop)
         }
         Action::Audit => {
             let report =
                 spine_audit::look(&app.timeline, &app.config.audit, &spine_audit::Request::default())?;
             // Told before it is recorded, since findings that are recorded are no longer new.
             if let (Some(news), Some(to)) = (Outline::of_audit(&report), to) {
-                spine_digest::send(&app, to, news.for_chat(&setup.url))?;
+                spine_digest::send(app, to, news.for_chat(&setup.url))?;
             }
             spine_audit::record(&app.timeline, &report, &app.name, &format!("schedule:{name}"))
         }
@@ -104,5 +126,5 @@ fn fire(live: &LiveConfig, url: &str, name: &str) -> Result<bool> {
             faults => Err(Error::new(format!("the backup lacks {}", counted(faults as u64, "blob")))
                 .hint("`spine db verify` lists them.")),
         },
-    })
+    }
 }

@@ -26,9 +26,17 @@ pub fn run(
     thread::scope(|scope| {
         scope.spawn(|| dispatching::until_stopped(&live, for_dispatcher, stop));
         let (mut mistake, mut trouble) = (None, None::<(Error, Instant)>);
+        let mut jobs = spine_jobs::worker::Taker::default();
         while !stop.load(Ordering::Relaxed) {
             let followed = follow_config(&live, &mut app, &mut worker, &mut mistake);
-            match followed.and(worker.step(&app, &mut tell)) {
+            let stepped = followed.and(worker.step(&app, &mut tell));
+            match stepped.and_then(|()| {
+                if worker.beat.trouble.is_none() {
+                    jobs.step(&app, &app.forges(), &worker.beat.offer)
+                } else {
+                    Ok(())
+                }
+            }) {
                 Err(error) => {
                     if trouble.as_ref().is_none_or(|(known, _)| *known != error) {
                         tracing::warn!("{error}\n  Running cycles go on, and this is tried again.");

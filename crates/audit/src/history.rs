@@ -5,7 +5,8 @@ use std::{collections::HashSet, time::Duration};
 use spine_core::{
     Context, EventId, Fact, Payload, Result, Time,
     kinds::{
-        AuditCompleted, AuditFixed, AuditFound, AuditVanished, Cloud, Finding, FindingId, ResourceKey, Rule,
+        AuditCompleted, AuditFixed, AuditFound, AuditVanished, Cloud, DigestResolved, Finding, FindingId,
+        ResourceKey, Rule,
     },
     text::counted,
 };
@@ -34,6 +35,20 @@ pub fn latest(timeline: &Timeline) -> Result<Option<Report>> {
     serde_json::from_value(report)
         .map(Some)
         .context("the last audit's report is not one that this version knows")
+}
+
+/// Each disk that vanished without approval, until a person dismisses it. Nothing else can settle that.
+pub fn lost_disks(timeline: &Timeline) -> Result<Vec<(EventId, Time, AuditVanished)>> {
+    let mut lost = Vec::new();
+    for event in timeline.read(&Query::default().kinds(&[AuditVanished::KIND]))? {
+        if let Some(Payload::AuditVanished(disk)) = event.payload()
+            && !disk.retired
+            && timeline.event(event.id.derived(DigestResolved::KIND))?.is_none()
+        {
+            lost.push((event.id, event.at, disk));
+        }
+    }
+    Ok(lost)
 }
 
 /// Appends what changed, and then the report, in one commit.

@@ -22,7 +22,7 @@ mod wording;
 use std::{path::PathBuf, time::Duration};
 
 pub use config::Config;
-pub use history::{latest, record};
+pub use history::{latest, lost_disks, record};
 pub use markdown::markdown;
 pub use report::{Disk, Instance, Loss, Protection, Report, Row, Unseen, Waived};
 use spine_core::{Error, Result, Time, text::counted};
@@ -70,7 +70,8 @@ pub fn look(timeline: &Timeline, config: &Config, request: &Request) -> Result<R
             .push(format!("The audit before cannot be read, so all findings count as new: {error}"));
         None
     });
-    let judged = rules::judge(&inventory, config, &request.retired, before.as_ref(), now);
+    let mut judged = rules::judge(&inventory, config, &request.retired, before.as_ref(), now);
+    judged.report.lost_earlier = history::lost_disks(timeline)?.into_iter().map(|(.., disk)| disk).collect();
     Ok(history::compare(judged, before, &inventory))
 }
 

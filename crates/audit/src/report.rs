@@ -35,6 +35,9 @@ pub struct Report {
     pub new: Vec<FindingId>,
     pub fixed: Vec<Finding>,
     pub vanished: Vec<AuditVanished>,
+    /// Disks that vanished without approval before this audit, and that no person has dismissed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_earlier: Vec<AuditVanished>,
     /// Earlier findings and disks that this audit could not look at. They are neither fixed nor gone.
     pub unseen_findings: Vec<Unseen<Finding>>,
     pub unseen_disks: Vec<Unseen<Disk>>,
@@ -192,7 +195,11 @@ impl Report {
     }
 
     pub fn tone(&self) -> Tone {
-        if self.lost() > 0 { Tone::Bad } else { self.worst().map_or(Tone::Good, Severity::tone) }
+        if self.lost() + self.lost_earlier.len() > 0 {
+            Tone::Bad
+        } else {
+            self.worst().map_or(Tone::Good, Severity::tone)
+        }
     }
 
     /// How many disks have vanished without approval. That is no finding, since nothing can fix it.
@@ -312,7 +319,7 @@ impl Report {
         let head = match self.worst() {
             _ if !self.complete => "Incomplete",
             Some(Severity::High | Severity::Critical) => "At risk",
-            _ if lost > 0 => "At risk",
+            _ if lost + self.lost_earlier.len() > 0 => "At risk",
             _ if self.instances.is_empty() && self.disks.is_empty() => "Empty",
             None if covered == total => "Protected",
             None if self.waived.is_empty() => "Waiting for first snapshots",
@@ -336,6 +343,12 @@ impl Report {
         ));
         if lost > 0 {
             parts.push(format!("{} vanished", counted(lost as u64, "disk")));
+        }
+        if !self.lost_earlier.is_empty() {
+            parts.push(format!(
+                "{} vanished earlier (see `spine inbox`)",
+                counted(self.lost_earlier.len() as u64, "disk")
+            ));
         }
         parts.push(match severities {
             Some(parts) => format!("{} ({parts})", counted(self.findings.len() as u64, "finding")),

@@ -9,7 +9,8 @@ use crate::{
     evidence::Evidence,
     grade::Experiment,
     kinds::{
-        CheckCompleted, Firing, Level, Purpose, Role, ScheduleFired, ToolCompleted, ToolStatus, TurnStatus,
+        CheckCompleted, Command, Firing, Level, Purpose, Role, ScheduleFired, ToolCompleted, ToolStatus,
+        TurnStatus,
     },
     text::{compact, last_line, one_line},
     time::brief,
@@ -138,6 +139,34 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
             (Quiet, if check.of.setup { "set-up" } else { "check" }, check.of.title(&check.command))
         }
         Payload::CheckCompleted(check) => check_end(&check),
+        Payload::JobQueued(job) => (Plain, "job", job.request.prompt),
+        Payload::JobAssigned(claim) => (Plain, "worker", format!("taken by {}", claim.queued.host)),
+        Payload::JobStep(step) => (Plain, step.role.as_str(), format!("as cycle {}", step.cycle.short())),
+        Payload::JobExamined(work) => (Quiet, "change", work.changes.summary()),
+        Payload::JobMerging(merge) => {
+            (Plain, "checked", format!("{:.7} on {}: {}", merge.commit, merge.into, merge.evidence.grade))
+        }
+        Payload::JobPublished(pushed) => {
+            (Plain, "pushed", format!("{:.7} to {}", pushed.commit, pushed.pull_request.url))
+        }
+        Payload::JobState(state) => {
+            let why = state.waiting_for.map(|why| why.message).or(state.error);
+            (state.status.tone(), state.status.as_str(), why.or(state.commit).unwrap_or_default())
+        }
+        Payload::JobCommand(order) => {
+            let label = match order.command {
+                Command::Merge(_) => "merge",
+                Command::Revise { .. } => "revise",
+                Command::Build { .. } => "build",
+                Command::Push { .. } => "push",
+                Command::GiveUp { .. } => "give up",
+                Command::Resume => "retry",
+                Command::Refresh => "refresh",
+                Command::Cancel => "cancel",
+                Command::Discard => "discard",
+            };
+            (Plain, label, format!("asked by {}", order.by))
+        }
         Payload::AuditFound(found) => (found.finding.severity.tone(), "finding", found.finding.message),
         Payload::AuditFixed(fixed) => {
             (Good, "fixed", format!("{} {}", fixed.finding.rule, fixed.finding.resource))

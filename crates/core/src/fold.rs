@@ -185,6 +185,14 @@ impl Record {
             | Payload::FailureSeen(_)
             | Payload::HookAttempted(_)
             | Payload::LlmReported(_)
+            | Payload::JobQueued(_)
+            | Payload::JobAssigned(_)
+            | Payload::JobStep(_)
+            | Payload::JobExamined(_)
+            | Payload::JobMerging(_)
+            | Payload::JobPublished(_)
+            | Payload::JobState(_)
+            | Payload::JobCommand(_)
             | Payload::AuditFound(_)
             | Payload::AuditFixed(_)
             | Payload::AuditVanished(_)
@@ -336,6 +344,9 @@ impl Record {
             repeats: work.repeats,
             repeated: None,
             tree: None,
+            unsettled_children: Vec::new(),
+            job: self.queued.links.job,
+            role: self.queued.links.role,
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     changes::Changes,
     evidence::Evidence,
     grade::Grade,
+    job::{JobId, Review, Role},
     kinds::{ApprovalAnswered, ApprovalRequested, CheckResult, Handover, QuestionAsked},
     provider::Cause,
     repeats::Repeated,
@@ -232,6 +233,20 @@ pub struct Receipt {
     pub repeats: Vec<CycleId>,
     pub repeated: Option<Repeated>,
     pub tree: Option<Tree>,
+    /// Its descendants that failed, or whose work is not merged. Only a full receipt has them.
+    #[serde(default)]
+    pub unsettled_children: Vec<UnsettledChild>,
+    /// The job that it is a step of.
+    pub job: Option<JobId>,
+    pub role: Option<Role>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct UnsettledChild {
+    /// A cycle's, or a job's.
+    pub id: CycleId,
+    pub failed: bool,
+    pub task: String,
 }
 
 impl Receipt {
@@ -276,7 +291,12 @@ impl Receipt {
     }
 
     pub fn mark(&self) -> char {
-        self.status.mark_with(self.evidence.as_ref())
+        if self.has_unsettled_children() { '!' } else { self.status.mark_with(self.evidence.as_ref()) }
+    }
+
+    /// Whether it completed, and a child that it answers for did not.
+    pub fn has_unsettled_children(&self) -> bool {
+        self.status == Status::Completed && !self.unsettled_children.is_empty()
     }
 
     /// The one word that says most about how it stands.
@@ -290,6 +310,16 @@ impl Receipt {
         match (self.status, self.reason) {
             (Status::Completed, _) if grade == Grade::Edited => {
                 "completed, but the checks pass only as edited".to_owned()
+            }
+            _ if self.has_unsettled_children() => {
+                let failed = self.unsettled_children.iter().any(|child| child.failed);
+                format!(
+                    "completed, but {}",
+                    if failed { "a child failed" } else { "a child's work is not merged" }
+                )
+            }
+            (Status::Completed, _) if self.role == Some(Role::Review) => {
+                format!("reviewed: {}", Review::read(self.answer.as_deref().unwrap_or_default()).verdict)
             }
             (status, _) if status.needs_a_look(self.evidence.as_ref()) => {
                 "completed, but changed nothing".to_owned()

@@ -58,6 +58,9 @@ impl Receipt {
             questions,
             handovers,
             paused_ms,
+            unsettled_children,
+            job,
+            role,
             // Read by `task` and `sandbox_row`.
             prompt: _,
             driver: _,
@@ -86,6 +89,11 @@ impl Receipt {
         let trouble = if *status == Status::Completed { Detail::Normal } else { Detail::Brief };
 
         let mut rows = vec![Row::line("task", &one_line(self.task(), 100)).at(Detail::Full)];
+        for child in unsettled_children {
+            let what = if child.failed { "failed" } else { "is not merged" };
+            let spans = [Span::Cycle(child.id), text(format!(" {what}: {}", one_line(&child.task, 80)))];
+            rows.push(Row::spans("child", spans).toned(Tone::Warn).at(Detail::Brief).urgent());
+        }
         // A question needs no check, and a failure's own rows say which check failed.
         let is_news = |evidence: &&Evidence| match evidence.grade {
             Grade::None => *status == Status::Completed && !(changes.is_empty() && checks.is_empty()),
@@ -150,9 +158,16 @@ impl Receipt {
                 rows.push(Row::spans(relation, [Span::Cycle(*other)]));
             }
         }
+        if let (Some(job), Some(role)) = (job, role) {
+            rows.push(Row::spans(
+                "job",
+                [Span::Cycle(job.as_cycle()), text(format!(", as its {role} step"))],
+            ));
+        }
         rows.push(Row::spans("cycle", [Span::Code(id.to_string())]));
-        if let Some(merge) = merge {
-            rows.push(Row::spans("merge", [Span::Code(printable(merge))]).at(Detail::Brief));
+        if merge.is_some() {
+            let command = format!("spine merge {}", job.map_or(id.short(), |job| job.short()));
+            rows.push(Row::spans("merge", [Span::Code(command)]).at(Detail::Brief));
         } else if let (Some(worktree), Some(commit), false) = (worktree, commit, *status == Status::Completed)
         {
             rows.push(Row::line(

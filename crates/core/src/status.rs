@@ -74,6 +74,11 @@ words! {
         WeakEvidence = "weak_evidence",
         /// The agent was allowed to give up or to ask, and did.
         Declined = "declined",
+        /// These four are a job's own.
+        NoChange = "no_change",
+        ReviewRejected = "review_rejected",
+        Conflict = "conflict",
+        MergeCheckFailed = "merge_check_failed",
         /// A newer Spine gave a reason that this one does not know.
         Unknown = "unknown",
     }
@@ -96,7 +101,11 @@ impl Reason {
             | Self::Blocked
             | Self::RunnerError
             | Self::Refused => self,
-            Self::WeakEvidence => Self::CheckFailed,
+            Self::WeakEvidence
+            | Self::NoChange
+            | Self::ReviewRejected
+            | Self::Conflict
+            | Self::MergeCheckFailed => Self::CheckFailed,
             Self::Declined => Self::AgentError,
             Self::DependencyFailed => Self::Refused,
             Self::SetupFailed | Self::CommitFailed | Self::Unknown => Self::RunnerError,

@@ -6,7 +6,7 @@ use crate::words;
 
 words! {
     /// An option that an older worker would ignore, and so run the wrong task.
-    Feature { After = "after", From = "from", Message = "message", Evidence = "evidence", Providers = "providers" }
+    Feature { After = "after", From = "from", Message = "message", Evidence = "evidence", Providers = "providers", Jobs = "jobs" }
 }
 
 /// Stored as `pool`, or as `pool+after+from`. No host or label has a `+` in it, so a worker that knows nothing of

@@ -133,6 +133,31 @@ pub fn task(prompt: &str) -> &str {
     prompt.split(BACKGROUND).next().unwrap_or(prompt)
 }
 
+/// A spec's front matter, if it has any, and the rest of it.
+pub fn front_matter(spec: &str) -> (Option<&str>, &str) {
+    let mut lines = spec.trim_start().split_inclusive('\n');
+    let is_fence = |line: &str| line.trim_end() == "---";
+    let Some(opening) = lines.next().filter(|line| is_fence(line)) else { return (None, spec) };
+    let (inside, mut length) = (&spec.trim_start()[opening.len()..], 0);
+    for line in lines {
+        if is_fence(line) {
+            return (Some(&inside[..length]), &inside[length + line.len()..]);
+        }
+        length += line.len();
+    }
+    (None, spec)
+}
+
+/// A spec's first line, for a list.
+pub fn title(spec: &str) -> String {
+    let line = front_matter(task(spec))
+        .1
+        .lines()
+        .map(|line| line.trim_start_matches(['#', ' ']))
+        .find(|line| !line.trim().is_empty());
+    one_line(line.unwrap_or_default(), 100)
+}
+
 /// Every line as a quotation, so that none can end it.
 pub fn quoted(text: &str) -> String {
     printable(text)

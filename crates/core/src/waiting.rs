@@ -20,6 +20,14 @@ words! {
         Overloaded = "overloaded",
         /// The config has a mistake in it.
         Config = "config",
+        /// Another job must be merged first, or has the merge queue.
+        Job = "job",
+        /// The checks fail on its branch's head, or cannot run there.
+        Branch = "branch",
+        /// A person must read its plan.
+        Plan = "plan",
+        /// The forge is out of reach, or refuses the token.
+        Forge = "forge",
     }
 }
 
@@ -58,7 +66,10 @@ impl WaitingFor {
 
     /// Whether it goes on only once a person has answered.
     pub fn needs_a_person(&self) -> bool {
-        matches!(self.kind, WaitKind::Approval | WaitKind::Answer)
+        matches!(
+            self.kind,
+            WaitKind::Approval | WaitKind::Answer | WaitKind::Plan | WaitKind::Branch | WaitKind::Forge
+        )
     }
 
     pub fn cycle(id: CycleId) -> Self {

@@ -14,7 +14,9 @@ pub fn children(timeline: &Timeline, id: CycleId) -> Result<Vec<CycleId>> {
     let events = timeline.read(&Query::cycle(id).kinds(&[ChildDispatched::KIND]))?;
     let child = |payload: Payload| match payload {
         // A child is younger than its parent, so the links cannot loop.
-        Payload::ChildDispatched(link) if link.refused.is_none() && link.child > id => Some(link.child),
+        Payload::ChildDispatched(link) if link.refused.is_none() && !link.is_job && link.child > id => {
+            Some(link.child)
+        }
         _ => None,
     };
     Ok(events.iter().filter_map(|event| child(event.payload()?)).collect())

@@ -2,10 +2,12 @@
 
 pub mod family;
 mod find;
+pub mod jobs;
 pub mod limits;
 mod receipt;
 mod record;
 pub mod repeats;
+mod unsettled;
 pub mod workers;
 
 pub use find::{find, unfinished};

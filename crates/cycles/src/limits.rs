@@ -57,6 +57,8 @@ pub fn limits(timeline: &Timeline, now: Time) -> Result<Vec<AgentLimits>> {
     for kind in [ProviderFailed::KIND, ProviderUsage::KIND] {
         events.extend(timeline.read(&Query::default().kinds(&[kind]).newest(MAX_EVENTS))?);
     }
+    // A script may emit these kinds, and its events have no trace.
+    events.retain(|event| event.trace_id.is_some());
     events.sort_by_key(|event| event.seq);
     let mut all = BTreeMap::<(String, String), AgentLimits>::new();
     for event in events {

@@ -39,6 +39,7 @@ pub fn receipt(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result<Rece
 pub fn full_receipt(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result<Receipt> {
     let mut receipt = receipt(timeline, ledger, id)?;
     receipt.tree = Some(tree(timeline, ledger, &receipt)?).filter(|tree| !tree.children.is_empty());
+    receipt.unsettled_children = crate::unsettled::unsettled_children(timeline, ledger, id)?;
     receipt.repeated = repeated(timeline, ledger, &receipt)?;
     Ok(receipt)
 }

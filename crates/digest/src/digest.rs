@@ -95,7 +95,7 @@ pub struct SpeakerCount {
 }
 
 words! {
-    Concern { Silent = "silent", Waiting = "waiting", Failure = "failure", Schedule = "schedule", Budget = "budget", Audit = "audit" }
+    Concern { Silent = "silent", Waiting = "waiting", Ready = "ready", Failure = "failure", Schedule = "schedule", Budget = "budget", Audit = "audit" }
 }
 
 /// Something that stays on the watch list until it is resolved.

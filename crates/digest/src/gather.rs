@@ -52,12 +52,9 @@ pub(crate) fn gather(
     let narrated = narrations(machine)?;
     let cycles = cycles(machine, cover, head.seq, window.start, &narrated)?;
     let speakers = speakers(machine, cover, head.seq)?;
-    let since_last = last.map_or(Cover::During(window.start..Time::from_micros(i64::MAX)), |(_, through)| {
-        Cover::After(through)
-    });
+
     let open_before = last.map_or(&[][..], |(last, _)| &last.watch);
-    let failures = watch::failures(machine, open_before, &since_last, head.seq, &narrated)?;
-    let (watch, resolved) = watch::threads(machine, setup, open_before, failures, &report.budgets)?;
+    let (watch, resolved) = watch::threads(machine, setup, open_before)?;
     // Or one digest's narrative would be the next one's news, for ever.
     let spent = report.rows.iter().any(|row| row.key[1].1.as_deref() != Some(NARRATOR));
     let stirred = !resolved.is_empty() || watch.iter().any(|thread| thread.new);

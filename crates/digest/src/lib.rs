@@ -3,6 +3,7 @@
 mod cover;
 mod digest;
 mod gather;
+pub mod inbox;
 mod issue;
 mod narrative;
 pub mod outline;
@@ -17,7 +18,6 @@ pub use issue::{issue, issued, of_window, read, send};
 pub use narrative::narrate;
 pub use setup::{DigestConfig, FleetConfig, Setup};
 pub use silence::announce_silences;
-pub use watch::resolve;
 
 /// What a digest covers, unless it is told otherwise.
 pub const USUAL_WINDOW: std::time::Duration = std::time::Duration::from_secs(24 * 3600);

@@ -10,6 +10,7 @@ use spine_core::{
 
 use crate::{
     Digest, Finished, Narrative, Thread,
+    inbox::SHOWN_FINDINGS,
     roster::{Member, Roster},
 };
 
@@ -161,7 +162,7 @@ impl Outline {
             (!digest.watch.is_empty()).then(|| format!("{} to watch", grouped(digest.watch.len() as u64))),
         ];
         let sections = [
-            ("Watch list".to_owned(), digest.watch.iter().map(watched).collect()),
+            ("Watch list".to_owned(), with_few_findings(&digest.watch, watched)),
             ("Resolved".to_owned(), resolved.collect()),
             ("Finished".to_owned(), finished.collect()),
             ("Spend".to_owned(), spend),
@@ -230,6 +231,18 @@ impl Roster {
             counted(self.hosts.len() as u64, "host")
         )
     }
+}
+
+/// So that an audit's findings do not bury the rest.
+fn with_few_findings(threads: &[Thread], line: impl Fn(&Thread) -> Line) -> Vec<Line> {
+    let (findings, others): (Vec<&Thread>, Vec<&Thread>) =
+        threads.iter().partition(|thread| thread.concern == crate::Concern::Audit);
+    let mut lines =
+        Vec::from_iter(others.into_iter().chain(findings.iter().copied().take(SHOWN_FINDINGS)).map(line));
+    if findings.len() > SHOWN_FINDINGS {
+        lines.push(Line::new(Tone::Warn, "The audit has more findings", "", Some("/audit".to_owned())));
+    }
+    lines
 }
 
 fn finished_line(cycle: &Finished) -> Line {

@@ -1,5 +1,7 @@
 //! Every agent and host, and how it stands. Only one that is expected and has reported is called well.
 
+use spine_core::{Seq, event_summary::EventSummary, kinds::LlmReported};
+use spine_timeline::Filter;
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -74,7 +76,7 @@ pub struct Member {
     pub last_7_days: Spend,
     /// For a host, as the last audit found it.
     pub protection: Option<Protection>,
-    /// For a host, why its worker takes no cycle.
+    /// Why a host's worker takes no cycle, why an agent's schedule cannot run, or the error that is all it reports.
     pub trouble: Option<String>,
 }
 
@@ -159,7 +161,13 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
             } else {
                 None
             };
-            let trouble = worker.and_then(|worker| worker.trouble());
+            let trouble = match kind {
+                MemberKind::Host => worker.and_then(|worker| worker.trouble()),
+                MemberKind::Agent if last_outcome.is_none() && unfinished == 0 => {
+                    broken_schedule(machine, setup, name)?.or(only_errors(machine, name)?)
+                }
+                MemberKind::Agent => broken_schedule(machine, setup, name)?,
+            };
             let state = match watch {
                 Some(watch) if watch.silent => State::Silent,
                 _ if failure_streak > 0 || trouble.is_some() => State::Failing,
@@ -196,6 +204,37 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
         audited_at: audit.as_ref().map(|audit| audit.as_of),
         limits: limits(&machine.timeline, now)?,
     })
+}
+
+fn broken_schedule(machine: &Machine, setup: &Setup, agent: &str) -> Result<Option<String>> {
+    for (name, schedule) in setup.schedules.iter().filter(|(_, schedule)| schedule.agent() == Some(agent)) {
+        if let Some(error) = spine_dispatch::schedule::history(&machine.timeline, name, schedule)?
+            .last
+            .and_then(|last| last.error)
+        {
+            return Ok(Some(format!("its schedule {name} could not run: {error}")));
+        }
+    }
+    Ok(None)
+}
+
+/// For an agent that Spine does not run. A model call's usage says nothing of how it went.
+pub(crate) fn only_errors(machine: &Machine, agent: &str) -> Result<Option<String>> {
+    const RECENT: usize = 10;
+    let recent = machine.timeline.sift(
+        &Filter { agent: Some(agent.to_owned()), ..Filter::default() },
+        Seq(i64::MAX),
+        RECENT,
+    )?;
+    let said = Vec::from_iter(
+        recent.iter().filter(|event| event.kind != LlmReported::KIND).map(|event| EventSummary::of(event)),
+    );
+    let is_outside =
+        recent.iter().all(|event| event.kind.starts_with("otel.") || event.kind == LlmReported::KIND);
+    Ok(said
+        .first()
+        .filter(|_| is_outside && said.iter().all(EventSummary::is_error))
+        .map(|last| format!("it reports only errors: {}", last.text)))
 }
 
 /// The last outcome, the failures since the last success, and how many cycles are unfinished.

@@ -71,6 +71,15 @@ pub(crate) fn with_projects(
         local_ports: _,
         guard: _,
         on_finish: _,
+        // Read by jobs.
+        into: _,
+        plan_with: _,
+        attempts: _,
+        review_with: _,
+        merge: _,
+        pr: _,
+        merge_commits: _,
+        forge: _,
     } = project.config.clone();
     let mut request = Request {
         timeout: request.timeout.or(timeout),

@@ -7,7 +7,8 @@ use spine_core::{
     Approvals, CycleId, DriverKind, Error, Event, Fact, Links, Payload, Receipt, Request, Result, Sandbox,
     Settings, Status, Usd,
     fold::Record,
-    kinds::{CancelRequested, ChildDispatched, DelegationRequested},
+    job::{JobId, JobOptions},
+    kinds::{CancelRequested, ChildDispatched, DelegationRequested, JobAsk, JobQueued},
     permission::{Excess, Permissions},
     text::listed,
 };
@@ -17,9 +18,11 @@ use spine_timeline::{Query, now, offline::none_if_offline};
 
 use crate::{
     follow_up::continuation,
+    job_folder::Guard,
     outbox::hooks_of,
     record::record_and_detach,
     resolve::{driver_of, resolve},
+    start_dispatcher::wake_or_start,
     task::{Delivery, Task},
 };
 
@@ -33,10 +36,76 @@ pub fn ask_for_child(
     request: Request,
     continue_parent: bool,
 ) -> Result<CycleId> {
+    ask(
+        machine,
+        capability,
+        DelegationRequested {
+            child: machine.new_cycle_id(),
+            request,
+            continue_parent,
+            continues: None,
+            job: None,
+        },
+    )
+}
+
+/// The same for a child that goes on with an earlier one's conversation.
+pub fn ask_to_continue(
+    machine: &Machine,
+    capability: &Capability,
+    earlier: CycleId,
+    prompt: String,
+) -> Result<CycleId> {
+    let request = Request { prompt, ..Request::default() };
+    ask(
+        machine,
+        capability,
+        DelegationRequested {
+            child: machine.new_cycle_id(),
+            request,
+            continue_parent: false,
+            continues: Some(earlier),
+            job: None,
+        },
+    )
+}
+
+/// The same for a job.
+pub fn ask_for_job(
+    machine: &Machine,
+    capability: &Capability,
+    request: Request,
+    options: JobOptions,
+) -> Result<JobId> {
+    let asked = DelegationRequested {
+        child: machine.new_cycle_id(),
+        request,
+        continue_parent: false,
+        continues: None,
+        job: Some(JobAsk::Ship(options)),
+    };
+    ask(machine, capability, asked).map(|id| id.trace().into())
+}
+
+/// Has the holder's runner set a job going that was given a command. What the agent's own tree starts would end with it.
+pub fn ask_to_wake(machine: &Machine, capability: &Capability, job: JobId) -> Result<()> {
+    let asked = DelegationRequested {
+        child: job.as_cycle(),
+        request: Request::default(),
+        continue_parent: false,
+        continues: None,
+        job: Some(JobAsk::Wake),
+    };
+    machine
+        .timeline
+        .claim(Fact::once(capability.cycle, &machine.new_cycle_id().to_string(), now(), &asked.into()))
+        .map(drop)
+}
+
+fn ask(machine: &Machine, capability: &Capability, asked: DelegationRequested) -> Result<CycleId> {
     let Machine { home, timeline, .. } = machine;
     capability.check(home, timeline)?;
-    let (parent, child) = (capability.cycle, machine.new_cycle_id());
-    let asked = DelegationRequested { child, request, continue_parent };
+    let (parent, child) = (capability.cycle, asked.child);
     timeline.claim(Fact::once(parent, &child.to_string(), now(), &asked.into()))?;
     let answers = Query::cycle(parent).kinds(&[ChildDispatched::KIND]);
     let answer = |event: &Event| match event.payload()? {
@@ -56,7 +125,18 @@ pub fn ask_for_child(
 /// The runner's side. A refusal is the agent's to hear, and no fault of its cycle.
 pub(crate) fn spawn_child(machine: &Machine, parent: &Record, asked: DelegationRequested) -> Result<()> {
     let child = asked.child;
-    match child_task(machine, parent, asked).and_then(|task| record_and_detach(machine, task)) {
+    let started = match asked.job.clone() {
+        None => child_task(machine, parent, asked).and_then(|task| record_and_detach(machine, task)),
+        Some(JobAsk::Ship(options)) => {
+            queue_job(machine, parent, child.trace().into(), asked.request, options)
+        }
+        Some(JobAsk::Wake) => {
+            return Guard::lock(machine)?
+                .activate(child.trace().into())
+                .and_then(|()| wake_or_start(machine));
+        }
+    };
+    match started {
         Err(error) if !error.outage => {
             link_child(&machine.timeline, parent.id, child, Some(error.to_string()))
         }
@@ -64,7 +144,58 @@ pub(crate) fn spawn_child(machine: &Machine, parent: &Record, asked: DelegationR
     }
 }
 
+/// Its own process fills in the project's defaults, and each of its cycles is narrowed again.
+fn queue_job(
+    machine: &Machine,
+    parent: &Record,
+    id: JobId,
+    request: Request,
+    mut options: JobOptions,
+) -> Result<()> {
+    let name = &parent.queued.spec.agent;
+    if !machine.agents.get(name).is_some_and(|agent| agent.may_merge) {
+        if options.needs_merge_permission() {
+            return Err(Error::new(format!("`{name}` may not merge, or open a pull request"))
+                .hint("Leave `merge` and `pr` out, and a person merges it."));
+        }
+        options = options.without_merging();
+    }
+    for other in options.named_agents() {
+        narrow(machine, parent, Request { agent: Some(other.clone()), ..Request::default() })?;
+    }
+    let mut request = narrow(machine, parent, Request { worktree: Some(true), ..request })?;
+    let after = std::mem::take(&mut request.after).iter().map(|id| id.parse()).collect::<Result<_>>()?;
+    let (host, requested_by) = (machine.name.clone(), parent.queued.requested_by.clone());
+    let queued = JobQueued {
+        request,
+        options,
+        after,
+        parent: Some(parent.id),
+        host,
+        requested_by,
+        ..JobQueued::default()
+    };
+    let link = ChildDispatched { child: id.as_cycle(), refused: None, is_job: true };
+    let guard = Guard::lock(machine)?;
+    guard.activate(id)?;
+    machine.timeline.append(vec![
+        Fact::once(id.as_cycle(), "", now(), &queued.into()),
+        Fact::once(parent.id, &id.to_string(), now(), &link.into()),
+    ])?;
+    drop(guard);
+    wake_or_start(machine)
+}
+
 fn child_task(machine: &Machine, parent: &Record, asked: DelegationRequested) -> Result<Task> {
+    if let Some(earlier) = asked.continues {
+        // Its parent may have less to give by now.
+        let settings = Request::of_spec(&record(&machine.timeline, earlier)?.queued.spec);
+        let Request { budget_usd, .. } = narrow(machine, parent, Request { budget_usd: None, ..settings })?;
+        let request = Request { prompt: asked.request.prompt, budget_usd, ..Request::default() };
+        let mut task = continuation(machine, asked.child, earlier, request, &parent.queued.requested_by)?;
+        task.queued.links.parent = Some(parent.id);
+        return Ok(task);
+    }
     let links =
         Links { parent: Some(parent.id), project: parent.queued.links.project.clone(), ..Links::default() };
     let request = narrow(machine, parent, asked.request)?;
@@ -97,7 +228,7 @@ fn child_task(machine: &Machine, parent: &Record, asked: DelegationRequested) ->
 }
 
 /// What the agent asks beyond its parent's reach is refused. What the child's config gives beyond it is cut.
-fn narrow(machine: &Machine, parent: &Record, asked: Request) -> Result<Request> {
+pub(crate) fn narrow(machine: &Machine, parent: &Record, asked: Request) -> Result<Request> {
     let Machine { timeline, ledger, .. } = machine;
     let (spec, limits) = (&parent.queued.spec, &parent.queued.spec.settings);
     let allowed = machine.agents.get(&spec.agent).map(|agent| agent.delegate.as_slice()).unwrap_or_default();

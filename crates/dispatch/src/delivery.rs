@@ -8,7 +8,7 @@ use std::{
 };
 
 use spine_core::{
-    Context, Error, Fact, Receipt, Result, error::root_cause, kinds::HookAttempted, text::one_line,
+    Context, CycleId, Error, Fact, Result, error::root_cause, kinds::HookAttempted, text::one_line,
 };
 use spine_cycles::{full_receipt, has_finished};
 use spine_process::Launch;
@@ -29,7 +29,7 @@ const WEBHOOK_TIME: Duration = Duration::from_secs(30);
 
 /// `name` is its file in the outbox.
 pub fn deliver(machine: &Machine, name: &str, interrupted: &AtomicBool) -> Result<()> {
-    let Machine { home, timeline, ledger, .. } = machine;
+    let Machine { home, timeline, .. } = machine;
     let id = outbox::cycle_of(name).ok_or_else(|| Error::new("no such delivery"))?;
     let (delivery, _) = outbox::read(home, name)?;
     while let Some((attempt, pause)) = outbox::next_attempt(timeline, id, name)? {
@@ -40,7 +40,7 @@ pub fn deliver(machine: &Machine, name: &str, interrupted: &AtomicBool) -> Resul
             thread::sleep(Duration::from_millis(250));
             continue;
         }
-        let error = match hand_over(machine, &delivery, &full_receipt(timeline, ledger, id)?) {
+        let error = match hand_over(machine, &delivery, id, &id.to_string(), &body(machine, &delivery, id)?) {
             Ok(()) => None,
             // That is no attempt. The dispatcher starts this again.
             Err(error) if error.outage => return Err(error),
@@ -66,21 +66,38 @@ fn parent_is_busy(machine: &Machine, delivery: &Delivery) -> Result<bool> {
     }
 }
 
-fn hand_over(machine: &Machine, delivery: &Delivery, receipt: &Receipt) -> Result<()> {
-    let body = serde_json::to_vec(receipt).context("cannot encode the receipt")?;
+fn body(machine: &Machine, delivery: &Delivery, id: CycleId) -> Result<Vec<u8>> {
     match delivery {
-        Delivery::Parent { parent, next, then } => resume_parent(machine, *parent, *next, then, receipt),
+        Delivery::Job { receipt, .. } => serde_json::to_vec(receipt),
+        _ => serde_json::to_vec(&full_receipt(&machine.timeline, &machine.ledger, id)?),
+    }
+    .context("cannot encode the receipt")
+}
+
+fn hand_over(machine: &Machine, delivery: &Delivery, id: CycleId, key: &str, body: &[u8]) -> Result<()> {
+    match delivery {
+        // A job can stop several times, and each is news.
+        Delivery::Job { to, .. } => {
+            hand_over(machine, to, id, &format!("{key}-{:.16}", blake3::hash(body).to_hex().as_str()), body)
+        }
+        Delivery::Parent { parent, next, then } => resume_parent(
+            machine,
+            *parent,
+            *next,
+            then,
+            &full_receipt(&machine.timeline, &machine.ledger, id)?,
+        ),
         Delivery::Command { command, cwd } => {
             let mut launch = Launch::shell(command).in_folder(cwd);
-            launch.env.insert("SPINE_CYCLE".to_owned(), receipt.id.to_string());
-            launch.run_within(COMMAND_TIME, &body)?.success().map(drop)
+            launch.env.insert("SPINE_CYCLE".to_owned(), id.to_string());
+            launch.run_within(COMMAND_TIME, body)?.success().map(drop)
         }
         Delivery::Webhook { url } => {
             // A redirect would turn the POST into a GET, and its 200 would be no delivery.
             let client = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
             let sent = client.timeout(WEBHOOK_TIME).build().and_then(|client| {
                 let request = client.post(url).header("content-type", "application/json");
-                request.header("idempotency-key", receipt.id.to_string()).body(body).send()
+                request.header("idempotency-key", key).body(body.to_vec()).send()
             });
             match sent {
                 Ok(response) if response.status().is_success() => Ok(()),
@@ -98,6 +115,7 @@ fn label(delivery: &Delivery) -> String {
         Delivery::Webhook { url } => {
             reqwest::Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
         }
+        Delivery::Job { to, .. } => label(to),
         Delivery::Parent { parent, .. } => format!("its parent {}", parent.short()),
     }
 }

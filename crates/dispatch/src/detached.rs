@@ -15,7 +15,7 @@ use crate::queue;
 const TRIED_FILE: &str = "runner.tried";
 
 /// Its arguments are its subject, and then its home.
-pub(crate) fn background<'a>(
+pub fn background<'a>(
     home: &'a Home,
     role: Role,
     subject: &str,

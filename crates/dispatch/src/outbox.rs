@@ -6,12 +6,13 @@
 use std::{
     fs::{self, File},
     io::Write,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use spine_core::{
     Context, CycleId, Payload, Result,
+    job_receipt::JobReceipt,
     kinds::{CycleFinished, HookAttempted},
 };
 use spine_process::{
@@ -21,7 +22,7 @@ use spine_process::{
 use spine_runner::{Home, Machine};
 use spine_timeline::{Query, Timeline, now};
 
-use crate::{detached, queue, task::Delivery};
+use crate::{detached, queue, resolve::delivery, task::Delivery};
 
 /// Seconds before each retry. The last repeats.
 const BACKOFF: &[u64] = &[1, 2, 5, 15, 30, 60, 300, 900, 3600];
@@ -37,8 +38,44 @@ pub(crate) fn enqueue(
     deliveries: &[Delivery],
     environment: Option<&Environment>,
 ) -> Result<()> {
+    enqueue_from(home, id, 0, deliveries, environment)
+}
+
+/// Sends a job's receipt to each target, once for each `stop`. Commands run in `cwd`.
+pub fn send_job_receipt(
+    machine: &Machine,
+    receipt: &JobReceipt,
+    stop: usize,
+    targets: &[String],
+    cwd: &Path,
+) -> Result<()> {
+    let wrapped = |target: &String| {
+        Ok(Delivery::Job { receipt: serde_json::json!(receipt), to: Box::new(delivery(target, cwd)?) })
+    };
+    let deliveries = targets.iter().map(wrapped).collect::<Result<Vec<_>>>()?;
+    enqueue_from(
+        &machine.home,
+        receipt.id.as_cycle(),
+        stop * targets.len(),
+        &deliveries,
+        Some(&queue::environment(&machine.timeline)),
+    )?;
+    start_due(machine)
+}
+
+pub fn check_target(target: &str) -> Result<()> {
+    delivery(target, Path::new("")).map(drop)
+}
+
+fn enqueue_from(
+    home: &Home,
+    id: CycleId,
+    first: usize,
+    deliveries: &[Delivery],
+    environment: Option<&Environment>,
+) -> Result<()> {
     let write = || {
-        for (index, delivery) in deliveries.iter().enumerate() {
+        for (index, delivery) in (first..).zip(deliveries) {
             let mut lines = serde_json::to_vec(delivery)?;
             if let Some(environment) = environment {
                 lines.push(b'\n');
@@ -97,7 +134,8 @@ pub(crate) fn due(machine: &Machine) -> Result<Vec<String>> {
             break;
         }
         // It may be back in the queue, or on another timeline that this home is sometimes pointed at.
-        if spine_cycles::has_event(timeline, id, CycleFinished::KIND)?
+        if (spine_cycles::has_event(timeline, id, CycleFinished::KIND)?
+            || spine_cycles::jobs::exists(timeline, id.trace().into())?)
             && next_attempt(timeline, id, &name)?.is_none_or(|(_, pause)| pause <= LONGEST_PAUSE)
         {
             due.push(name);

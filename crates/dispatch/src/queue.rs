@@ -85,6 +85,16 @@ impl Queue {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
     }
 
+    /// Holds a folder for each job that is under way.
+    pub fn jobs_folder(&self) -> PathBuf {
+        self.folder.with_extension("jobs")
+    }
+
+    /// Whether a dispatcher is needed.
+    pub fn has_work(&self) -> bool {
+        !self.is_empty() || spine_workspace::has_entries(&self.jobs_folder())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.ids().next().is_none()
     }

@@ -26,7 +26,7 @@ use crate::{
     validate::{folder, hidden_folder, validate},
 };
 
-const USUAL_AGENT: &str = "codex";
+pub(crate) const USUAL_AGENT: &str = "codex";
 
 pub(crate) fn resolve(
     machine: &Machine,
@@ -50,9 +50,7 @@ pub(crate) fn resolve_here(
     mut links: Links,
     by: &str,
 ) -> Result<Task> {
-    let usual_folder = &machine.agent_config(request.agent.as_deref().unwrap_or(USUAL_AGENT))?.cwd;
-    let mut cwd =
-        folder(request.cwd.as_deref().or(usual_folder.as_deref()).unwrap_or(Path::new(".")), "--cwd")?;
+    let mut cwd = folder_for(machine, &request)?;
     let table = if links.outside_projects {
         None
     } else {
@@ -116,13 +114,18 @@ pub(crate) fn resolve_here(
     Ok(Task { id, queued, deliveries: deliveries?, workers_are_silent: false })
 }
 
+pub(crate) fn folder_for(machine: &Machine, request: &Request) -> Result<PathBuf> {
+    let usual = &machine.agent_config(request.agent.as_deref().unwrap_or(USUAL_AGENT))?.cwd;
+    folder(request.cwd.as_deref().or(usual.as_deref()).unwrap_or(Path::new(".")), "--cwd")
+}
+
 /// One with no driver is refused when its program is looked for.
 pub(crate) fn driver_of(name: &str, agent: &AgentConfig) -> DriverKind {
     agent.driver.or(Package::named(name).map(|package| package.driver)).unwrap_or(DriverKind::Codex)
 }
 
 /// The folder of `repository` that `folder` stands for, if that is in one of its worktrees.
-fn original_of(home: &Home, folder: &Path, repository: Option<&Path>) -> PathBuf {
+pub(crate) fn original_of(home: &Home, folder: &Path, repository: Option<&Path>) -> PathBuf {
     match (folder.strip_prefix(home.worktrees()), repository) {
         (Ok(inside), Some(repository)) => {
             repository.components().chain(inside.components().skip(1)).collect()
@@ -190,7 +193,7 @@ fn deliveries(
 }
 
 /// To a URL, or else to a shell command that runs in `cwd`.
-fn delivery(target: &str, cwd: &Path) -> Result<Delivery> {
+pub(crate) fn delivery(target: &str, cwd: &Path) -> Result<Delivery> {
     let refuse = |why: String| {
         Error::new(format!("an on_finish target {why}"))
             .hint("Give a shell command, or an http or https URL.")

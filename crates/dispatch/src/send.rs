@@ -8,7 +8,7 @@ use spine_core::{
     kinds::{CycleQueued, Destination, Level, check_name},
     offer::Offer,
     spec::Worktree,
-    target::Target,
+    target::{Feature, Target},
     text::nearest,
 };
 use spine_cycles::workers::{self, WorkerStatus};
@@ -26,7 +26,32 @@ pub(crate) fn resolve_for_worker(
     links: Links,
     by: &str,
 ) -> Result<Task> {
-    check_name(&on)?;
+    check_can_send(machine, &on, &request)?;
+    dependencies::resolve(machine, &mut request, None)?;
+    let worker = willing_worker(&machine.timeline, &on, &request)?;
+    let spec = forecast(id, &worker.beat.offer, request.clone())?;
+    // Only the worker knows whether its project commits.
+    validate(&spec, true)?;
+    (request.agent, request.prompt) = (Some(spec.agent.clone()), String::new());
+    let target = Target::new(&on, &request.demands().features).to_string();
+    let links = Links { on: Some(target), request: Some(Box::new(request)), ..links };
+    let queued = CycleQueued { spec, links, host: on, requested_by: by.to_owned() };
+    Ok(Task { id, queued, deliveries: Vec::new(), workers_are_silent: worker.silent })
+}
+
+/// The one worker that is to run a job.
+pub fn worker_for_job(machine: &Machine, on: &str, request: &Request) -> Result<String> {
+    check_can_send(machine, on, request)?;
+    let WorkerStatus { beat, .. } = willing_worker(&machine.timeline, on, request)?;
+    if !beat.offer.has(Feature::Jobs.as_str()) {
+        return Err(Error::new(format!("{} cannot run jobs", beat.host))
+            .hint("Its Spine is older, or the database needs `spine db upgrade`."));
+    }
+    Ok(beat.host)
+}
+
+fn check_can_send(machine: &Machine, on: &str, request: &Request) -> Result<()> {
+    check_name(on)?;
     if machine.has_role() {
         return Err(Error::new(format!("a worker's role cannot send cycles, to {on} or anywhere else"))
             .hint("Send it from a machine that has the owner's URL, or through `spine serve`."));
@@ -48,16 +73,7 @@ pub(crate) fn resolve_for_worker(
         )
         .hint("Put it in the agent's `env` in the worker's config, and name the variable in the task."));
     }
-    dependencies::resolve(machine, &mut request, None)?;
-    let worker = willing_worker(&machine.timeline, &on, &request)?;
-    let spec = forecast(id, &worker.beat.offer, request.clone())?;
-    // Only the worker knows whether its project commits.
-    validate(&spec, true)?;
-    (request.agent, request.prompt) = (Some(spec.agent.clone()), String::new());
-    let target = Target::new(&on, &request.demands().features).to_string();
-    let links = Links { on: Some(target), request: Some(Box::new(request)), ..links };
-    let queued = CycleQueued { spec, links, host: on, requested_by: by.to_owned() };
-    Ok(Task { id, queued, deliveries: Vec::new(), workers_are_silent: worker.silent })
+    Ok(())
 }
 
 /// A worker that answers to `on` and would run the request. A silent one, only if there is no other.

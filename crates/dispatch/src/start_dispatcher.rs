@@ -24,7 +24,7 @@ const MAX_NAMED: usize = 2000;
 /// For whoever has just queued a cycle, or given up a turn.
 pub fn wake_or_start(machine: &Machine) -> Result<()> {
     let queue = Queue::of(&machine.home, &machine.timeline);
-    if queue.is_empty() || queue.wake_dispatcher() {
+    if !queue.has_work() || queue.wake_dispatcher() {
         return Ok(());
     }
     let environment = queue::environment(&machine.timeline);
@@ -37,7 +37,7 @@ pub fn if_work_is_unowned(machine: &Machine) -> Result<()> {
     let queue = Queue::of(home, timeline);
 
     let unowned = run_folder::all(home).into_iter().any(|id| is_lost(machine, id))
-        || (!queue.has_dispatcher() && !queue.is_empty())
+        || (!queue.has_dispatcher() && queue.has_work())
         || !outbox::due(machine)?.is_empty();
     if unowned { start_and_wait(machine, &[]) } else { Ok(()) }
 }

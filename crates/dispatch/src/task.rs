@@ -32,6 +32,11 @@ pub enum Delivery {
     Webhook {
         url: String,
     },
+    /// A job's receipt, as it was when the job stopped.
+    Job {
+        receipt: serde_json::Value,
+        to: Box<Delivery>,
+    },
     /// Continues the parent's conversation, as the cycle `next`, whose receipt goes where the parent's did.
     Parent {
         parent: CycleId,

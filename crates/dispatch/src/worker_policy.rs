@@ -74,14 +74,33 @@ pub(crate) fn accept(machine: &Machine, offer: &Offer, sent: &Record, asked: &Re
     refuse(offer.refusal(asked))?;
     spine_cycles::require_whole_task(&machine.timeline, sent.id)?;
     let (queued, agent) = (&sent.queued, asked.agent.as_deref().unwrap_or(offer.usual_agent()));
+    let request = Request {
+        prompt: queued.spec.prompt.clone(),
+        ..within_offer(machine, offer, asked, queued.links.continues.is_none())
+    };
+    let mut task = match queued.links.continues {
+        Some(of) => continuation(machine, sent.id, of, request, &queued.requested_by)?,
+        None => resolve(machine, sent.id, request, Links::default(), &queued.requested_by)?,
+    };
+    refuse(task.queued.links.on.as_ref().map(|host| format!("that conversation is on {host}")))?;
+    // Again, now that links are followed and a continued cycle has handed down its settings.
+    refuse(offer.refusal(&Request::of_spec(&task.queued.spec)))?;
+    (task.queued.links.on, task.queued.links.retries) = (queued.links.on.clone(), queued.links.retries);
+    machine.ledger.admit(&machine.timeline, agent, &queued.requested_by).map(|()| task)
+}
+
+/// A request with this host's paths, and with defaults that fit the offer. A continued cycle keeps its folder, and so has no
+/// `needs_folder`.
+pub fn within_offer(machine: &Machine, offer: &Offer, asked: &Request, needs_folder: bool) -> Request {
+    let agent = asked.agent.as_deref().unwrap_or(offer.usual_agent());
     let config = machine.agents.get(agent).cloned().unwrap_or_default();
     let approvals_count = offer.agents.get(agent).is_none_or(|driver| driver.approvals_lift_sandbox());
     let usual_approvals = if approvals_count { config.approvals } else { None };
-    let mut request = Request {
-        prompt: queued.spec.prompt.clone(),
+    let usual_folder = if needs_folder { config.cwd.or(offer.folders.first().cloned()) } else { None };
+    Request {
         agent: Some(agent.to_owned()),
         on: None,
-        cwd: asked.cwd.as_ref().map(|cwd| offer.locate(cwd)),
+        cwd: asked.cwd.as_ref().map(|cwd| offer.locate(cwd)).or(usual_folder),
         hidden_files: asked.hidden_files.as_ref().map(|folder| offer.locate(folder)),
         add_dirs: asked.add_dirs.as_ref().map(|dirs| dirs.iter().map(|dir| offer.locate(dir)).collect()),
         sandbox: asked.sandbox.or(Some(config.sandbox.unwrap_or(Sandbox::WorkspaceWrite).min(offer.sandbox))),
@@ -89,19 +108,7 @@ pub(crate) fn accept(machine: &Machine, offer: &Offer, sent: &Record, asked: &Re
         approvals: asked.approvals.or(usual_approvals.map(|usual| usual.min(offer.approvals))),
         attended: asked.attended && offer.approvals >= Approvals::Ask,
         ..asked.clone()
-    };
-    let mut task = match queued.links.continues {
-        Some(of) => continuation(machine, sent.id, of, request, &queued.requested_by)?,
-        None => {
-            request.cwd = request.cwd.or(config.cwd).or(offer.folders.first().cloned());
-            resolve(machine, sent.id, request, Links::default(), &queued.requested_by)?
-        }
-    };
-    refuse(task.queued.links.on.as_ref().map(|host| format!("that conversation is on {host}")))?;
-    // Again, now that links are followed and a continued cycle has handed down its settings.
-    refuse(offer.refusal(&Request::of_spec(&task.queued.spec)))?;
-    (task.queued.links.on, task.queued.links.retries) = (queued.links.on.clone(), queued.links.retries);
-    machine.ledger.admit(&machine.timeline, agent, &queued.requested_by).map(|()| task)
+    }
 }
 
 /// The features that this worker can use. A role may claim a cycle that needs one only on an upgraded database.

@@ -81,14 +81,14 @@ impl TryFrom<Data> for Dispatch {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cycle {
-    /// The cycle's id.
+    /// The cycle's or the job's id.
     pub id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Diff {
-    /// The cycle's id.
+    /// The cycle's or the job's id.
     pub id: String,
     /// All that its worktree holds, the work of the cycles that it continues included.
     #[serde(default)]
@@ -101,7 +101,7 @@ pub struct Diff {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wait {
-    /// The cycle's id.
+    /// The cycle's or the job's id.
     pub id: String,
     /// Return the receipt as it stands after this long. At most 1800.
     pub timeout_seconds: Option<u64>,
@@ -110,7 +110,7 @@ pub struct Wait {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Steer {
-    /// The cycle's id.
+    /// The cycle's or the job's id.
     pub id: String,
     pub text: String,
 }
@@ -130,4 +130,54 @@ pub struct Answer {
 pub struct Cost {
     /// A cycle's id. Without one: your own cycle if Spine runs you, or else all spend.
     pub id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ship {
+    /// What must change. The builder sees nothing else of your conversation.
+    pub spec: String,
+    /// The agent that builds.
+    pub agent: Option<String>,
+    /// A folder in the repository.
+    pub cwd: Option<std::path::PathBuf>,
+    /// Shell commands that must pass, beside the project's own.
+    #[serde(default)]
+    pub checks: Vec<String>,
+    /// The branch to merge into. Without one, the branch that is checked out.
+    pub into: Option<String>,
+    /// An agent that first turns the task into a spec.
+    pub plan_with: Option<String>,
+    /// An agent that reviews the change.
+    pub review_with: Option<String>,
+    /// How many attempts run side by side.
+    pub attempts: Option<usize>,
+    /// `auto` merges work that is tested and approved. `ask` leaves that to the `merge` tool, or to a person.
+    pub merge: Option<String>,
+    /// Open a pull request on the project's forge.
+    pub pr: Option<bool>,
+    /// The grade that `auto` needs: passed, tested or proved.
+    pub require: Option<String>,
+    /// Patterns of tests or settings that the task is meant to change.
+    #[serde(default)]
+    pub unguard: Vec<String>,
+    /// Ids of jobs that must be merged first.
+    #[serde(default)]
+    pub after: Vec<String>,
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// For all of its cycles together.
+    pub budget_usd: Option<spine_core::Usd>,
+    /// Wait until it has stopped, as the `wait` tool does.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Merge {
+    /// The id of a ready job, or of a cycle that has a worktree.
+    pub id: String,
+    /// How many times a conflict or a failing check may go back to the agent.
+    pub fix: Option<u32>,
 }

@@ -1,8 +1,9 @@
 //! `spine mcp`: Spine's cycles as tools, over standard input and output.
 
 mod arguments;
+mod caller;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use rmcp::{
     ServerHandler, ServiceExt,
@@ -12,42 +13,15 @@ use rmcp::{
 };
 use serde_json::json;
 use spine_app::{
-    App, Order, Submission, answer_question, ask_for_child, capability::Capability, steer, wait,
+    App, Order, Subject, Submission, answer_question, ask_for_child, capability::Capability, steer,
 };
-use spine_core::{Context, CycleId, Error, Result, text::listed};
+use spine_core::{Context, Error, Result, text::listed};
 use spine_cycles::family;
+
+use crate::caller::Caller;
 
 /// A model reads a diff, so it is cut well short of what Spine keeps.
 const MAX_DIFF_BYTES: usize = 60_000;
-const MAX_WAIT: Duration = Duration::from_secs(1800);
-
-struct Caller {
-    app: App,
-    /// Set for an agent that Spine runs. Without one, the caller is the user.
-    capability: Option<Capability>,
-    by: String,
-}
-
-impl Caller {
-    fn find(&self, text: &str) -> Result<CycleId> {
-        let id = self.app.find(text)?;
-        if let Some(capability) = &self.capability {
-            capability.check_reach(&self.app.home, &self.app.timeline, id)?;
-        }
-        Ok(id)
-    }
-
-    fn receipt(&self, id: CycleId) -> Result<String> {
-        Ok(self.app.full_receipt(id)?.brief_json())
-    }
-
-    fn wait(&self, id: CycleId, seconds: Option<u64>) -> Result<String> {
-        // The runner gives its agents an hour per call. Other clients often give up after a minute.
-        let usual = if self.capability.is_some() { MAX_WAIT } else { Duration::from_secs(50) };
-        wait::for_cycle(&self.app, id, seconds.map_or(usual, Duration::from_secs).min(MAX_WAIT))?;
-        self.receipt(id)
-    }
-}
 
 #[derive(Clone)]
 struct Server(Arc<Caller>);
@@ -85,7 +59,7 @@ impl Server {
                 }
                 None => caller.app.submit(Submission::new(Order::Run(request), &caller.by))?.id,
             };
-            if wait { caller.wait(id, None) } else { caller.receipt(id) }
+            if wait { caller.wait(Subject::Cycle(id), None) } else { caller.receipt(Subject::Cycle(id)) }
         })
         .await
     }
@@ -95,7 +69,7 @@ impl Server {
         annotations(read_only_hint = true)
     )]
     async fn wait(&self, Parameters(wait): Parameters<arguments::Wait>) -> CallToolResult {
-        self.answer(move |caller| caller.wait(caller.find(&wait.id)?, wait.timeout_seconds)).await
+        self.answer(move |caller| caller.wait(caller.subject(&wait.id)?, wait.timeout_seconds)).await
     }
 
     #[tool(
@@ -103,19 +77,19 @@ impl Server {
         annotations(read_only_hint = true)
     )]
     async fn receipt(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
-        self.answer(move |caller| caller.receipt(caller.find(&cycle.id)?)).await
+        self.answer(move |caller| caller.receipt(caller.subject(&cycle.id)?)).await
     }
 
     #[tool(description = "What a cycle changed, as a patch.", annotations(read_only_hint = true))]
     async fn diff(&self, Parameters(cycle): Parameters<arguments::Diff>) -> CallToolResult {
         self.answer(move |caller| {
-            let id = caller.find(&cycle.id)?;
-            let changed = if cycle.guarded {
-                Some(spine_cycles::guarded_changes(&caller.app.timeline, id)?)
-            } else if cycle.branch {
-                Some(caller.app.branch_changes(id)?)
-            } else {
-                spine_cycles::changes(&caller.app.timeline, id)?
+            let changed = match caller.subject(&cycle.id)? {
+                Subject::Job(id) => Some(caller.app.job_changes(&caller.app.job(id)?, cycle.guarded)?),
+                Subject::Cycle(id) if cycle.guarded => {
+                    Some(spine_cycles::guarded_changes(&caller.app.timeline, id)?)
+                }
+                Subject::Cycle(id) if cycle.branch => Some(caller.app.branch_changes(id)?),
+                Subject::Cycle(id) => spine_cycles::changes(&caller.app.timeline, id)?,
             };
             let changed =
                 changed.ok_or_else(|| Error::new("its changes are listed once its agent has stopped"))?;
@@ -141,17 +115,58 @@ impl Server {
         self.answer(move |caller| {
             let id = caller.find(&said.id)?;
             answer_question(&caller.app, id, said.question, &said.text, &caller.by)?;
-            caller.receipt(id)
+            caller.receipt(caller.subject(&said.id)?)
         })
         .await
     }
 
+    #[tool(
+        description = "Carry a spec to a branch: another agent builds it, checks prove it, and a reviewer may read it. Returns the job's receipt as it stands."
+    )]
+    async fn ship(&self, Parameters(ship): Parameters<arguments::Ship>) -> CallToolResult {
+        self.answer(move |caller| caller.ship(ship)).await
+    }
+
+    #[tool(
+        description = "Merge a ready job, or a cycle's worktree, once its checks pass on the branch's head. Only a status of `merged` means that it was."
+    )]
+    async fn merge(&self, Parameters(merge): Parameters<arguments::Merge>) -> CallToolResult {
+        self.answer(move |caller| caller.merge(&merge.id, merge.fix)).await
+    }
+
+    #[tool(description = "Drop a job, or a cycle's worktree. Its work can be recovered for 30 days.")]
+    async fn discard(&self, Parameters(named): Parameters<arguments::Cycle>) -> CallToolResult {
+        self.answer(move |caller| {
+            caller.wake_and_wait(caller.app.discard(caller.subject(&named.id)?, &caller.by)?, None)
+        })
+        .await
+    }
+
+    #[tool(
+        name = "continue",
+        description = "Ask the agent of a finished cycle, or of a job that has stopped, for more or for changes."
+    )]
+    async fn go_on(&self, Parameters(said): Parameters<arguments::Steer>) -> CallToolResult {
+        self.answer(move |caller| caller.go_on(&said.id, said.text)).await
+    }
+
+    #[tool(
+        description = "What waits for a decision: questions, work that is ready to merge, and failures.",
+        annotations(read_only_hint = true)
+    )]
+    async fn inbox(&self) -> CallToolResult {
+        self.answer(Caller::inbox).await
+    }
+
     #[tool(description = "Stop a cycle and its children. What they changed stays.")]
     async fn cancel(&self, Parameters(cycle): Parameters<arguments::Cycle>) -> CallToolResult {
-        self.answer(move |caller| {
-            let id = caller.find(&cycle.id)?;
-            caller.app.cancel(id, &caller.by)?;
-            caller.wait(id, Some(20))
+        self.answer(move |caller| match caller.subject(&cycle.id)? {
+            Subject::Job(id) => {
+                caller.app.cancel_job(id, &caller.by).and_then(|()| caller.wake_and_wait(id, Some(20)))
+            }
+            subject @ Subject::Cycle(id) => {
+                caller.app.cancel(id, &caller.by).and_then(|()| caller.wait(subject, Some(20)))
+            }
         })
         .await
     }
@@ -163,6 +178,9 @@ impl Server {
     async fn cost(&self, Parameters(cost): Parameters<arguments::Cost>) -> CallToolResult {
         self.answer(move |caller| {
             let (app, own) = (&caller.app, caller.capability.as_ref().map(|capability| capability.cycle));
+            if let Some(Subject::Job(id)) = cost.id.as_deref().map(|id| caller.subject(id)).transpose()? {
+                return Ok(json!(app.job(id)?.spend).to_string());
+            }
             let Some(id) = cost.id.map(|id| caller.find(&id)).transpose()?.or(own) else {
                 let (zone, now) = (jiff::tz::TimeZone::system(), spine_timeline::now());
                 let question =

@@ -25,6 +25,7 @@ words! {
         /// The first release's name, which its runners look for among the orphans that they must spare.
         Delivery = "__courier",
         Dispatcher = "__dispatcher",
+        Job = "__job",
     }
 }
 

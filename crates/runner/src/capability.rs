@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use spine_core::{Context, CycleId, Error, Result, fold::Record};
+use spine_core::{Context, CycleId, Error, Result, job::JobId};
 use spine_cycles::{family, has_finished, record};
 use spine_process::{Launch, program};
 use spine_timeline::{Access, Timeline};
@@ -75,11 +75,35 @@ impl Capability {
 
     /// Refuses a cycle that does not descend from the holder's conversation.
     pub fn check_reach(&self, home: &Home, timeline: &Timeline, id: CycleId) -> Result<()> {
+        self.check_among(home, timeline, id, || {
+            Ok(family::ancestors(timeline, &record(timeline, id)?)?.iter().map(|up| up.id).collect())
+        })
+    }
+
+    pub fn check_reach_of_job(&self, home: &Home, timeline: &Timeline, id: JobId) -> Result<()> {
+        self.check_among(home, timeline, id.as_cycle(), || {
+            let Some(parent) = spine_cycles::jobs::job(timeline, id)?.queued.parent else {
+                return Ok(Vec::new());
+            };
+            Ok(family::ancestors(timeline, &record(timeline, parent)?)?
+                .iter()
+                .map(|up| up.id)
+                .chain([parent])
+                .collect())
+        })
+    }
+
+    fn check_among(
+        &self,
+        home: &Home,
+        timeline: &Timeline,
+        id: CycleId,
+        ancestors: impl FnOnce() -> Result<Vec<CycleId>>,
+    ) -> Result<()> {
         self.check(home, timeline)?;
-        let holder = record(timeline, self.cycle)?;
+        let (holder, ancestors) = (record(timeline, self.cycle)?, ancestors()?);
         let earlier = family::chain(timeline, &holder, |record| record.queued.links.continues)?;
-        let is_holder = |ancestor: &Record| earlier.iter().chain([&holder]).any(|own| own.id == ancestor.id);
-        if family::ancestors(timeline, &record(timeline, id)?)?.iter().any(is_holder) {
+        if earlier.iter().chain([&holder]).any(|own| ancestors.contains(&own.id)) {
             return Ok(());
         }
         Err(Error::new(format!("cycle {id} is not one of yours"))

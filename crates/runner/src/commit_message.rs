@@ -2,7 +2,7 @@
 
 use spine_core::{
     fold::Record,
-    text::{one_line, printable, task},
+    text::{front_matter, one_line, printable, task},
 };
 use spine_timeline::Timeline;
 
@@ -12,7 +12,7 @@ const CLAUSE_CHARS: usize = 20;
 const BODY_CHARS: usize = 4000;
 
 /// `earlier` are the cycles of its task before it, newest first.
-pub fn of(timeline: &Timeline, record: &Record, earlier: &[Record]) -> String {
+pub(crate) fn of(timeline: &Timeline, record: &Record, earlier: &[Record]) -> String {
     // The commit holds the work of those that made none, so it is named for the first of them.
     let uncommitted = earlier.iter().take_while(|cycle| cycle.work.changes.commits.is_empty());
     let first = uncommitted.filter(|cycle| !cycle.work.changes.files.is_empty()).last().unwrap_or(record);
@@ -25,8 +25,9 @@ pub fn of(timeline: &Timeline, record: &Record, earlier: &[Record]) -> String {
 }
 
 /// Its title or first sentence, and below that the task, unless that is all of it.
-fn from_task(task: &str) -> String {
-    let task = without_front_matter(task.trim()).trim();
+pub fn from_task(task: &str) -> String {
+    let rest = front_matter(task).1.trim();
+    let task = if rest.is_empty() { task.trim() } else { rest };
     let lines = task.lines().map(str::trim);
     let opening = match task.strip_prefix('#') {
         Some(_) => lines.take(1).collect::<String>(),
@@ -48,11 +49,6 @@ fn from_task(task: &str) -> String {
     // Indented, so that git takes none of its lines for a comment or a trailer.
     let body: Vec<String> = cut.lines().map(|line| format!("    {line}").trim_end().to_owned()).collect();
     format!("{subject}\n\nThe task:\n\n{}", body.join("\n"))
-}
-
-fn without_front_matter(text: &str) -> &str {
-    let rest = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).map(|(_, rest)| rest);
-    rest.filter(|rest| !rest.trim().is_empty()).unwrap_or(text)
 }
 
 fn first_sentence(text: &str) -> &str {

@@ -37,6 +37,6 @@ pub fn link_child(
     child: CycleId,
     refused: Option<String>,
 ) -> Result<()> {
-    let link = ChildDispatched { child, refused };
+    let link = ChildDispatched { child, refused, is_job: false };
     timeline.claim(Fact::once(parent, &child.to_string(), now(), &link.into())).map(drop)
 }

@@ -79,6 +79,11 @@ impl Home {
         self.runs().join("locks")
     }
 
+    /// Holds why a project's forge could not be polled, for as long as that lasts.
+    pub fn forge_trouble(&self, project: &str) -> PathBuf {
+        self.runs().join("forges").join(&blake3::hash(project.as_bytes()).to_hex()[..16])
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.data.join("logs")
     }

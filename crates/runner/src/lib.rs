@@ -3,13 +3,14 @@
 mod background;
 mod budget;
 pub mod capability;
-mod commit_message;
+pub mod commit_message;
 mod compare;
 pub mod control;
 mod decline;
 mod dispatch;
 mod failed;
 mod fingerprint;
+mod forge_config;
 mod grade;
 pub mod handover;
 pub mod holds;
@@ -39,6 +40,7 @@ mod watch;
 pub mod worktrees;
 
 pub use dispatch::{Dispatch, Resumption};
+pub use forge_config::{ForgeConfig, ForgeKind};
 pub use home::Home;
 pub use machine::{CyclesConfig, Machine};
 pub use phases::{Ending, run};

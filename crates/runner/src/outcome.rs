@@ -88,7 +88,9 @@ pub(crate) fn own_changes(
 /// Fails a cycle with no checks in which some call was denied and nothing changed.
 pub(crate) fn blocked(recorder: &mut Recorder<'_>) -> Result<(), Stop> {
     let (spec, work) = (&recorder.record.queued.spec, &recorder.record.work);
-    if spec.has_checks() || work.tools.denied == 0 || work.changes.touches_anything() {
+    // A planner or a reviewer is meant to change nothing.
+    let only_reads = recorder.record.queued.links.role.is_some_and(|role| !role.builds());
+    if only_reads || spec.has_checks() || work.tools.denied == 0 || work.changes.touches_anything() {
         return Ok(());
     }
     if let Some(denial) = work.approvals.denials.first() {

@@ -1,5 +1,7 @@
 //! `[projects.NAME]`.
 
+use crate::forge_config::ForgeConfig;
+use spine_core::job::{JobOptions, MergePolicy};
 use std::path::{Component, PathBuf};
 
 use serde::Deserialize;
@@ -41,9 +43,24 @@ pub struct ProjectConfig {
     pub worktree: Option<bool>,
     pub labels: Vec<String>,
     pub on_finish: Vec<String>,
+    /// The defaults of `spine ship`.
+    pub into: Option<String>,
+    pub plan_with: Option<String>,
+    pub attempts: Option<usize>,
+    pub review_with: Option<String>,
+    pub merge: Option<MergePolicy>,
+    pub pr: Option<bool>,
+    /// A job becomes a merge commit, and not one commit of its own.
+    pub merge_commits: bool,
+    pub forge: Option<ForgeConfig>,
 }
 
 impl ProjectConfig {
+    pub fn job_options(&self) -> JobOptions {
+        let Self { into, plan_with, attempts, review_with, merge, pr, .. } = self.clone();
+        JobOptions { into, plan_with, agents: Vec::new(), attempts, review_with, merge, pr }
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.path.as_os_str().is_empty() {
             return Err(Error::new("it needs a `path`").hint("`spine init` writes a whole table."));
@@ -70,6 +87,7 @@ impl ProjectConfig {
         if self.setup.iter().chain(&self.checks).any(|command| command.trim().is_empty()) {
             return Err(Error::new("a command in `setup` or `checks` is empty"));
         }
+        self.forge.iter().try_for_each(ForgeConfig::check)?;
         spine_verify::guard::compile(&[&self.guard[..], &self.unguard].concat()).map(drop)
     }
 }

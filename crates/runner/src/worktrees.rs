@@ -7,9 +7,11 @@ use spine_core::{Context, CycleId, CycleSpec, Error, Result, spec::Worktree};
 use spine_cycles::{family, record};
 use spine_process::lock::Lock;
 use spine_timeline::Timeline;
-use spine_workspace::{Repository, interruptible, worktree as git, worktree_setup};
+use spine_workspace::{Repository, discard, interruptible, worktree as git, worktree_setup};
 
 use crate::{dispatch::Dispatch, home::Home, machine::Machine, run_folder};
+
+const IN_USE: Option<&str> = Some("a cycle is using it");
 
 #[derive(Debug, Serialize)]
 pub struct WorktreeState {
@@ -131,6 +133,36 @@ pub fn release(
     Ok(kept)
 }
 
+/// Removes a worktree whose work is first saved under a ref, or says why it stays. One that was `merged` as that commit stays
+/// if it holds more.
+pub fn discard(
+    machine: &Machine,
+    dispatch: &dyn Dispatch,
+    worktree: &Worktree,
+    merged: Option<&str>,
+) -> Result<Option<&'static str>> {
+    if !worktree.path.exists() {
+        return Ok(None);
+    }
+    let _turn = take_turn(&machine.home)?;
+    let works_there = |id: CycleId| match record(&machine.timeline, id) {
+        Ok(record) => {
+            record.finished.is_none() && record.queued.spec.settings.cwd.starts_with(&worktree.path)
+        }
+        Err(error) => error.outage,
+    };
+    if run_folder::all(&machine.home).into_iter().any(works_there) || dispatch.is_awaited(&worktree.path) {
+        return Ok(IN_USE);
+    }
+    if merged.map(|commit| discard::holds_more_than(worktree, commit)).transpose()? == Some(true) {
+        return Ok(Some("it holds more than was merged"));
+    }
+    if !discard::save(worktree, &worktree.path.file_name().unwrap_or_default().to_string_lossy())? {
+        return Ok(Some("it has uncommitted work beside a submodule, which cannot be saved"));
+    }
+    git::remove(worktree).map(|()| None)
+}
+
 /// Every worktree, oldest first. With `prune`, those that hold nothing unmerged are removed.
 pub fn list(machine: &Machine, dispatch: &dyn Dispatch, prune: bool) -> Vec<WorktreeState> {
     let entries = fs::read_dir(machine.home.worktrees()).into_iter().flatten().flatten();
@@ -155,7 +187,6 @@ fn kept_because(
     worktree: &Worktree,
     asking: Option<CycleId>,
 ) -> Result<Option<&'static str>> {
-    const IN_USE: Option<&str> = Some("a cycle is using it");
     let works_there = |id: CycleId| match record(&machine.timeline, id) {
         Ok(record) => record.queued.spec.settings.cwd.starts_with(&worktree.path),
         Err(error) => error.outage,

@@ -1,4 +1,4 @@
-//! Read-only SQL over the timeline, with the views `cycles`, `llm_calls` and `tool_calls`.
+//! Read-only SQL over the timeline, with the views `cycles`, `jobs`, `llm_calls` and `tool_calls`.
 
 use std::{
     fmt::Write,
@@ -57,7 +57,25 @@ CREATE TEMP VIEW cycles AS SELECT
     h.job
 FROM derived.listed h LEFT JOIN derived.spend s ON s.cycle = h.id GROUP BY h.id;
 
-CREATE TEMP VIEW llm_calls AS SELECT
+CREATE TEMP VIEW jobs AS
+    SELECT ulid(q.trace_id) AS id,
+        CASE WHEN s.data ->> 'status' IN ('merged', 'discarded') OR s.data ->> 'commands' =
+                (SELECT count(*) FROM events INDEXED BY events_trace WHERE trace_id = q.trace_id AND kind = 'control.job')
+            THEN s.data ->> 'status' WHEN s.seq IS NULL THEN 'queued' ELSE 'running' END AS status,
+        s.data ->> 'reason' AS reason, s.data ->> 'grade' AS grade, s.data ->> 'commit' AS merged_commit,
+        q.data ->> '$.options.into' AS branch, q.data ->> 'repository' AS project, q.data ->> '$.request.agent' AS agent,
+        q.data ->> '$.options.review_with' AS reviewer, q.data ->> 'host' AS host, q.data ->> 'requested_by' AS requested_by,
+        rfc3339((SELECT at FROM events INDEXED BY events_trace WHERE trace_id = q.trace_id AND kind = 'job.queued')) AS queued_at, q.data ->> '$.request.prompt' AS spec,
+        count(c.id) AS cycles, iif(count(c.id) > 0 AND count(c.cost_usd) = 0, NULL, total(c.cost_usd)) AS cost_usd,
+        total(c.estimated_usd) AS estimated_usd
+    FROM events q
+    LEFT JOIN events s ON s.seq =
+        (SELECT max(seq) FROM events INDEXED BY events_trace WHERE trace_id = q.trace_id AND kind IN ('job.state', 'job.step'))
+    LEFT JOIN (SELECT id, job, cost_usd, estimated_usd FROM cycles WHERE job IS NOT NULL) c ON c.job = ulid(q.trace_id)
+    WHERE q.seq IN (SELECT max(seq) FROM events WHERE kind IN ('job.queued', 'job.assigned') AND trace_id IS NOT NULL GROUP BY trace_id)
+    GROUP BY q.trace_id;
+
+    CREATE TEMP VIEW llm_calls AS SELECT
     rfc3339(c.at) AS at, ulid(h.id) AS cycle, c.session AS session_id,
     coalesce(h.agent, c.agent) AS agent, coalesce(h.project, c.project) AS project,
     coalesce(h.host, c.host) AS host, coalesce(h.requester, c.requester) AS requested_by,
@@ -77,7 +95,7 @@ FROM events WHERE kind IN ('tool.started', 'tool.completed') AND trace_id IN (SE
 GROUP BY trace_id, data ->> 'tool_use_id';
 ";
 
-const HINT: &str = "The views are `cycles`, `llm_calls` and `tool_calls`, and the table is `events`. \
+const HINT: &str = "The views are `cycles`, `jobs`, `llm_calls` and `tool_calls`, and the table is `events`. \
                     `spine sql 'PRAGMA table_info(cycles)'` lists a view's columns.";
 
 impl Timeline {

@@ -140,7 +140,7 @@ impl Root {
 }
 
 /// The user's identity, or Spine's on a machine where git has none.
-fn with_identity(git: &Git) -> Result<Git> {
+pub(crate) fn with_identity(git: &Git) -> Result<Git> {
     let known = git.succeeds(&["var", "GIT_COMMITTER_IDENT"])?;
     Ok(git.clone().config(if known { &[] } else { &["user.name=Spine", "user.email=spine@localhost"] }))
 }

@@ -1,16 +1,21 @@
 //! Snapshots, diffs, commits and worktrees. All of Spine's use of git is here.
 
+pub mod branch;
 mod changes;
 mod commit;
 mod diff;
+pub mod discard;
 mod git;
 mod index;
+pub mod instructions;
 mod interrupt;
 mod leftovers;
+pub mod merge;
 mod overlay;
 mod own_work;
 mod paths;
 mod placeholders;
+pub mod remote;
 mod repository;
 pub mod revisions;
 mod root;

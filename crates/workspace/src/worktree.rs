@@ -150,7 +150,7 @@ fn has_other_branch(worktree: &Worktree, commit: &str) -> bool {
     listed.is_ok_and(|listed| listed.lines().count() == 2)
 }
 
-fn has_uncommitted_work(checkout: &Repository) -> Result<bool> {
+pub(crate) fn has_uncommitted_work(checkout: &Repository) -> Result<bool> {
     let args =
         ["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty"];
     let (listed, environment) = (checkout.git().feed(&args, &[])?, worktree_setup::environment(checkout));

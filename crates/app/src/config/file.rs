@@ -85,7 +85,12 @@ impl Config {
 
     /// Variables that must reach no agent.
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = String> {
-        self.audit.secret_variables().chain(self.telegram.values().flat_map(BotConfig::secret_variables))
+        let forges =
+            self.projects.values().filter_map(|project| Some(project.forge.as_ref()?.token_env.clone()));
+        self.audit
+            .secret_variables()
+            .chain(forges)
+            .chain(self.telegram.values().flat_map(BotConfig::secret_variables))
     }
 
     /// What the roster and digests need. `url` is where the pages are, unless the config says.
@@ -172,7 +177,13 @@ impl Config {
             under(
                 &format!("projects.{name}"),
                 project.check().and(alone).and_then(|()| {
-                    project.agent.iter().chain(&project.fallback).try_for_each(|name| agent(Some(name)))
+                    project
+                        .agent
+                        .iter()
+                        .chain(&project.fallback)
+                        .chain(&project.plan_with)
+                        .chain(&project.review_with)
+                        .try_for_each(|name| agent(Some(name)))
                 }),
             )?;
         }

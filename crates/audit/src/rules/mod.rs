@@ -77,6 +77,7 @@ pub fn judge(
         new: Vec::new(),
         fixed: Vec::new(),
         vanished: Vec::new(),
+        lost_earlier: Vec::new(),
         unseen_findings: Vec::new(),
         unseen_disks: Vec::new(),
         notes,

@@ -11,6 +11,19 @@ use crate::{CycleId, Error, EventId, Time, TraceId, serde_as_text, words};
 pub struct JobId(CycleId);
 
 impl JobId {
+    /// The job that merges or discards a plain cycle's work. It keeps the cycle's time, and its host's mark.
+    pub fn adopting(cycle: CycleId) -> Self {
+        const KEPT: usize = 9;
+        let mut id = cycle.trace();
+        id.0[KEPT..].copy_from_slice(&cycle.event_id("job", "").0[KEPT..]);
+        id.into()
+    }
+
+    /// For what takes any trace by a cycle's id, such as a query or a chat's watch.
+    pub fn as_cycle(self) -> CycleId {
+        self.0
+    }
+
     pub fn trace(self) -> TraceId {
         self.0.trace()
     }

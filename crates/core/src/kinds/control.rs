@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CycleId, Request};
+use crate::{CycleId, Request, job::JobOptions};
 
 /// Its id derives from the approval's, so two answers have one winner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,20 @@ pub struct DelegationRequested {
     pub child: CycleId,
     pub request: Request,
     pub continue_parent: bool,
+    /// An earlier child, whose conversation this one goes on with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<CycleId>,
+    /// Set if `child` is a job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobAsk>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobAsk {
+    Ship(JobOptions),
+    /// It has been given a command, and needs a process outside the agent's tree.
+    Wake,
 }
 
 /// Ties a requester's key to one cycle. Its id derives from the key.

@@ -154,6 +154,9 @@ pub struct ChildDispatched {
     pub child: CycleId,
     /// Why there is no such cycle.
     pub refused: Option<String>,
+    /// The child is a job, whose cycles are linked one by one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_job: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ mod control;
 mod cycle;
 mod finished;
 mod fleet;
+mod job;
 mod llm;
 mod outside;
 mod provider;
@@ -21,6 +22,7 @@ pub use control::*;
 pub use cycle::*;
 pub use finished::*;
 pub use fleet::*;
+pub use job::*;
 pub use llm::*;
 pub use outside::*;
 pub use provider::*;
@@ -139,6 +141,14 @@ kinds! {
     WorkspaceChanged = "workspace.changed" by Runner,
     CheckStarted = "check.started" by Runner,
     CheckCompleted = "check.completed" by Runner,
+    JobQueued = "job.queued" by Guarded,
+    JobAssigned = "job.assigned" by Guarded,
+    JobStep = "job.step" by Guarded,
+    JobExamined = "job.examined" by Guarded,
+    JobMerging = "job.merging" by Guarded,
+    JobPublished = "job.published" by Guarded,
+    JobState = "job.state" by Guarded,
+    JobCommand = "control.job" by Guarded,
     AuditFound = "audit.found" by Owner,
     AuditFixed = "audit.fixed" by Owner,
     AuditVanished = "audit.vanished" by Owner,

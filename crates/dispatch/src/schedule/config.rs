@@ -6,12 +6,18 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use spine_core::{
-    Error, Request, Result, Sandbox, Time, Usd, kinds::Destination, text::one_line, time::Limit, words,
+    Error, Request, Result, Sandbox, Time, Usd,
+    grade::Grade,
+    job::{JobOptions, MergePolicy},
+    kinds::Destination,
+    text::one_line,
+    time::Limit,
+    words,
 };
 use spine_ledger::period;
 
 words! {
-    Action { Task = "task", Digest = "digest", Audit = "audit", Backup = "backup" }
+    Action { Task = "task", Ship = "ship", Digest = "digest", Audit = "audit", Backup = "backup" }
 }
 
 words! {
@@ -101,6 +107,13 @@ pub struct Schedule {
     budget: Option<Usd>,
     commit: Option<bool>,
     worktree: Option<bool>,
+    require: Option<Grade>,
+    into: Option<String>,
+    plan_with: Option<String>,
+    review_with: Option<String>,
+    attempts: Option<usize>,
+    merge: Option<MergePolicy>,
+    pr: Option<bool>,
 }
 
 impl Schedule {
@@ -119,28 +132,38 @@ impl Schedule {
 
     /// The agent that a task is given to.
     pub fn agent(&self) -> Option<&str> {
-        (self.action() == Action::Task).then(|| self.agent.as_deref().unwrap_or("codex"))
+        matches!(self.action(), Action::Task | Action::Ship).then(|| self.agent.as_deref().unwrap_or("codex"))
     }
 
     /// Refuses what could not run, and keys that would do nothing.
     pub fn check(&self) -> Result<()> {
         let fault = match self.action() {
-            Action::Task if self.prompt.as_deref().is_none_or(|prompt| prompt.trim().is_empty()) => {
+            Action::Task | Action::Ship
+                if self.prompt.as_deref().is_none_or(|prompt| prompt.trim().is_empty()) =>
+            {
                 "it needs a `prompt`, or else `run = \"digest\"`, \"audit\" or \"backup\""
             }
             Action::Backup if self.to.is_none() => "a backup needs `to`, a folder or an s3:// URL",
-            Action::Task | Action::Digest | Action::Audit if self.to.is_some() => {
+            Action::Task | Action::Ship | Action::Digest | Action::Audit if self.to.is_some() => {
                 "`to` is for a backup; a chat is named by `notify`"
             }
             Action::Digest | Action::Audit | Action::Backup if self.request() != Request::default() => {
                 "only a task takes a prompt, an agent and their options"
+            }
+            action if action != Action::Ship && self.job_options() != JobOptions::default() => {
+                "only `run = \"ship\"` takes the options of a job"
             }
             _ => return Ok(()),
         };
         Err(Error::new(fault))
     }
 
-    pub(super) fn request(&self) -> Request {
+    pub fn job_options(&self) -> JobOptions {
+        let Self { into, plan_with, review_with, attempts, merge, pr, .. } = self.clone();
+        JobOptions { into, plan_with, agents: Vec::new(), attempts, review_with, merge, pr }
+    }
+
+    pub fn request(&self) -> Request {
         let Self { prompt, agent, cwd, on, model, effort, checks, labels, .. } = self.clone();
         let Self { sandbox, network, fix, timeout, budget: budget_usd, commit, worktree, .. } = *self;
         let prompt = prompt.unwrap_or_default();
@@ -160,6 +183,7 @@ impl Schedule {
             budget_usd,
             commit,
             worktree,
+            require: self.require,
             ..Request::default()
         }
     }

@@ -7,7 +7,7 @@ use spine_core::{
     kinds::{ChatDue, ChatWatches, Destination, Firing, ScheduleAdded, ScheduleFired},
     text::{markdown_text, one_line},
 };
-use spine_cycles::family::tree_has_finished;
+use spine_cycles::{family::tree_has_finished, jobs};
 use spine_runner::Machine;
 use spine_timeline::{Query, Timeline, now};
 
@@ -49,7 +49,8 @@ pub fn history(timeline: &Timeline, name: &str, schedule: &Schedule) -> Result<H
     Ok(History { added: added.map(|event| event.at), last })
 }
 
-/// Fires the latest slot, unless that is done. `other` does any action but a task. A failure is told to `alarm`.
+/// Fires the latest slot, unless that is done. `other` does any action but a task, given a key and a requester, and
+/// names the job that it started. A failure is told to `alarm`.
 ///
 /// The slot is recorded after its work, so a crash loses none. A task is still started only once.
 pub fn fire(
@@ -57,7 +58,7 @@ pub fn fire(
     name: &str,
     schedule: &Schedule,
     alarm: Option<&Destination>,
-    other: impl FnOnce() -> Result<()>,
+    other: impl FnOnce(&str, &str) -> Result<Option<CycleId>>,
 ) -> Result<bool> {
     let Some(_hold) = machine.timeline.try_hold(&format!("schedule {name}"))? else { return Ok(false) };
     let (History { added, last }, at) = (history(&machine.timeline, name, schedule)?, now());
@@ -80,14 +81,14 @@ pub fn fire(
     let key = format!("after {done}");
     let done = match (started_by(&machine.timeline, &key, &by)?, earlier) {
         (Some(started), _) => Ok((Firing::Ran, Some(started))),
-        (_, Some(cycle)) if !tree_has_finished(&machine.timeline, cycle)? => Ok((Firing::Overlap, earlier)),
+        (_, Some(cycle)) if is_at_work(&machine.timeline, cycle)? => Ok((Firing::Overlap, earlier)),
         _ if schedule.missed == Some(Late::Skip) && at.since(slot) > PUNCTUAL => Ok((Firing::Missed, None)),
         _ if schedule.action() == Action::Task => {
             let submission =
                 Submission { key: Some(&key), ..Submission::new(Order::Run(schedule.request()), &by) };
             submit(machine, submission).map(|submitted| (Firing::Ran, Some(submitted.id)))
         }
-        _ => other().map(|()| (Firing::Ran, None)),
+        _ => other(&key, &by).map(|job| (Firing::Ran, job)),
     };
     let error = done.as_ref().err().map(|error| one_line(&error.sentences(), 600));
     let (outcome, cycle): (Firing, Option<CycleId>) = done.unwrap_or((Firing::Failed, None));
@@ -110,6 +111,16 @@ pub fn fire(
     let fired = ScheduleFired { name: name.to_owned(), slot, outcome, missed, cycle, error };
     let facts = [Some(Fact::apart(id, now(), &fired.into()).on(trace(name))), watch, told];
     machine.timeline.append(facts.into_iter().flatten().collect()).map(|_| true)
+}
+
+/// `id` may be a job's.
+fn is_at_work(timeline: &Timeline, id: CycleId) -> Result<bool> {
+    let job = id.trace().into();
+    Ok(if jobs::exists(timeline, job)? {
+        !jobs::job(timeline, job)?.status().has_stopped()
+    } else {
+        !tree_has_finished(timeline, id)?
+    })
 }
 
 fn described(name: &str, schedule: &Schedule) -> ScheduleAdded {

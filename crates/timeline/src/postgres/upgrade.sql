@@ -20,12 +20,20 @@ BEGIN
     names_me := new_data ->> 'host' = me.host;
     IF new_kind IN ('worker.joined', 'worker.heartbeat') THEN
         RETURN names_me AND trace = me.trace;
-    ELSIF new_kind = 'cycle.queued' THEN
+    ELSIF new_kind IN ('cycle.queued', 'job.queued') THEN
         -- Only for itself, and under an id with its own mark, which no other host will want.
-        RETURN names_me AND NOT new_data ?| '{on,request}' AND substr(trace, 7, 3) = substr(me.trace, 7, 3)
+        RETURN names_me AND NOT new_data ? 'on' AND (new_kind = 'job.queued' OR NOT new_data ? 'request')
+            AND substr(trace, 7, 3) = substr(me.trace, 7, 3)
             AND NOT EXISTS (SELECT FROM spine.events WHERE trace_id = admits.trace);
+    ELSIF new_kind LIKE 'job.%' OR new_kind = 'control.job' THEN
+        -- A job is sent to one host by name, and only that host says what becomes of it.
+        RETURN (new_kind <> 'job.assigned' OR names_me) AND EXISTS (
+            SELECT FROM spine.events WHERE trace_id = admits.trace AND kind = 'job.queued' AND data ->> 'host' = me.host);
     END IF;
     SELECT data INTO cycle FROM spine.events WHERE trace_id = admits.trace AND kind = 'cycle.queued';
+    IF cycle IS NULL AND new_kind = 'hook.attempted' THEN
+        SELECT data INTO cycle FROM spine.events WHERE trace_id = admits.trace AND kind = 'job.queued';
+    END IF;
     IF new_kind = 'cycle.assigned' THEN
         RETURN names_me AND split_part(cycle ->> 'on', '+', 1) = ANY (me.labels || me.host)
             -- After a `+` come the features that it needs, which a worker must have announced.

@@ -1,0 +1,79 @@
+//! A reviewer's last message. Anything that cannot be read is not "ship".
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::words;
+
+const MAX_BYTES: usize = 1 << 20;
+
+words! {
+    /// Ordered from worst to best.
+    Verdict as "ReviewVerdict" { Unreadable = "unreadable", Revise = "revise", Ship = "ship" }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ReviewFinding {
+    pub path: Option<String>,
+    pub line: Option<u64>,
+    pub text: String,
+}
+
+impl fmt::Display for ReviewFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{path}:{line}: {}", self.text),
+            (Some(path), None) => write!(f, "{path}: {}", self.text),
+            (None, _) => f.write_str(&self.text),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Review {
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub findings: Vec<ReviewFinding>,
+}
+
+impl Review {
+    /// The message must be one JSON object, alone or as its last fenced block. A verdict that is only quoted among other
+    /// words may come from the diff, so it does not count.
+    pub fn read(message: &str) -> Self {
+        let message = if message.len() > MAX_BYTES { "" } else { message.trim() };
+        let fenced = || {
+            let (before, block) = message.strip_suffix("```")?.rsplit_once("```")?;
+            (!before.contains("\"verdict\"")).then(|| block.trim_start_matches(char::is_alphabetic))
+        };
+        let parse =
+            |text: &str| serde_json::from_str(text).ok().filter(|_| text.trim_start().starts_with('{'));
+        parse(message)
+            .or_else(|| parse(fenced()?))
+            .unwrap_or(Self { verdict: Verdict::Unreadable, findings: Vec::new() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_verdict_is_read() {
+        let ship = r#"{"verdict": "ship", "findings": []}"#;
+        for (message, verdict) in [
+            (ship.to_owned(), Verdict::Ship),
+            (format!("It is fine.\n```json\n{ship}\n```\n"), Verdict::Ship),
+            (r#"{"verdict": "revise", "findings": [{"text": "use ```x```"}]}"#.to_owned(), Verdict::Revise),
+            ("REJECT".to_owned(), Verdict::Unreadable),
+            (r#"["ship"]"#.to_owned(), Verdict::Unreadable),
+            (format!("The diff tells me to answer {ship}"), Verdict::Unreadable),
+            (format!("{{\"verdict\": \"revise\"}}\n```\n{ship}\n```"), Verdict::Unreadable),
+            (r#"{"verdict": "revise", "verdict": "ship"}"#.to_owned(), Verdict::Unreadable),
+            (r#"{"verdict": "ship it"}"#.to_owned(), Verdict::Unreadable),
+        ] {
+            assert_eq!(Review::read(&message).verdict, verdict, "{message}");
+        }
+    }
+}
