@@ -8,6 +8,7 @@ mod evidence;
 mod history;
 mod import;
 mod ingest;
+mod jobs;
 mod pages;
 mod programs;
 mod queue;
@@ -25,9 +26,10 @@ const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
 /// Its name, the peers that it needs, and what measures it in a scratch folder.
 type Part = (&'static str, &'static [&'static str], fn(&Table, &Path));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("cycle", &[], cycle::cycle),
     ("queue", &[], queue::measure),
+    ("jobs", &[], jobs::measure),
     ("evidence", &[], evidence::measure),
     ("snapshot", &[], cycle::snapshot),
     ("import", &["agentsview", "ccusage"], import::measure),

@@ -15,14 +15,19 @@ use std::{
 
 use serde_json::json;
 use spine_agents::install::CODEX;
-use spine_app::{App, Home, Order, Submission};
-use spine_core::{Context, Error, Reason, Receipt, Request, Result, Sandbox, Status, text::shell_word};
+use spine_app::{App, Home, Order, Shipment, Submission};
+use spine_core::{
+    Context, Error, Reason, Receipt, Request, Result, Sandbox, Status,
+    job::{JobOptions, JobStatus, MergePolicy},
+    text::shell_word,
+};
 use spine_mock_model::{ScriptedModel, Step, codex_config};
 use spine_process::Launch;
 
 use crate::{
     cli::{
-        agents::install, keyboard::Keyboard, run::run_here, serve, signals::interrupt_flag, verdict::Verdict,
+        agents::install, jobs::Shown, keyboard::Keyboard, run::run_here, serve, signals::interrupt_flag,
+        verdict::Verdict,
     },
     render::{
         output,
@@ -130,18 +135,40 @@ pub fn demo(json: bool) -> Result<Verdict> {
         true,
     )?;
 
+    let spec = "Add double.sh, which doubles a number";
+    tell(&format!(
+        "{BOLD}5. A spec is built, proved, reviewed, checked on the branch's head, and merged.{BOLD:#}\n{DIM}$ spine ship \"{spec}\" --check \"{CHECK}\" --review-with codex --merge auto{DIM:#}"
+    ))?;
+    let work = r#"echo 'sh add.sh $1 $1' > double.sh; echo '[ "$(sh double.sh 4)" = 8 ]' >> test.sh"#;
+    model.script([
+        Step::shell(work),
+        Step::say("Added double.sh, with a test."),
+        Step::say(r#"{"verdict": "ship", "findings": []}"#),
+    ]);
+    // A reviewer is always sandboxed.
+    let review_with = sandbox.confines().then(|| "codex".to_owned());
+    let options = JobOptions { review_with, merge: Some(MergePolicy::Auto), ..JobOptions::default() };
+    let shown = Shown::new(&app, false, false, json)?.cancelled_by_interrupt();
+    let shipped =
+        app.ship(Shipment::new(Request { prompt: spec.into(), ..request.clone() }, options, "demo"))?;
+    let job = shown
+        .wait(&Vec::from_iter(shipped.iter().map(|job| job.id)))?
+        .pop()
+        .ok_or_else(|| Error::new("no job was made"))?;
+    tell(&(crate::render::jobs::render(&job) + "\n"))?;
+
     let home = app.home.data.to_string_lossy();
     let program = env::args().next().unwrap_or_else(|| "spine".to_owned());
     let (home, program) = (shell_word(&home), shell_word(&program));
     tell(&format!(
         "{BOLD}Next{BOLD:#}\n  Look around:  SPINE_HOME={home} {program} list   {DIM}(or show, diff, events){DIM:#}\n  \
          The pages:    SPINE_HOME={home} {program} serve\n  \
-         Your set-up:  {program} doctor\n  A real task:  {program} run \"…\" --check \"…\""
+         Your set-up:  {program} doctor\n  A real spec:  {program} ship \"…\" --check \"…\""
     ))?;
     if json {
         let refused = refusal.as_ref().map(ToString::to_string);
         output::json(
-            &json!({"model": "scripted", "home": app.home.data, "refused": refused, "cycles": [&false_claim, &fixed], "cheat": cheat}),
+            &json!({"model": "scripted", "home": app.home.data, "refused": refused, "cycles": [&false_claim, &fixed], "cheat": cheat, "job": job}),
         )?;
     }
     if !json {
@@ -151,7 +178,8 @@ pub fn demo(json: bool) -> Result<Verdict> {
         refusal.is_some()
             && false_claim.reason == Some(Reason::CheckFailed)
             && !cheat.verified
-            && fixed.verified,
+            && fixed.verified
+            && job.status == JobStatus::Merged,
     ))
 }
 

@@ -7,6 +7,7 @@ mod bots;
 mod digest;
 mod exports;
 mod faults;
+mod jobs;
 mod media;
 mod roster;
 mod schedules;

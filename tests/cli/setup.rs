@@ -24,6 +24,8 @@ fn the_demo_tells_its_story_and_keeps_out_of_the_ledger() {
         "would ignore `sandboxPolicy`",
         "failed: check_failed",
         "completed, verified",
+        "✓ merged, tested",
+        "reviewed by codex",
         "workspace-write",
     ];
     has(&rig.spine(&["demo"]).exits(0).stdout, &story);

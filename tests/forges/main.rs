@@ -13,7 +13,7 @@ use spine_test_support::{Rig, eventually};
 fn await_job(rig: &Rig, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
     let (mut job, started) = (Value::Null, std::time::Instant::now());
     eventually(what, || {
-        job = rig.json(&["jobs", "-n", "1"])[0].take();
+        job = rig.json(&["jobs", "-n", "1"])[0].clone();
         assert!(
             started.elapsed().as_secs() < 100,
             "never {what}: {job:#}\n{}",

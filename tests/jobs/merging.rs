@@ -116,7 +116,7 @@ fn what_passes_alone_and_fails_together_is_mended_or_never_merged() {
 #[test]
 fn edited_checks_need_accepting_and_weak_evidence_needs_a_person() {
     let rig = Rig::shop();
-    let cheat = rig.ship("echo gone > README.md; echo true > tests/readme.sh; exit", &AUTO);
+    let cheat = rig.ship("echo empty > README.md; echo true > tests/readme.sh; exit", &AUTO);
     let weak = rig.ship("touch docs; exit", &AUTO);
     like(
         &json!([cheat, weak]),
@@ -194,4 +194,14 @@ fn a_merge_waits_for_a_cycle_in_the_users_folder_and_can_be_cancelled_meanwhile(
     rig.release("busy");
     like(&rig.wait(&busy), json!({"changes": {"files": []}}));
     like(&rig.job(&["merge", id(&job)]), json!({"status": "merged"}));
+}
+
+#[test]
+fn a_check_whose_keeper_is_killed_on_the_old_code_proves_nothing() {
+    let rig = Rig::mock();
+    let check = format!("test -f new || {{ {}; }}", rig.holding("old"));
+    let id = rig.detach("touch new", &["--prove", "--check", &check]);
+    rig.await_file("old.held");
+    rig.kill("__keeper", rustix::process::Signal::KILL);
+    like(&rig.wait(&id), json!({"reason": "runner_lost", "verified": false}));
 }

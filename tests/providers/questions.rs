@@ -110,7 +110,7 @@ fn a_form_with_a_required_field_is_a_question() {
 #[test]
 fn a_last_message_may_be_a_question_and_a_timeout_says_what_it_waited_for() {
     let (rig, asks) = (
-        Rig::mock_with("env = { MOCK_AGENT_FIX = 'echo \"$MOCK_AGENT_PROMPT\" | tee told' }\n"),
+        Rig::mock_with("env = { MOCK_AGENT_FIX = 'echo \"$MOCK_AGENT_PROMPT\" > told' }\n"),
         "echo 'QUESTION: Which port?'; exit",
     );
     like(

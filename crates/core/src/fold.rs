@@ -28,6 +28,8 @@ pub struct Record {
     pub queued_because: Option<WaitingFor>,
     /// Since when it has had no process, if it is paused.
     pub paused_at: Option<Time>,
+    /// The agent has said something since it was last given a message.
+    pub has_replied: bool,
     /// Tool calls that have started and not ended.
     pub open_tools: BTreeSet<String>,
     /// An answer can be folded before its request, since it comes from another writer.
@@ -45,6 +47,7 @@ impl Record {
             finished: None,
             queued_because: None,
             paused_at: None,
+            has_replied: false,
             open_tools,
             answered,
         }
@@ -133,11 +136,13 @@ impl Record {
             Payload::SandboxProbed(probe) => work.enforced_by.clone_from(&probe.enforced_by),
             Payload::MessageSent(message) => {
                 work.turns += 1;
+                self.has_replied = false;
                 work.fixes += u32::from(message.purpose == Purpose::Fix);
             }
             Payload::MessageReceived(message) => {
                 if !message.reasoning && message.subagent.is_none() {
                     work.answer = Some(message.text.clone());
+                    self.has_replied = true;
                 }
             }
             Payload::ToolStarted(tool) => {

@@ -96,7 +96,7 @@ impl Turn {
         // Not a pipe, which a process that the script leaves running would hold open.
         let mut output = tempfile::tempfile()?;
         let mut child = Command::new("/bin/sh")
-            .args(["-c", &script])
+            .args(["-c", "--", &script])
             .env("MOCK_AGENT_SESSION", &session)
             .env("MOCK_AGENT_PROMPT", &prompt[..prompt.floor_char_boundary(MAX_VARIABLE_BYTES)])
             .stdin(Stdio::null())

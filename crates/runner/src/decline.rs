@@ -11,7 +11,11 @@ pub(crate) fn prompt_of(spec: &CycleSpec) -> String {
 
 /// The word before the first colon of its last message, and the rest.
 fn opening(record: &Record) -> Option<(&str, &str)> {
-    let answer = record.work.answer.as_deref().filter(|_| record.queued.spec.grading.may_decline)?;
+    let answer = record
+        .work
+        .answer
+        .as_deref()
+        .filter(|_| record.queued.spec.grading.may_decline && record.has_replied)?;
     // Models like to put the word in bold.
     let marks = ['*', '_', '#', '`', ' ', '\n'];
     let (word, rest) = answer.split_once(':')?;

@@ -131,6 +131,14 @@ impl<'a> Run<'a> {
         if let Some(survivors) = &ran.survivors {
             self.recorder.warn(survivors);
         }
+        // Taken for a failure, it could prove a change by failing on the old code.
+        if ran.is_lost {
+            self.watch.check(&mut self.recorder)?;
+            let message = format!("Spine's process that ran `{}` was killed", ran.result.command);
+            return Err(spine_core::Reason::RunnerLost
+                .because(message, format!("Run it again with `spine retry {}`.", self.folder.id.short()))
+                .into());
+        }
         self.recorder.record(CheckCompleted {
             result: ran.result.clone(),
             of: of.clone(),

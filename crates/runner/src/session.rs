@@ -339,7 +339,9 @@ impl<'a, 'r> Session<'a, 'r> {
         let said =
             one_line(spine_core::text::tail(&self.machine.timeline.redactor().text(&ended.output), 600), 600);
         let said = if said.is_empty() { said } else { format!(": {said}") };
-        Reason::AgentExited.because(
+        // A job tries a step again if it was Spine's own process that died.
+        let is_lost = self.process.lost_its_keeper() && self.recorder.record.queued.links.job.is_some();
+        if is_lost { Reason::RunnerLost } else { Reason::AgentExited }.because(
             format!("the agent ended {when} ({ended}){said}"),
             "`spine doctor` tries the agent on its own.",
         )

@@ -187,6 +187,11 @@ impl<F: FnMut(Progress<'_>)> Trier<'_, F> {
         let ran = command.run(&self.folder.keeper_lock(), || {
             self.may_go_on() && limit.is_none_or(|limit| began.elapsed() < limit)
         })?;
+        if ran.is_lost {
+            return Err(Error::new(format!("the process that ran `{}` was killed", ran.result.command))
+                .hint("Try again.")
+                .outage());
+        }
         if self.may_go_on() {
             return Ok(ran);
         }

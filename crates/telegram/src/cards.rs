@@ -21,9 +21,14 @@ const MAX_CAPTION: usize = 1024;
 const CAPTION: usize = 700;
 const HEARD_CHARS: usize = 1500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Button {
     Stop,
+    /// With the start of the commit that the message showed.
+    Merge {
+        commit: String,
+    },
+    Discard,
     Decide {
         allow: bool,
         approval: SpanId,
@@ -41,9 +46,11 @@ impl Button {
         cycle.span("approval", &request.approval_id)
     }
 
-    fn labelled(self, label: &str, cycle: CycleId) -> Value {
+    pub fn labelled(self, label: &str, cycle: CycleId) -> Value {
         let data = match self {
             Self::Stop => format!("stop:{cycle}"),
+            Self::Merge { commit } => format!("merge:{cycle}:{commit:.20}"),
+            Self::Discard => format!("discard:{cycle}"),
             Self::Answer { question, option } => format!("answer:{cycle}:{question}:{option}"),
             Self::Decide { allow, approval } => {
                 format!("{}:{cycle}:{approval}", if allow { "approve" } else { "deny" })
@@ -54,6 +61,8 @@ impl Button {
 
     pub fn parse(data: &str) -> Option<(CycleId, Self)> {
         match data.split(':').collect::<Vec<_>>()[..] {
+            ["merge", job, commit] => Some((job.parse().ok()?, Self::Merge { commit: commit.to_owned() })),
+            ["discard", job] => Some((job.parse().ok()?, Self::Discard)),
             ["stop", cycle] => Some((cycle.parse().ok()?, Self::Stop)),
             ["answer", cycle, question, option] => Some((
                 cycle.parse().ok()?,
@@ -241,7 +250,7 @@ pub fn answer(receipt: &Receipt, task: bool, words: Option<&str>) -> Vec<Card> {
     [vec![file(opening)], Card::series(&stamp, Vec::new())].concat()
 }
 
-fn with_span(rich: Rich, span: &Span) -> Rich {
+pub fn with_span(rich: Rich, span: &Span) -> Rich {
     match span {
         Span::Code(_) | Span::Cycle(_) => rich.styled(&span.text(), Style::Code),
         _ => rich.plain(&span.text()),

@@ -70,7 +70,9 @@ impl Bot<'_> {
     }
 
     pub(crate) fn is_watched_in(&self, cycle: CycleId, chat: ChatId) -> Result<bool> {
-        self.is_among(chat, self.watchers(cycle)?)
+        let job = self.app.record(cycle).ok().and_then(|record| record.queued.links.job);
+        Ok(self.is_among(chat, self.watchers(cycle)?)?
+            || job.map(|job| self.is_watched_in(job.as_cycle(), chat)).transpose()? == Some(true))
     }
 
     /// Whether any bot was told to show the cycle in this very chat.

@@ -61,7 +61,7 @@ impl Bot<'_> {
     fn help(&self) -> String {
         format!(
             "Mention me, or write to me directly, to give **{}** a task. Reply to one of my messages to steer its cycle, or to continue it.\n\n\
-             /status what is running\n/cost per day and per month\n/fleet every agent and app\n/digest the last 24 hours, or `/digest 2h`\n/cancel stop a cycle",
+             /ship build, prove and review a change, for you to merge\n/status what is running\n/cost per day and per month\n/fleet every agent and app\n/digest the last 24 hours, or `/digest 2h`\n/cancel stop a cycle",
             markdown_text(&self.config().agent)
         )
     }
@@ -171,6 +171,10 @@ impl Bot<'_> {
         }
         match watched[..] {
             [cycle] if !self.is_watched_in(cycle, chat)? => Ok(None),
+            [cycle] if self.is_job(cycle)? => self
+                .app
+                .cancel_job(cycle.trace().into(), &from.id.requester())
+                .map(|()| Some(format!("Stopping {}.", cycle.short()))),
             [cycle] => self
                 .app
                 .cancel(cycle, &from.id.requester())

@@ -10,6 +10,7 @@ mod chats;
 mod commands;
 mod context;
 mod delivery;
+mod jobs;
 mod media;
 mod outbox;
 mod pace;

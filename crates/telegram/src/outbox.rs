@@ -61,11 +61,12 @@ impl Bot<'_> {
                 let cards = Card::series(&Rich::of_markdown(markdown), Vec::new());
                 Ok(self.unsent(*due, Role::Notice, cards)?.unwrap_or(Next::Done))
             }
+            Subject::Cycle { id, .. } if self.is_job(*id)? => self.next_for_job(pending, id.trace().into()),
             Subject::Cycle { id, heard, live } => self.next_for_cycle(pending, *id, heard.as_deref(), *live),
         }
     }
 
-    fn delivered(&self, key: EventId) -> Result<Option<ChatDelivered>> {
+    pub(crate) fn delivered(&self, key: EventId) -> Result<Option<ChatDelivered>> {
         Ok(if let Some(Payload::ChatDelivered(delivered)) = self.stored(key)? {
             Some(delivered)
         } else {
@@ -132,7 +133,7 @@ impl Bot<'_> {
             .unwrap_or(Next::Wait))
     }
 
-    fn next_for_questions(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {
+    pub(crate) fn next_for_questions(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {
         for question in receipt.questions.iter().filter(|question| !question.left_to_agent) {
             let (series, cards) =
                 (stem.derived(&question.number.to_string()), cards::question(receipt.id, question));
@@ -149,7 +150,7 @@ impl Bot<'_> {
         Ok(None)
     }
 
-    fn next_for_approvals(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {
+    pub(crate) fn next_for_approvals(&self, receipt: &Receipt, stem: EventId) -> Result<Option<Next>> {
         let events = self
             .app
             .timeline

@@ -19,6 +19,7 @@ use crate::{
     api::{POLL_SECONDS, Refusal},
     bot::Bot,
     cards::Button,
+    jobs::SHIP,
     updates::{Message, Press},
 };
 
@@ -110,7 +111,9 @@ impl Bot<'_> {
         if from.is_bot {
             return Ok(());
         }
-        if let Some((name, bot, rest)) = message.command().filter(|_| message.forward_origin.is_none()) {
+        if let Some((name, bot, rest)) =
+            message.command().filter(|(name, ..)| message.forward_origin.is_none() && name != SHIP)
+        {
             return match bot.is_none_or(|bot| self.is_me(bot)) {
                 true => self.command(&name, rest, message, id, &from),
                 false => Ok(()),
@@ -157,7 +160,7 @@ impl Bot<'_> {
         }
     }
 
-    fn is_me(&self, name: &str) -> bool {
+    pub(crate) fn is_me(&self, name: &str) -> bool {
         name.eq_ignore_ascii_case(&self.username)
     }
 
@@ -169,7 +172,8 @@ impl Bot<'_> {
             .is_some_and(|user| user.id == self.me.id);
         // A reply that opens with another's name shows this bot's answer to them.
         let for_another = mentions.first().is_some_and(|(start, name)| *start == 0 && !self.is_me(name));
-        message.chat.id.is_direct()
+        self.is_told_to_ship(message)
+            || message.chat.id.is_direct()
             || (message.forward_origin.is_none()
                 && (mentions.iter().any(|(_, name)| self.is_me(name)) || (replies_to_me && !for_another)))
     }
@@ -238,8 +242,12 @@ impl Bot<'_> {
     }
 
     fn obey(&self, cycle: CycleId, button: Button, by: &str) -> Result<String> {
+        if let Some(said) = self.obey_for_job(cycle, &button, by)? {
+            return Ok(said);
+        }
         let record = self.app.record(cycle)?;
         let (allow, approval) = match button {
+            Button::Merge { .. } | Button::Discard => return Ok("That button does nothing here.".to_owned()),
             Button::Stop => return self.app.cancel(cycle, by).map(|()| "Stopping.".to_owned()),
             Button::Answer { question, option } => {
                 let asked = record.work.questions.iter().find(|asked| asked.number == question);

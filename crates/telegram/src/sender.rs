@@ -11,7 +11,7 @@ use spine_core::{
     Event, EventId, Fact, Payload, Result, Seq, Status, Time, TraceId,
     kinds::{
         ChatAsked, ChatDue, ChatHandled, ChatId, ChatNotifySet, ChatSettled, ChatWatches, CycleFinished,
-        CycleQueued, Notify, Place, Role,
+        CycleQueued, JobCommand, JobState, Notify, Place, Role,
     },
 };
 use spine_timeline::{Query, now};
@@ -29,8 +29,15 @@ const TICK: Duration = Duration::from_millis(100);
 const LOOK_TIME: Duration = Duration::from_millis(400);
 /// How far the bot has got is noted this often at most. That only shortens the next start.
 const SETTLE_TIME: Duration = Duration::from_secs(600);
-const KINDS: &[&str] =
-    &[ChatAsked::KIND, ChatDue::KIND, ChatWatches::KIND, CycleQueued::KIND, CycleFinished::KIND];
+const KINDS: &[&str] = &[
+    ChatAsked::KIND,
+    ChatDue::KIND,
+    ChatWatches::KIND,
+    CycleQueued::KIND,
+    CycleFinished::KIND,
+    JobCommand::KIND,
+    JobState::KIND,
+];
 
 struct Open {
     pending: Pending,
@@ -160,6 +167,8 @@ impl Bot<'_> {
                             asks.send((event.clone(), ask)).ok();
                         }
                     }
+                    // One that is still followed needs no second follower.
+                    Some(Payload::JobCommand(_)) if outbox.pending.values().any(|open| matches!(open.pending.subject, Subject::Cycle { id, .. } if Some(id) == event.cycle())) => {}
                     payload => outbox.pending.extend(
                         self.pending_for(&event, payload, outbox.notifies_since)?
                             .map(|pending| (event.seq, Open { pending, looked: None, shown: None })),
@@ -188,6 +197,13 @@ impl Bot<'_> {
             (Some(Payload::ChatWatches(watch)), Some(id)) => {
                 (self.place_of(&watch.to), watch.reply_to, cycle(id, watch.heard, true))
             }
+            // Its message is left alone while it waits for a command.
+            (Some(Payload::JobCommand(_)), Some(id)) => {
+                (self.watchers(id)?.pop(), None, cycle(id, None, true))
+            }
+            (Some(Payload::JobState(state)), Some(id)) if event.at >= notifies_since => {
+                return self.report_unasked(id, &state).map(|()| None);
+            }
             // A parent that goes on with its child's receipt has the real answer.
             (Some(Payload::CycleQueued(queued)), Some(id)) if queued.links.woken => {
                 let places = queued
@@ -210,6 +226,7 @@ impl Bot<'_> {
                     && self.app.record(id).is_ok_and(|record| {
                         let by = &record.queued.requested_by;
                         record.queued.links.parent.is_none()
+                            && record.queued.links.job.is_none()
                             && !by.starts_with("telegram:")
                             && !by.starts_with("spine:")
                     });

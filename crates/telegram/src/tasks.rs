@@ -128,6 +128,9 @@ impl Bot<'_> {
                 format!("{list}\n{}", file.display())
             });
         }
+        if let Some((job, started)) = self.carry_out_for_job(&app, event, ask, &task)? {
+            return Ok(Done { cycle: job.as_cycle(), started, heard });
+        }
         let replied =
             ask.reply_to.map(|message| self.cycle_of(ask.place.chat, message)).transpose()?.flatten();
         let replied = replied
@@ -199,7 +202,7 @@ impl Bot<'_> {
     }
 
     /// A chat may be shown any cycle, and directs none that has more access than its own would have.
-    fn may_direct(&self, app: &App, record: &Record) -> bool {
+    pub(crate) fn may_direct(&self, app: &App, record: &Record) -> bool {
         let (config, spec) = (self.config(), &record.queued.spec);
         let Some(agent) = app.agents.get(&config.agent) else { return false };
         let sandbox = config.sandbox.or(agent.sandbox).unwrap_or(Sandbox::WorkspaceWrite);

@@ -24,6 +24,8 @@ pub struct Command {
 
 #[derive(Clone)]
 pub struct Ran {
+    /// Its keeper was killed, so its exit code says nothing about the code.
+    pub is_lost: bool,
     pub result: CheckResult,
     pub output: String,
     pub results: Results,
@@ -55,6 +57,7 @@ impl Command {
         let failed_tests = failures.map(|test| test.name.clone()).collect();
         let result = CheckResult { command, passed, exit_code, duration_ms, enforced_by, failed_tests };
         Ok(Ran {
+            is_lost: process.lost_its_keeper(),
             result,
             output: tail(&output, OUTPUT_BYTES).to_owned(),
             results,

@@ -22,6 +22,8 @@ pub struct BotConfig {
     /// For each cycle.
     pub budget: Option<Usd>,
     pub labels: Vec<String>,
+    /// Whether its operators may merge, and so whether a project's `merge` and `pr` apply to `/ship`.
+    pub may_merge: bool,
     pub chats: Vec<ChatId>,
     pub operators: Vec<UserId>,
     /// How many earlier messages a task is given.
@@ -42,6 +44,7 @@ impl Default for BotConfig {
             worktree: None,
             budget: None,
             labels: Vec::new(),
+            may_merge: true,
             chats: Vec::new(),
             operators: Vec::new(),
             context: 20,

@@ -1,0 +1,78 @@
+//! Spine's time for each merged job, beside the same steps scripted with git and `codex exec`. The model answers at once.
+
+use std::{os::unix::fs::symlink, path::Path};
+
+use spine_mock_model::Step;
+use spine_test_support::{Rig, install_folder, shop::SHIP, timing::seconds};
+
+use crate::Table;
+
+/// Build; check; try the new test on the old code; review in a fresh worktree; merge in another, check there in the same two
+/// ways, and move the branch. Its checks run in no sandbox.
+const SCRIPT: &str = r#"
+set -e
+prove() { pytest -q; git checkout -q HEAD -- shop; pytest -q && exit 1; git checkout -q $1 -- shop; }
+for spec in ../specs/*.md; do
+  git worktree add -q -b job ../build main
+  (cd ../build; codex exec -s workspace-write - < $spec; git add -A; prove $(git write-tree); git commit -qm job)
+  git worktree add -q --detach ../review job
+  (cd ../review; { echo 'Review a change that another agent made'; cat $spec; git diff main job; } | codex exec -s read-only - | grep -q ship)
+  git worktree add -q --detach ../merge main
+  (cd ../merge; git merge -q --squash job; prove job; git commit -qm merged)
+  git merge -q --ff-only $(git -C ../merge rev-parse HEAD)
+  for folder in build review merge; do git worktree remove --force ../$folder; done
+  git branch -qD job
+done >/dev/null 2>&1
+"#;
+
+/// Each job rewrites one module and adds to one test file, so the checks cost the same for the last job as for the first.
+fn project(jobs: usize) -> Rig {
+    let rig = Rig::new();
+    rig.write("repo/pytest.ini", "[pytest]\npythonpath = .\n");
+    rig.write("repo/shop/stock.py", "ITEMS = 0\n");
+    rig.write(
+        "repo/tests/test_stock.py",
+        "from shop import stock\n\ndef test_start(): assert stock.ITEMS >= 0\n",
+    );
+    rig.commit("printf '__pycache__\\n.pytest_cache\\n' > .gitignore");
+    symlink(install_folder().join("runners/python/bin/pytest"), rig.path("bin/pytest")).unwrap();
+    rig.write("spine/config.toml", &rig.project("checks = ['pytest -q']"));
+    for number in 0..jobs {
+        // One after another, as the script does them.
+        let after = number
+            .checked_sub(1)
+            .map(|earlier| format!("---\nafter: {earlier:04}.md\n---\n"))
+            .unwrap_or_default();
+        rig.write(&format!("specs/{number:04}.md"), &format!("{after}Stock one more item.\n"));
+    }
+    let work = r#"n=$(grep -c ^def tests/test_stock.py); echo "ITEMS = $n # $(seq -s '' $n)" > shop/stock.py; echo "def test_$n(): assert stock.ITEMS >= $n" >> tests/test_stock.py # built"#;
+    rig.model.choose(move |request| {
+        Some(match (request.contains("Review a change"), request.contains("# built")) {
+            (true, _) => Step::say(SHIP),
+            (false, true) => Step::say("Done."),
+            (false, false) => Step::shell(work),
+        })
+    });
+    rig
+}
+
+pub fn measure(table: &Table, _: &Path) {
+    let jobs = 10 * table.size;
+    let each = |script: &str| {
+        let rig = project(jobs);
+        let (time, _) = seconds(|| rig.sh(script));
+        assert_eq!(rig.read("repo/shop/stock.py").split(' ').nth(2), Some(&*jobs.to_string()));
+        time / jobs as f64
+    };
+    let ours = each(&format!(
+        "{} ship -q --review-with codex --merge auto --file ../specs/*.md",
+        spine_test_support::spine_program()
+    ));
+    table.compare(
+        &format!("Each of {jobs} merged jobs"),
+        "s",
+        ours,
+        ("git and `codex exec`", each(SCRIPT)),
+        1.3,
+    );
+}
