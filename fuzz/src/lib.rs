@@ -2,11 +2,13 @@
 //! tests try seeded mutations of the files in `seeds/`.
 
 mod facts;
+mod jobs;
 mod mutation;
 mod records;
 mod text;
 mod wire;
 
+pub use jobs::{forge_replies, specs, test_results, verdicts};
 pub use mutation::mutate;
 pub use records::{agent_logs, chat_export, import_file, otlp};
 pub use text::{chat_split, wiki_paths};
@@ -54,6 +56,7 @@ mod tests {
     }
 
     seeded!(agent_wire: 60, agent_logs: 100, otlp: 200, chat_export: 300, import_file: 20, chat_split: 300, wiki_paths: 500);
+    seeded!(test_results: 100, verdicts: 500, specs: 300, forge_replies: 300);
 
     fn try_seeds(name: &str, check: fn(&[u8]), rounds: u64) {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);

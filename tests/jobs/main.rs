@@ -8,3 +8,4 @@ mod inbox;
 mod merging;
 mod night;
 mod review;
+mod tutorial;

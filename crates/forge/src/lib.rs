@@ -1,12 +1,12 @@
 //! GitHub, Gitea and Forgejo as a front door to jobs. `api` hides what differs between them.
 
-mod api;
+pub mod api;
 mod ci;
 mod client;
 mod forges;
 mod issues;
 mod labelled;
-mod markdown;
+pub mod markdown;
 mod pulls;
 mod watch;
 

@@ -52,7 +52,7 @@ fn card(job: &JobReceipt, may_merge: bool, url: &str) -> Card {
         .styled(&job.id.short(), Style::Code);
     let mut rich = heading.line(Rich::default().styled(&job.title(), Style::Bold));
     for row in job.rows(Detail::Brief) {
-        rich = rich.line(match row.content {
+        let line = match row.content {
             Content::Spans(spans) => {
                 spans.iter().fold(Rich::default().plain(&format!("{}: ", row.label)), with_span)
             }
@@ -60,7 +60,8 @@ fn card(job: &JobReceipt, may_merge: bool, url: &str) -> Card {
                 Rich::default().plain("Reply to this plan to start the build.").then(Rich::of_markdown(&plan))
             }
             Content::Children(_) => continue,
-        });
+        };
+        rich = rich.line(line);
     }
     let (id, mut buttons) = (job.id.as_cycle(), Vec::new());
     if let Some(commit) =

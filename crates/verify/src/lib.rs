@@ -18,3 +18,4 @@ pub use caches::{Caches, remove_throwaway};
 pub use checker::Checker;
 pub use command::{Command, Ran};
 pub use diagnosis::{Unfixable, described, feedback};
+pub use results::Reports;

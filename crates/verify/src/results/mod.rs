@@ -9,5 +9,5 @@ mod summary;
 mod tap;
 mod tests_run;
 
-pub(crate) use reports::Reports;
+pub use reports::Reports;
 pub(crate) use tests_run::{Outcome, Results, Test, short_name};

@@ -1,0 +1,1 @@
+<?xml version="1.0"?><testsuites><testsuite name="pytest" tests="3"><testcase classname="tests.test_cart" name="test_a" file="tests/test_cart.py"/><testcase classname="tests.test_cart" name="test_b[é]"><failure message="assert 1 &lt; 0">E</failure></testcase><testcase name="c"><skipped/></testcase></testsuite></testsuites>
