@@ -44,7 +44,7 @@ fn keep(args: &[OsString], orphaned: fn(&Path)) -> io::Result<u8> {
     lock.lock_shared()?;
     tree::adopt_orphans()?;
     tree::follow_parent()?;
-    let is_orphan = || getppid().is_none_or(|pid| *parent != *pid.to_string());
+    let is_orphan = || getppid().is_none_or(|pid| *parent != *pid.to_string() || tree::is_exiting(pid));
     // The parent may have died before that took effect.
     if is_orphan() {
         return Ok(128 + SIGTERM as u8);

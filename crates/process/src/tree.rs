@@ -69,6 +69,12 @@ mod platform {
         Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
     }
 
+    /// A killed process closes its pipes, and sends the signal above, a moment before its children are given a new parent.
+    pub fn is_exiting(pid: Pid) -> bool {
+        std::fs::read_link(format!("/proc/{pid}/exe"))
+            .is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    }
+
     /// A subreaper with no children has no descendants.
     pub fn is_empty(_child: Pid, childless: bool) -> bool {
         childless
@@ -130,6 +136,10 @@ mod platform {
 
     pub fn adopt_orphans() -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn is_exiting(_pid: Pid) -> bool {
+        false
     }
 
     pub fn signal_orphans(_signals: &[Signal]) -> Vec<Pid> {

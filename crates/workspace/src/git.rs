@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     io::{self, Read},
-    os::unix::process::CommandExt,
+    os::unix::process::{CommandExt, ExitStatusExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{
@@ -191,10 +191,14 @@ fn exchange(mut command: Command, mut input: impl Read + Send, limit: u64) -> io
         // Dropping the pipe at the limit ends git with SIGPIPE.
         stdout.take(limit).read_to_end(&mut out)
     })?;
-    let success = child.wait()?.success();
-    // Some callers take a failure for an answer, so this must not look like one.
+    let status = child.wait()?;
+    let success = status.success();
+    // Some callers take a failure for an answer, so these must not look like one.
     if !success && must_end() {
         return Err(stopped());
+    }
+    if status.signal().is_some() && (out.len() as u64) < limit {
+        return Err(io::Error::other(format!("it was killed ({status})")));
     }
     Ok(Output { success, stdout: out, stderr: String::from_utf8_lossy(&errors).into_owned() })
 }
@@ -211,4 +215,16 @@ pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Input for `-z`.
 pub fn terminated(records: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
     records.into_iter().flat_map(|record| [record.as_ref(), b"\0"].concat()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_git_that_was_killed_has_not_said_no() {
+        let git = Git::in_folder(Path::new("/")).config(&["alias.no=!false", "alias.dies=!kill -9 $PPID"]);
+        assert!(!git.succeeds(&["no"]).unwrap());
+        assert!(git.succeeds(&["dies"]).unwrap_err().message.contains("it was killed"));
+    }
 }
