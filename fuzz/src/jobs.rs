@@ -26,7 +26,9 @@ pub fn verdicts(bytes: &[u8]) {
     if Review::read(&message).verdict == Verdict::Ship {
         let text = message.trim();
         let text = text.strip_suffix("```").unwrap_or(text);
-        let says_ship = |(start, _)| serde_json::from_str::<Value>(&text[start..]).is_ok_and(|object| object["verdict"] == "ship");
+        let says_ship = |(start, _)| {
+            serde_json::from_str::<Value>(&text[start..]).is_ok_and(|object| object["verdict"] == "ship")
+        };
         assert!(text.match_indices('{').any(says_ship));
     }
 }
@@ -42,13 +44,19 @@ pub fn specs(bytes: &[u8]) {
 
 /// A stranger's text only loses characters on its way to an agent, and mentions nobody on its way back.
 pub fn forge_replies(bytes: &[u8]) {
-    let issue = serde_json::from_slice::<api::Issue>(bytes).map(|issue| issue.title + &issue.body.unwrap_or_default());
+    let issue = serde_json::from_slice::<api::Issue>(bytes)
+        .map(|issue| issue.title + &issue.body.unwrap_or_default());
     let pull = serde_json::from_slice::<api::Pull>(bytes).map(|pull| pull.title);
     let comment = serde_json::from_slice::<api::Comment>(bytes).map(|comment| comment.text().to_owned());
-    for text in [issue, pull, comment].into_iter().flatten().chain([String::from_utf8_lossy(bytes).into_owned()]) {
+    for text in
+        [issue, pull, comment].into_iter().flatten().chain([String::from_utf8_lossy(bytes).into_owned()])
+    {
         assert!(markdown::as_shown(&text).len() <= spine_core::text::printable(&text).len());
         for posted in [markdown::title(&text), markdown::code(&text)] {
-            assert!(!posted.contains('\n') && posted.split(['@', '#']).skip(1).all(|rest| rest.starts_with('\u{2060}')));
+            assert!(
+                !posted.contains('\n')
+                    && posted.split(['@', '#']).skip(1).all(|rest| rest.starts_with('\u{2060}'))
+            );
         }
     }
 }

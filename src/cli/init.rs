@@ -97,7 +97,7 @@ pub fn init(mut app: App, args: InitArgs, json: bool) -> Result<Verdict> {
             output::line(&printable(&format!("\n{fate}\n\n{}", project.table())))?;
         }
         if could_run && added.is_ok() && !args.dry_run {
-            output::line(&format!("{DIM}Next: spine run \"…\" --worktree{DIM:#}"))?;
+            output::line(&format!("{DIM}Next: spine ship \"…\", or spine run \"…\" for one task{DIM:#}"))?;
         }
     }
     added.map(|()| Verdict::good_if(tried.passed))

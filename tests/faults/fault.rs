@@ -16,10 +16,11 @@ pub enum Fault {
     LockTimeline,
     KillKeeper,
     LockDerived,
+    KillJob,
 }
 
 impl Fault {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::KillRunner,
         Self::KillServer,
         Self::KillImporter,
@@ -27,6 +28,7 @@ impl Fault {
         Self::LockTimeline,
         Self::KillKeeper,
         Self::LockDerived,
+        Self::KillJob,
     ];
 
     /// Returns once it is over, with what it hit.
@@ -42,6 +44,7 @@ impl Fault {
         };
         match self {
             Self::KillRunner => return kill_one(rig, &["run", "__runner"], dice),
+            Self::KillJob => return kill_one(rig, &["__job", "__dispatcher"], dice),
             Self::KillKeeper => return kill_one(rig, &["__keeper"], dice),
             Self::KillServer => {
                 let server = served.running.0.as_mut().unwrap();

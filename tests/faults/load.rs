@@ -1,4 +1,4 @@
-//! One round's work: cycles, an import, and a stream of events and spans.
+//! One round's work: cycles, jobs, an import, and a stream of events and spans.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +14,7 @@ use reqwest::blocking::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use spine_mock_model::Step;
-use spine_test_support::{FULL, Ran, Rig, Running, corpus::Dice, records, served::Served};
+use spine_test_support::{FULL, Ran, Rig, Running, corpus::Dice, fleet::id, records, served::Served};
 
 /// What Spine has said that it took.
 #[derive(Default)]
@@ -23,6 +23,7 @@ pub struct Acknowledged {
     pub marks: Vec<u64>,
     /// By prompt, each as it was printed.
     pub receipts: BTreeMap<String, Value>,
+    pub jobs: Vec<String>,
     /// Calls in the logs that were written for the importer, and how many it has said that it read.
     pub logged: u64,
     pub imported: u64,
@@ -36,6 +37,7 @@ pub struct Load {
     pub round: usize,
     requests_before: usize,
     cycles: Vec<(String, Running)>,
+    shipper: Running,
     importer: Running,
     stop: Arc<AtomicBool>,
     sender: JoinHandle<Vec<u64>>,
@@ -70,7 +72,15 @@ impl Load {
         };
         let log = records::lines(&Vec::from_iter((0..LOGGED_CALLS).map(call)));
         rig.write(&format!("home/.claude/projects/logged/{session}.jsonl"), &log);
-        Self { round, requests_before, cycles, importer: import(rig), stop, sender }
+        Self {
+            round,
+            requests_before,
+            cycles,
+            shipper: crate::jobs::ship(rig, round),
+            importer: import(rig),
+            stop,
+            sender,
+        }
     }
 
     /// Waits until the model has had this many calls in the round, if it is going to.
@@ -107,6 +117,10 @@ impl Load {
         for (prompt, running) in self.cycles {
             let ran = ended(running);
             acknowledged.receipts.extend(matches!(ran.code, Some(0 | 1)).then(|| (prompt, ran.json())));
+        }
+        let shipped = ended(self.shipper);
+        if shipped.code == Some(0) {
+            acknowledged.jobs.extend(shipped.json().as_array().unwrap().iter().map(|job| id(job).to_owned()));
         }
         acknowledged.logged += u64::from(LOGGED_CALLS);
         if ended(self.importer).code == Some(0) {

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 mod fault;
+mod jobs;
 mod load;
 mod promises;
 
@@ -34,6 +35,7 @@ fn nothing_acknowledged_is_lost_and_nothing_is_counted_twice() {
     }
     let (rig, mut dice) = (Rig::new(), Dice::seeded(setting("SPINE_FAULT_SEED", 1) as u64));
     rig.sh("mkdir ../spine && mount -t tmpfs -o size=512m none ../spine");
+    jobs::set_up(&rig);
     let (mut served, mut acknowledged) = (Served::start(&rig), Acknowledged::default());
     for round in 0..setting("SPINE_FAULT_ROUNDS", Fault::ALL.len()) {
         // Each has its turn, and half of the rounds have a second.
@@ -50,12 +52,14 @@ fn nothing_acknowledged_is_lost_and_nothing_is_counted_twice() {
             assert!(faults.contains(&Some(&Fault::KillServer)), "the server died by itself: {status}");
             served = Served::start(&rig);
         }
+        jobs::every_job_stops(&rig);
         promises::every_cycle_ends(&rig, &served);
         promises::totals_are_true(&rig, &acknowledged, false);
     }
     rig.spine(&["import"]).exits(0);
     promises::totals_are_true(&rig, &acknowledged, true);
     promises::nothing_is_missing(&rig, &acknowledged);
+    jobs::main_holds_only_what_was_checked(&rig, &acknowledged.jobs);
     rig.spine(&["db", "verify"]).exits(0);
     let counted = rig.total();
     rig.spine(&["db", "reindex"]).exits(0);

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use spine_test_support::{Rig, eventually, like, served::Served};
 
-use crate::load::{Acknowledged, LOGGED_MODEL};
+use crate::{
+    jobs,
+    load::{Acknowledged, LOGGED_MODEL},
+};
 
 fn receipts(rig: &Rig) -> Vec<Value> {
     let listed = rig.json(&["list", "-n", "100000"]);
@@ -30,13 +33,11 @@ pub fn every_cycle_ends(rig: &Rig, served: &Served) {
 
 /// `thorough` goes through every cycle, and expects every log to have been read.
 pub fn totals_are_true(rig: &Rig, acknowledged: &Acknowledged, thorough: bool) {
-    let (report, served) = (rig.json(&["cost", "--by", "model"]), rig.model.calls() as u64);
+    let (report, served) = (rig.json(&["cost", "--by", "model", "--by", "agent"]), rig.model.calls() as u64);
     let sum = |logged: bool, key: &str| -> u64 {
-        let rows = report["rows"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| (row["key"]["model"] == LOGGED_MODEL) == logged);
+        let rows = report["rows"].as_array().unwrap().iter().filter(|row| {
+            row["key"]["agent"] != jobs::AGENT && (row["key"]["model"] == LOGGED_MODEL) == logged
+        });
         rows.map(|row| row["usage"][key].as_u64().unwrap()).sum()
     };
 
@@ -52,7 +53,7 @@ pub fn totals_are_true(rig: &Rig, acknowledged: &Acknowledged, thorough: bool) {
     let (job, requests) = (regex::Regex::new("job <[0-9.]+>").unwrap(), rig.model.requests());
     let asked = Vec::from_iter(requests.iter().map(|request| job.find(request).unwrap().as_str()));
     let (mut outcomes, mut prompts) = (BTreeMap::<String, usize>::new(), BTreeSet::new());
-    for receipt in receipts(rig) {
+    for receipt in receipts(rig).into_iter().filter(|receipt| receipt["agent"] != jobs::AGENT) {
         let prompt = receipt["prompt"].as_str().unwrap();
         assert!(prompts.insert(prompt.to_owned()), "`{prompt}` has two cycles");
         let calls = asked.iter().filter(|job| **job == prompt).count() as u64;

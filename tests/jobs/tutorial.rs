@@ -7,8 +7,11 @@ use spine_mock_model::Step;
 use spine_test_support::{Rig, has, like, shop::SHIP};
 
 fn adds(name: &str) -> Step {
-    let test = format!("require('node:test')('{name}', () => require('assert').equal(require('./{name}.js')(), 1))");
-    Step::shell(format!("echo 'module.exports = () => 1' > {name}.js; echo \"{test}\" > {name}.test.js # built"))
+    let test =
+        format!("require('node:test')('{name}', () => require('assert').equal(require('./{name}.js')(), 1))");
+    Step::shell(format!(
+        "echo 'module.exports = () => 1' > {name}.js; echo \"{test}\" > {name}.test.js # built"
+    ))
 }
 
 #[test]
@@ -19,7 +22,9 @@ fn the_tutorial_ends_in_three_merged_changes_and_an_empty_inbox() {
     rig.commit("echo node_modules > .gitignore");
     symlink(rig.command(&[]).get_program(), rig.path("bin/spine")).unwrap();
     rig.model.choose(|request| {
-        let name = ["invoice", "tax", "discount"].into_iter().find(|name| request.contains(&format!(" {name} function")))?;
+        let name = ["invoice", "tax", "discount"]
+            .into_iter()
+            .find(|name| request.contains(&format!(" {name} function")))?;
         Some(match (request.contains("Review a change"), request.contains(r#""tool_result""#)) {
             (true, false) => Step::tool("StructuredOutput", serde_json::from_str(SHIP).unwrap()),
             (false, _) if !request.contains("# built") => adds(name),
@@ -28,9 +33,11 @@ fn the_tutorial_ends_in_three_merged_changes_and_an_empty_inbox() {
     });
 
     let blocks = include_str!("../../docs/tutorial.md").split("```sh\n").skip(1);
-    let printed = Vec::from_iter(blocks.map(|block| rig.sh(&format!("set -e\n{}", block.split("```").next().unwrap()))));
+    let printed = Vec::from_iter(
+        blocks.map(|block| rig.sh(&format!("set -e\n{}", block.split("```").next().unwrap()))),
+    );
     println!("{}", printed.join("\n"));
-    has(&printed[1], &["ready", "proved"]);
+    has(&printed[1], &["ready, tested", "spine merge"]);
     has(&printed[2], &["+module.exports", "Spine-Cost: $"]);
     assert!(!printed[4].contains("Something needs you"));
     assert_eq!(

@@ -7,7 +7,7 @@ use spine_mock_model::Step;
 use spine_test_support::{FULL, Rig, changed_paths, has, like, warnings};
 
 /// Every tool that a model is offered under Spine. When an upgrade adds one, decide whether a receipt would still be true after
-/// its use. Then add it here and to `docs/providers.md`, or switch it off in the driver.
+/// its use. Then add it here, or switch it off in the driver and say so in `docs/providers.md`.
 const DECIDED: [(&str, &str); 3] = [
     (
         "codex",
@@ -16,7 +16,11 @@ const DECIDED: [(&str, &str); 3] = [
         spawn_agent view_image wait wait_agent write_stdin",
     ),
     ("claude", "Agent AskUserQuestion Bash Edit NotebookEdit Read Skill TaskStop WebFetch WebSearch Write"),
-    ("gemini", ""),
+    (
+        "gemini",
+        "activate_skill enter_plan_mode glob google_web_search grep_search invoke_agent list_background_processes list_directory \
+        read_background_output read_file replace run_shell_command update_topic web_fetch write_file write_todos",
+    ),
 ];
 
 /// Some are in namespaces, and Codex lists those that a script may call in the description of `exec`.

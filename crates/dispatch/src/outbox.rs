@@ -22,7 +22,10 @@ use spine_process::{
 use spine_runner::{Home, Machine};
 use spine_timeline::{Query, Timeline, now};
 
-use crate::{detached, queue, resolve::delivery, task::Delivery};
+use crate::{
+    detached, queue,
+    task::{Delivery, delivery},
+};
 
 /// Seconds before each retry. The last repeats.
 const BACKOFF: &[u64] = &[1, 2, 5, 15, 30, 60, 300, 900, 3600];

@@ -22,7 +22,7 @@ use crate::{
     defaults::{Project, project_of, with_agents, with_projects},
     dependencies,
     send::resolve_for_worker,
-    task::{Delivery, Task},
+    task::{Delivery, Task, delivery},
     validate::{folder, hidden_folder, validate},
 };
 
@@ -190,20 +190,4 @@ fn deliveries(
         .map(|target| delivery(target, beside_config));
     let here = env::current_dir().unwrap_or_default();
     configured.chain(request.on_finish.iter().map(|target| delivery(target, &here))).collect()
-}
-
-/// To a URL, or else to a shell command that runs in `cwd`.
-pub(crate) fn delivery(target: &str, cwd: &Path) -> Result<Delivery> {
-    let refuse = |why: String| {
-        Error::new(format!("an on_finish target {why}"))
-            .hint("Give a shell command, or an http or https URL.")
-    };
-    match target.trim() {
-        "" => Err(refuse("is empty".to_owned())),
-        url if url.starts_with("http://") || url.starts_with("https://") => match reqwest::Url::parse(url) {
-            Ok(_) => Ok(Delivery::Webhook { url: url.to_owned() }),
-            Err(cause) => Err(refuse(format!("is not a URL: {cause}"))),
-        },
-        command => Ok(Delivery::Command { command: command.to_owned(), cwd: cwd.to_owned() }),
-    }
 }

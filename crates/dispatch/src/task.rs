@@ -1,7 +1,9 @@
 //! What is asked for, and what it becomes once it is resolved.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
-use spine_core::{CycleId, Request, kinds::CycleQueued};
+use spine_core::{CycleId, Error, Request, Result, kinds::CycleQueued};
 
 /// What a front door can ask for.
 #[derive(Clone, Debug)]
@@ -43,4 +45,20 @@ pub enum Delivery {
         next: CycleId,
         then: Vec<Delivery>,
     },
+}
+
+/// To a URL, or else to a shell command that runs in `cwd`.
+pub(crate) fn delivery(target: &str, cwd: &Path) -> Result<Delivery> {
+    let refuse = |why: String| {
+        Error::new(format!("an on_finish target {why}"))
+            .hint("Give a shell command, or an http or https URL.")
+    };
+    match target.trim() {
+        "" => Err(refuse("is empty".to_owned())),
+        url if url.starts_with("http://") || url.starts_with("https://") => match reqwest::Url::parse(url) {
+            Ok(_) => Ok(Delivery::Webhook { url: url.to_owned() }),
+            Err(cause) => Err(refuse(format!("is not a URL: {cause}"))),
+        },
+        command => Ok(Delivery::Command { command: command.to_owned(), cwd: cwd.to_owned() }),
+    }
 }

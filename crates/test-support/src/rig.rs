@@ -281,6 +281,14 @@ impl Rig {
         let describe = |entry: fs::DirEntry| {
             fs::read_link(entry.path().join("cwd")).ok().filter(|cwd| cwd.starts_with(&self.root))?;
             let line = fs::read_to_string(entry.path().join("cmdline")).ok()?.replace('\0', " ");
+            // Until it has started its own program, a child of Spine's looks like its parent.
+            let status = fs::read_to_string(entry.path().join("status")).ok()?;
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim();
+            let is_twin = fs::read_to_string(format!("/proc/{parent}/cmdline"))
+                .is_ok_and(|its| its.replace('\0', " ") == line);
+            if is_twin && line.contains("spine __") {
+                return None;
+            }
             Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, line))
         };
         fs::read_dir("/proc").unwrap().flatten().filter_map(describe).collect()
