@@ -8,6 +8,7 @@ import { chromium, expect } from "@playwright/test";
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 // Only keeps a broken test from hanging.
 const PATIENCE = 20_000;
+const SHOTS = process.env.SPINE_SCREENSHOTS;
 
 const [executablePath, baseURL] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
@@ -42,6 +43,13 @@ afterScript(Object.getPrototypeOf(page.locator("body")), ["click", "dblclick", "
   await target.page().waitForLoadState();
 });
 
+let shots = 0;
+async function screenshot(width) {
+  const name = new URL(page.url()).pathname.replace(/\w{20,}/, "ID").replaceAll("/", "_");
+  const fullPage = await page.evaluate("document.body.scrollHeight < 2600");
+  await page.screenshot({ fullPage, path: `${SHOTS}/${name}-${process.pid}-${++shots}-${width}.png` });
+}
+
 // The serious violations on the page as it stands, light and dark, wide and narrow. It must never scroll sideways.
 async function axe() {
   const found = [];
@@ -49,7 +57,7 @@ async function axe() {
   for (const [colorScheme, width] of [["dark", 390], ["light", 1440]]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 900 });
-    await page.screenshot({ fullPage: await page.evaluate("document.body.scrollHeight < 2600"), path: `/var/tmp/pg/shots/${new URL(page.url()).pathname.replace(/\w{20,}/, "ID").replaceAll("/", "_")}-${process.pid}-${globalThis.n = (globalThis.n ?? 0) + 1}-${width}.png` });
+    if (SHOTS) await screenshot(width);
     const { violations } = await page.evaluate("axe.run({ preload: false })");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
     found.push(...serious.map(({ id, nodes }) => `${page.url()} ${width}: ${id} at ${nodes[0].html.slice(0, 200)}`));

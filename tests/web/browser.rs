@@ -10,7 +10,8 @@ pub struct Browser(Option<Client>);
 /// A Node script of these tests.
 pub fn node(rig: &Rig, script: &str) -> std::process::Command {
     let mut command = rig.program("node");
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    command.envs(std::env::var_os("SPINE_SCREENSHOTS").map(|folder| ("SPINE_SCREENSHOTS", folder)));
+command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
     command
 }
 

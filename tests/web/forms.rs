@@ -36,7 +36,7 @@ fn every_option_reaches_the_cycle_from_a_desktop_and_from_a_phones_retry() {
         "model": "gpt-5.4", "effort": "low", "budget_usd": "5", "timeout": "5", "idle_timeout": "90s", "fix": "2", "worktree": "on",
         "commit": "on", "message": "A message", "after": earlier, "from": "main", "labels": "a, b", "require": "proved",
         "guard": "golden/**", "unguard": "tests/**", "hidden_files": rig.path("hidden"), "hidden_checks": "test -e secret",
-        "add_dirs": rig.path("cache"), "prove": true, "may_decline": true, "trust_checks": true,
+        "add_dirs": rig.path("cache"), "wait_for_provider": "6h", "fallback": "claude", "prove": true, "may_decline": true, "trust_checks": true,
     });
     let script = r##"await page.goto("/timeline");
         await page.keyboard.press("n");
@@ -69,7 +69,7 @@ fn every_option_reaches_the_cycle_from_a_desktop_and_from_a_phones_retry() {
                 "timeout": timeout, "idle_timeout": "1m30s", "fix": 2, "worktree": {"repository": rig.path("repo")}, "commit": true,
                 "message": "A message", "after": [earlier], "from": "main", "labels": ["a", "b"], "trust_checks": true,
                 "require": "proved", "guard": ["golden/**"], "unguard": ["tests/**"], "hidden_files": rig.path("hidden"),
-                "hidden_checks": ["test -e secret"], "prove": true, "may_decline": true,
+                "hidden_checks": ["test -e secret"], "wait_for_provider": "6h", "fallback": ["claude"], "prove": true, "may_decline": true,
             }),
         );
     }

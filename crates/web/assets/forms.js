@@ -74,7 +74,7 @@ async function send(form, action, fields) {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || event.defaultPrevented) return;
-  const fields = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]).filter(([, value]) => value));
+  const fields = new URLSearchParams([...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]).filter(([, value]) => value));
   if (form.method === "get") {
     event.preventDefault();
     location.assign(`${form.action}?${fields}`);

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use spine_app::{Earlier, Order, Submission, decide, steer, steered_by};
+use spine_app::{Earlier, Order, Submission, answer_question, decide, steer, steered_by};
 use spine_core::{
     CycleId, Data, Request,
     text::{not_one_of, one_line},
@@ -19,7 +19,7 @@ use crate::{
 const MAX_KEY_BYTES: usize = 255;
 
 words! {
-    Action { Steer = "steer", Approve = "approve", Deny = "deny", Cancel = "cancel", Continue = "continue", Retry = "retry" }
+    Action { Steer = "steer", Approve = "approve", Deny = "deny", Answer = "answer", Cancel = "cancel", Continue = "continue", Retry = "retry" }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,6 +32,15 @@ pub struct Steer {
 #[derive(Deserialize, JsonSchema)]
 pub struct Decision {
     approval_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reply {
+    #[serde(default)]
+    #[schemars(!default)]
+    text: String,
+    /// The question's number. Without it, the first that is open.
+    question: Option<usize>,
 }
 
 /// The cycle that a request started, now or under the same idempotency key before.
@@ -164,7 +173,11 @@ pub fn act(
             }
             text => steer(app, id, &text, steer_key.as_deref(), by),
         },
-        Action::Cancel => {
+        Action::Answer => match strictly(fields, &["text", "question"])? {
+    Reply { text, .. } if text.trim().is_empty() => return Err(Problem::bad("give the answer, in `text`")),
+    Reply { text, question } => answer_question(app, id, question, &text, by).map(drop),
+},
+Action::Cancel => {
             strictly::<Data>(fields, &[] as &[&str])?;
             app.cancel(id, by)
         }

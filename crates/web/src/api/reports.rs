@@ -32,6 +32,11 @@ pub fn fleet(call: &Call<'_>) -> Answer {
     )
 }
 
+pub fn limits(call: &Call<'_>) -> Answer {
+    call.query.only(&[])?;
+    json(StatusCode::OK, &call.app.limits()?)
+}
+
 pub fn digest(call: &Call<'_>) -> Answer {
     call.query.only(&[&["since", "until", "tz"]])?;
     json(StatusCode::OK, &digest_of_window(call)?)

@@ -65,7 +65,9 @@ fn place_of(command: &str) -> Option<Part> {
         "fleet" => ("Fleet", "/fleet".to_owned()),
         "retry" => ("Retry", on_cycle("#receipt")),
         "continue" => ("Continue", on_cycle("#say")),
-        "steer" => ("Steer", on_cycle("#say")),
+        "answer" => ("Answer", on_cycle("#asks")),
+"limits" => ("Usage limits", "/fleet#limits".to_owned()),
+"steer" => ("Steer", on_cycle("#say")),
         "diff" => ("Changes", on_cycle("#changes")),
         "show" if !words.contains(&"--checks") => ("Receipt", on_cycle("#receipt")),
         "show" | "follow" => ("Transcript", on_cycle("#transcript")),
@@ -89,7 +91,7 @@ fn with_fields(text: &str) -> String {
             continue;
         };
         written += &format!("“{label}”");
-        for placeholder in [" CMD", " GLOB", " N"] {
+        for placeholder in [" AGENT", " CMD", " GLOB", " N"] {
             if let Some(after) =
                 rest.strip_prefix(placeholder).filter(|after| !after.starts_with(char::is_alphanumeric))
             {

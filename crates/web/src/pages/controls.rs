@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use spine_core::{
     Payload, Receipt, Result, Status,
     fold::Record,
-    kinds::{MessageSent, Purpose, SteerRequested},
+    kinds::{ApprovalRequested, MessageSent, Purpose, QuestionAsked, SteerRequested},
     text::{exposed, one_line, printable},
 };
 use spine_timeline::{Query, REDACTED};
@@ -45,20 +45,66 @@ fn action(receipt: &Receipt, name: &str) -> String {
     format!("{}/{name}", cycle_url(receipt.id))
 }
 
-pub fn approvals(receipt: &Receipt, offers: Offers) -> Markup {
+/// How many approvals and answers a cycle waits for.
+pub fn open_requests(receipt: &Receipt) -> usize {
+    receipt.approvals.pending.len() + open_questions(receipt).count()
+}
+
+fn open_questions(receipt: &Receipt) -> impl Iterator<Item = &QuestionAsked> {
+    receipt.questions.iter().filter(|question| question.is_open() && !receipt.status.is_final())
+}
+
+/// A card for each approval and question that waits.
+pub fn requests(receipt: &Receipt, offers: Offers) -> Markup {
+    let whose = if offers.controlling { "your" } else { "someone's" };
     html! {
         @for request in &receipt.approvals.pending {
             section.card.ask id={ "ask-" (request.approval_id) } aria-label="Approval" {
-                h2 { @if offers.controlling { "Waiting for your approval" } @else { "Waiting for someone's approval" } }
-                pre { (exposed(&request.action)) }
-                @if let Some(reason) = &request.reason { p.prose { @if !request.is_for_setup() { span.dim { "The agent says: " } } (printable(reason)) } }
-                @if offers.controlling {
-                    form.buttons id={ "answer-" (request.approval_id) } method="post" action=(action(receipt, "approve")) data-act data-weighty {
-                        input type="hidden" name="approval_id" value=(request.approval_id);
-                        button.primary { "Approve" }
-                        button formaction=(action(receipt, "deny")) { "Deny" }
-                    }
+                h2 { "Waiting for " (whose) " approval" }
+                (approval(receipt, request, offers.controlling))
+            }
+        }
+        @for asked in open_questions(receipt) {
+            section.card.ask id={ "question-" (asked.number) } aria-label="Question" {
+                h2 { "Waiting for " (whose) " answer" }
+                (question(receipt, asked, offers.controlling))
+            }
+        }
+    }
+}
+
+pub fn approval(receipt: &Receipt, request: &ApprovalRequested, may_answer: bool) -> Markup {
+    html! {
+        pre { (exposed(&request.action)) }
+        @if let Some(reason) = &request.reason {
+            p.prose { @if !request.is_for_setup() { span.dim { "The agent says: " } } (printable(reason)) }
+        }
+        @if may_answer {
+            form.buttons id={ "decide-" (receipt.id) "-" (request.approval_id) } method="post" action=(action(receipt, "approve")) data-act data-weighty {
+                input type="hidden" name="approval_id" value=(request.approval_id);
+                button.primary { "Approve" }
+                button formaction=(action(receipt, "deny")) { "Deny" }
+            }
+        }
+    }
+}
+
+pub fn question(receipt: &Receipt, asked: &QuestionAsked, may_answer: bool) -> Markup {
+    let (url, name) = (action(receipt, "answer"), format!("{}-{}", receipt.id, asked.number));
+    let number = html! { input type="hidden" name="question" value=(asked.number); };
+    html! {
+        p.prose { (printable(&asked.text)) }
+        @if may_answer {
+            @if !asked.options.is_empty() {
+                form.buttons.suggestions id={ "choose-" (name) } method="post" action=(url) data-act data-weighty {
+                    (number)
+                    @for option in &asked.options { button name="text" value=(option) { (one_line(option, 200)) } }
                 }
+            }
+            form.say id={ "answer-" (name) } method="post" action=(url) data-act {
+                (number)
+                textarea name="text" rows="1" required placeholder="Your answer" aria-label="Your answer" {}
+                button.primary { "Answer" }
             }
         }
     }

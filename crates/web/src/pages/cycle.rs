@@ -15,7 +15,7 @@ use spine_timeline::derived::CycleFilter;
 use super::{
     Frame, Live, changes,
     controls::{self, Offers},
-    parts::graded_dot,
+    parts::{graded_dot, with_count},
     receipt,
     subagents::Subagents,
     transcript::Transcript,
@@ -79,7 +79,7 @@ pub fn page(call: &Call<'_>) -> Answer {
     let main = html! {
         .columns {
             .column {
-                #asks data-live { (controls::approvals(&receipt, offers)) }
+                #asks data-live { (controls::requests(&receipt, offers)) }
                 section #receipt data-live aria-label="Receipt" {
                     (receipt::render(call, &receipt, &sequels, offers))
                 }
@@ -116,7 +116,8 @@ pub fn page(call: &Call<'_>) -> Answer {
     } else {
         Live::Refresh(2000)
     };
-    frame.show(&format!("{} {}", receipt.mark(), one_line(receipt.task(), 60)), live, main)
+    let title = format!("{} {}", receipt.mark(), one_line(receipt.task(), 60));
+frame.show(&with_count(controls::open_requests(&receipt), &title), live, main)
 }
 
 fn modeline(receipt: &Receipt) -> Markup {
@@ -124,6 +125,7 @@ fn modeline(receipt: &Receipt) -> Markup {
         header.modeline #modeline data-live {
             a.back href="/" aria-label="All cycles" { "‹" }
             (graded_dot(receipt.status, receipt.evidence.as_ref()))
+            @if controls::open_requests(receipt) > 0 { a.asks href="#asks" { "Waiting" } }
             span.model { (one_line(receipt.model.as_deref().unwrap_or(&receipt.agent), 80)) }
             @if let Some(effort) = receipt.effort() { span.effort title="reasoning effort" { (one_line(effort, 20)) } }
             @if receipt.status != Status::Imported {

@@ -14,8 +14,8 @@ use spine_timeline::{
 };
 
 use super::{
-    Frame, Live, cycle_filters, forms,
-    parts::{ago, chips, cycle_url, graded_dot},
+    Frame, Live, controls::open_requests, cycle_filters, forms,
+    parts::{ago, chips, cycle_url, graded_dot, with_count},
     transcript,
 };
 use crate::{
@@ -51,8 +51,8 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
             .into_iter()
             .filter(|receipt| !receipt.status.is_final());
         (groups.attention, groups.running) =
-            unfinished.partition(|receipt| receipt.status == Status::Waiting);
-        groups.running.sort_by_key(|receipt| receipt.status == Status::Queued);
+            unfinished.partition(|receipt| open_requests(receipt) > 0);
+        groups.running.sort_by_key(|receipt| receipt.status != Status::Running);
         let (stage, finished_since) = (Some(Stage::Ended(Status::Failed)), Some(now().minus(ATTENTION_TIME)));
         let failed = CycleFilter { stage, finished_since, not_followed: true, ..filter.clone() };
         groups.attention.extend(listing.receipts(call, &failed, MAX_FAILURES)?);
@@ -117,9 +117,9 @@ pub fn page(call: &Call<'_>) -> Answer {
             @if let Some(last) = last { p { a href=(query.link("/", &[("before", &last)])) { "Older cycles" } } }
         }
     };
-    let waiting = attention.iter().filter(|receipt| receipt.status == Status::Waiting).count();
-    let title = if waiting > 0 { format!("({waiting}) Cycles") } else { "Cycles".to_owned() };
-    frame.show(&title, Live::Refresh(500), main)
+    let waiting = attention.iter().filter(|receipt| open_requests(receipt) > 0).count();
+    
+    frame.show(&with_count(waiting, "Cycles"), Live::Refresh(500), main)
 }
 
 fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
@@ -131,10 +131,12 @@ fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
         |(event, _)| cycle_url(receipt.id) + &transcript::place_of(event),
     );
     let detail = match receipt.status {
-        Status::Waiting => {
-            receipt.approvals.pending.first().map(|request| format!("asks: {}", request.action))
-        }
-        Status::Failed => receipt.error.clone(),
+        Status::Waiting => match receipt.approvals.pending.first() {
+    Some(request) => Some(format!("asks: {}", request.action)),
+    None => receipt.waiting_for.as_ref().map(|why| why.message.clone()),
+},
+Status::Queued => receipt.waiting_for.as_ref().filter(|why| why.until.is_some()).map(|why| why.message.clone()),
+Status::Failed => receipt.error.clone(),
         _ => None,
     };
     let folder = receipt.project.as_deref().unwrap_or(&receipt.config.requested.cwd);

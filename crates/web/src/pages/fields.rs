@@ -56,7 +56,9 @@ const OPTIONS: &[Field] = &[
     field("budget_usd", "budget", "Budget in dollars", Input::Dollars, "5"),
     field("timeout", "timeout", "Time limit", Input::Duration, "30m"),
     field("idle_timeout", "idle-timeout", "Limit on silence", Input::Duration, "10m"),
-    field("fix", "fix", "Tries at fixing a check", Input::Count, "0"),
+    field("wait_for_provider", "wait-for-provider", "Wait out a limit for", Input::Duration, "6h"),
+field("fallback", "fallback", "Fall back on", Input::Words, "claude, gemini"),
+field("fix", "fix", "Tries at fixing a check", Input::Count, "0"),
     field("worktree", "worktree", "On a branch of its own", Input::Switch, ""),
     field("commit", "commit", "Commit the result", Input::Switch, ""),
     field("message", "message", "Commit message", Input::Text, ""),
@@ -106,7 +108,8 @@ pub fn posted(form: &Params) -> Result<Data, Problem> {
                 .value(text.trim())
                 .map_err(|why| Problem::bad(format!("{}: {}", field.label, one_line(&why, 300))))?,
             None if name == "prompt" || name == "text" => text.into(),
-            None => text.trim().into(),
+            None if name == "question" => form.parsed::<usize>(name)?.into(),
+None => text.trim().into(),
         };
         fields.insert(name.clone(), value);
     }

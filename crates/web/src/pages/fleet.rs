@@ -54,6 +54,7 @@ pub fn page(call: &Call<'_>) -> Answer {
                     @if let Some(at) = roster.audited_at { " Protection was audited " (ago(at, &call.zone)) "." }
                 }
             }
+            (super::limits::section(call)?)
         }
     };
     frame.show("Fleet", Live::Refresh(5000), main)

@@ -18,6 +18,7 @@ mod fields;
 pub mod fleet;
 pub mod forms;
 mod frame;
+pub mod limits;
 mod markdown;
 mod parts;
 mod receipt;

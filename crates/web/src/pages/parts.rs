@@ -133,3 +133,8 @@ pub fn tabs<'a>(label: &str, choices: impl IntoIterator<Item = (&'a str, String,
         }
     }
 }
+
+/// A tab's title, with how many things wait for a person.
+pub fn with_count(waiting: usize, title: &str) -> String {
+    if waiting > 0 { format!("({waiting}) {title}") } else { title.to_owned() }
+}

@@ -3,6 +3,7 @@
 mod bodies;
 mod components;
 
+use spine_cycles::limits::AgentLimits;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use spine_core::{
@@ -27,7 +28,7 @@ use super::{
     tokens::{IssuedToken, NewToken, Revoked},
 };
 use crate::{
-    actions::{Decision, Steer},
+    actions::{Decision, Reply, Steer},
     call::{Answer, json},
     tokens::Token,
 };
@@ -165,7 +166,8 @@ fn operations() -> Vec<Operation> {
             of::<Receipt>,
             "Refuse what a cycle asks for",
         ),
-        post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its children"),
+        post("/cycles/{id}/answer", "answer", Some(of::<Reply>), of::<Receipt>, "Answer a question that a cycle asks"),
+post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its children"),
         post(
             "/cycles/{id}/continue",
             "continue",
@@ -257,7 +259,8 @@ fn operations() -> Vec<Operation> {
             )
         },
         get("/fleet", "fleet", &[], of::<Roster>, "Every agent and host, and how it stands"),
-        get(
+        get("/limits", "limits", &[], of::<Vec<AgentLimits>>, "Each agent's usage windows, and the limits that it has met"),
+get(
             "/digest",
             "digest",
             &[TIMES],
