@@ -80,3 +80,38 @@ fn an_export_that_is_cut_short_fails_every_time() {
         has(&(ran.stdout + &ran.stderr), &["Nothing was imported", "Export the chat again"]);
     }
 }
+
+#[test]
+fn polls_checklists_contacts_and_places_keep_their_words() {
+    let cases = [
+        (
+            json!({"poll": {"question": "Roll back?", "answers": [{"text": "Yes"}, {"text": "No"}]}}),
+            "Poll: Roll back?\n- Yes\n- No",
+        ),
+        (
+            json!({"todo_list": {"title": ["To ", {"text": "do"}], "answers": [{"text": "Ship"}]}}),
+            "Checklist: To do\n- Ship",
+        ),
+        (
+            json!({"contact_information": {"first_name": "Ana", "last_name": "", "phone_number": "+1 555"}}),
+            "Contact: Ana +1 555",
+        ),
+        (
+            json!({"place_name": "Office", "location_information": {"latitude": 1.5, "longitude": -2}}),
+            "Place: Office (1.5, -2)",
+        ),
+    ];
+    let messages = cases.iter().zip(1..).map(|((message, _), id): (_, u8)| {
+        let mut message = message.clone();
+        (message["id"], message["date_unixtime"], message["text"]) =
+            (json!(id), json!("1769245200"), json!(""));
+        message
+    });
+    let rig = Rig::new();
+    rig.write(
+        "repo/result.json",
+        &json!({"type": "private_supergroup", "id": 5, "messages": messages.collect::<Value>()}).to_string(),
+    );
+    rig.json(&["import", "result.json"]);
+    like(&json!(rig.events("chat.received")), json!(cases.map(|(_, text)| json!({"data": {"text": text}}))));
+}

@@ -9,5 +9,6 @@ mod exports;
 mod faults;
 mod jobs;
 mod media;
+mod pastes;
 mod roster;
 mod schedules;

@@ -122,6 +122,74 @@ fn gather(value: &Value, text: &mut String) {
     }
 }
 
+/// A message's text, with what a rich message, poll, checklist, contact or place says. An export and the Bot API name
+/// those differently, and both give the same words.
+pub fn words(message: &Value) -> String {
+    let flat = |value: &Value| {
+        let mut text = String::new();
+        gather(value, &mut text);
+        text
+    };
+    let either = |value: &'_ Value, keys: &[&str]| {
+        keys.iter().find_map(|key| value.get(key)).cloned().unwrap_or_default()
+    };
+    let mut lines = vec![flat(&message["text"])];
+    lines.extend(message["rich_message"]["blocks"].as_array().into_iter().flatten().map(block_text));
+    for (label, list) in
+        [("Poll", either(message, &["poll"])), ("Checklist", either(message, &["checklist", "todo_list"]))]
+    {
+        if list.is_object() {
+            lines.push(format!("{label}: {}", flat(&either(&list, &["question", "title"]))));
+            let items = either(&list, &["options", "tasks", "answers"]);
+            lines.extend(
+                items.as_array().into_iter().flatten().map(|item| format!("- {}", flat(&item["text"]))),
+            );
+        }
+    }
+    let (contact, point) = (
+        either(message, &["contact", "contact_information"]),
+        either(message, &["location", "location_information"]),
+    );
+    let venue = message.get("venue").unwrap_or(message);
+    let coordinates = point["latitude"]
+        .as_f64()
+        .zip(point["longitude"].as_f64())
+        .map(|(north, east)| format!("({north}, {east})"));
+    let place =
+        coordinates.map(|at| [flat(&either(venue, &["title", "place_name"])), flat(&venue["address"]), at]);
+    let person = ["first_name", "last_name", "phone_number"].map(|key| flat(&contact[key]));
+    for (label, parts) in [("Contact", person), ("Place", place.unwrap_or_default())] {
+        let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        if !parts.is_empty() {
+            lines.push(format!("{label}: {}", parts.join(" ")));
+        }
+    }
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}
+
+/// A block's own text, and then the blocks, items, rows and cells in it, a line each.
+fn block_text(block: &Value) -> String {
+    let mut lines = Vec::new();
+    match block {
+        Value::Array(blocks) => lines.extend(blocks.iter().map(block_text)),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                if matches!(key.as_str(), "text" | "summary" | "caption" | "credit" | "expression") {
+                    let mut text = String::new();
+                    gather(value, &mut text);
+                    lines.push(text);
+                } else {
+                    lines.push(block_text(value));
+                }
+            }
+        }
+        _ => {}
+    }
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}
+
 struct Reader {
     chat: ChatId,
     seen_by: UserId,
@@ -175,14 +243,7 @@ impl Reader {
         );
         let topic = replied.and_then(|replied| self.topics.get(&replied).copied());
         self.topics.extend(topic.map(|topic| (id, topic)));
-        let mut text = String::new();
-        gather(&message["text"], &mut text);
-        for block in message["rich_message"]["blocks"].as_array().into_iter().flatten() {
-            if !text.is_empty() {
-                text.push('\n');
-            }
-            gather(block, &mut text);
-        }
+        let text = words(message);
         let media = match message["media_type"].as_str() {
             Some("voice_message" | "video_message") => Some("voice"),
             Some("sticker") => Some("sticker"),

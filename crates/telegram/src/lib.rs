@@ -14,6 +14,7 @@ mod jobs;
 mod media;
 mod outbox;
 mod pace;
+mod paste;
 mod poller;
 pub mod rich;
 mod sender;

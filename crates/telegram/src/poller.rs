@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use spine_core::{
     CycleId, EventId, Fact, Payload, Result, Time,
-    kinds::{ChatAsked, ChatReceived, Media, Speaker},
+    kinds::{ChatAsked, ChatDue, ChatReceived, Media, Speaker},
     text::one_line,
 };
 use spine_timeline::now;
@@ -20,7 +20,8 @@ use crate::{
     bot::Bot,
     cards::Button,
     jobs::SHIP,
-    updates::{Message, Press},
+    paste::Pastes,
+    updates::{Message, Press, is_notice},
 };
 
 /// A server that ignores a poll's timeout is asked no more often than this.
@@ -32,9 +33,10 @@ const MAX_WAITING: usize = 50;
 /// If any item of an album is captioned for this bot, all of them are for it.
 #[derive(Default)]
 struct Albums {
-    addressed: Option<String>,
+    addressed: VecDeque<String>,
     /// Operators' items with no caption, which a later one may have.
     waiting: VecDeque<ChatAsked>,
+    pastes: Pastes,
 }
 
 impl Bot<'_> {
@@ -68,8 +70,9 @@ impl Bot<'_> {
             Ok(())
         };
         match (update.get("message"), update.get("callback_query")) {
+            (Some(message), _) if is_notice(message) => Ok(()),
             (Some(message), _) => {
-                Message::deserialize(message).map_or_else(unread, |message| self.message(&message, albums))
+                Message::read(message).map_or_else(unread, |message| self.message(&message, albums))
             }
             (_, Some(press)) => Press::deserialize(press).map_or_else(unread, |press| self.press(&press)),
             _ => Ok(()),
@@ -98,6 +101,24 @@ impl Bot<'_> {
             .as_ref()
             .map(|attachment| attachment.media.to_string())
             .or(message.sticker.map(|_| "sticker".to_owned()));
+        if text.is_empty()
+            && attachment.is_none()
+            && !from.is_bot
+            && self.is_operator(from.id)
+            && self.is_addressed(message)
+        {
+            let (cause, reply) = (
+                self.about(ChatReceived::KIND, here, message.message_id),
+                "I cannot read that kind of message. Send text, a file or a voice note.",
+            );
+            self.app.timeline.claim(ChatDue::because(
+                cause,
+                now(),
+                self.at(place),
+                Some(message.message_id),
+                reply.to_owned(),
+            ))?;
+        }
         if text.is_empty() && media.is_none() {
             return Ok(());
         }
@@ -111,21 +132,28 @@ impl Bot<'_> {
         if from.is_bot {
             return Ok(());
         }
-        if let Some((name, bot, rest)) =
-            message.command().filter(|(name, ..)| message.forward_origin.is_none() && name != SHIP)
+        let piece = albums.pastes.piece(message, from.id);
+        let is_sequel = piece.as_ref().is_some_and(|piece| !piece.is_first);
+        if let Some((name, bot, rest)) = message
+            .command()
+            .filter(|(name, ..)| message.forward_origin.is_none() && name != SHIP && !is_sequel)
         {
             return match bot.is_none_or(|bot| self.is_me(bot)) {
                 true => self.command(&name, rest, message, id, &from),
                 false => Ok(()),
             };
         }
-        let album = &message.media_group_id;
-        let in_album = album.is_some() && *album == albums.addressed;
+        let album = &message.media_group_id.clone().or(piece.map(|piece| piece.name));
+        let asked = |from| ChatAsked { album: album.clone(), ..self.asked(message, id, from) };
+        let in_album = album.as_ref().is_some_and(|album| albums.addressed.contains(album));
         if !(in_album || self.is_addressed(message)) || message.sticker.is_some() {
             // A caption that is not for this bot is for somebody else.
-            if album.is_some() && received.text.is_empty() && self.is_operator(from.id) {
+            if album.is_some()
+                && (received.text.is_empty() || attachment.is_none())
+                && self.is_operator(from.id)
+            {
                 albums.waiting.drain(..albums.waiting.len().saturating_sub(MAX_WAITING));
-                albums.waiting.push_back(self.asked(message, id, from));
+                albums.waiting.push_back(asked(from));
             }
             return Ok(());
         }
@@ -136,9 +164,10 @@ impl Bot<'_> {
             ));
             return Ok(());
         }
-        albums.addressed.clone_from(album);
+        albums.addressed.drain(..albums.addressed.len().saturating_sub(MAX_WAITING));
+        albums.addressed.extend(album.clone());
         let earlier = albums.waiting.iter().filter(|ask| ask.album == *album && ask.place == place).cloned();
-        let asks = earlier.chain([self.asked(message, id, from)]);
+        let asks = earlier.chain([asked(from)]);
         let fact = |ask: ChatAsked| {
             Fact::apart(self.about(ChatAsked::KIND, here, ask.message_id), now(), &ask.into())
         };
@@ -191,8 +220,11 @@ impl Bot<'_> {
                 .from
                 .as_ref()
                 .map_or_else(|| "someone".to_owned(), |user| one_line(&user.speaker().name, 60));
-            format!("{speaker}: {}", replied.text())
+            format!("{speaker}: {}", message.quote().map_or_else(|| replied.text(), str::to_owned))
         });
+        if message.external_reply.is_some() {
+            quoted = Some(format!("(from another chat) {}", message.quote().unwrap_or_default()));
+        }
         let mut own = message.attachment();
         // Forwarded words are somebody else's, and no order.
         if message.forward_origin.is_some() {
@@ -202,6 +234,11 @@ impl Bot<'_> {
             }
         }
         let theirs = replied.filter(|replied| replied.from.as_ref().is_none_or(|user| user.id != self.me.id));
+        // A steer and a continuation get no context. These words are the bot's own, so they can go with the task.
+        if let Some(quote) = message.quote().filter(|_| replied.is_some() && theirs.is_none()) {
+            text += &format!("\n\nThis is about what you said:\n{}", spine_core::text::quoted(quote));
+        }
+        let external = message.external_reply.as_ref().and_then(|files| files.attachment());
         ChatAsked {
             bot: self.name.to_owned(),
             place: message.place(),
@@ -209,7 +246,11 @@ impl Bot<'_> {
             message: received,
             from,
             text,
-            attachments: own.into_iter().chain(theirs.and_then(Message::attachment)).collect(),
+            attachments: own
+                .into_iter()
+                .chain(theirs.and_then(Message::attachment))
+                .chain(external)
+                .collect(),
             album: message.media_group_id.clone(),
             reply_to: replied.map(|replied| replied.message_id),
             quoted,

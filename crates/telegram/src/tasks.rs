@@ -7,16 +7,21 @@ use spine_app::{App, Order, Submission, answer_question, started_by, steer, stee
 use spine_core::{
     Approvals, CycleId, Error, Event, Fact, Request, Result, Sandbox,
     fold::Record,
-    kinds::{ChatAsked, ChatDue, ChatHandled, ChatWatches},
+    kinds::{
+        ChatAsked, ChatDue, ChatHandled, ChatWatches, CheckStarted, MessageSent, QuestionAnswered,
+        SteerRequested, WorkspaceChanged,
+    },
     permission::Permissions,
     text::markdown_text,
 };
-use spine_timeline::{derived::CycleFilter, now};
+use spine_timeline::{Query, derived::CycleFilter, now};
 
 use crate::{bot::Bot, media::Fetched};
 
-/// An album's photos come as separate messages, within about this long.
+/// An album's photos, and the pieces of a long paste, come as separate messages, each within about this long.
 const ALBUM_TIME: Duration = Duration::from_millis(1500);
+
+const LATE_STEER: &str = "The agent has already stopped, and gets this only if a check sends the work back. Otherwise reply to its answer.";
 
 pub type Ask = (Event, ChatAsked);
 
@@ -30,15 +35,21 @@ impl Bot<'_> {
     pub(crate) fn run_tasks(&self, asked: &Receiver<Ask>) {
         let mut queue: VecDeque<Ask> = VecDeque::new();
         self.repeat(|| {
-            let Some((event, first)) = queue.front() else {
+            let Some((_, first)) = queue.front() else {
                 queue.extend(asked.recv_timeout(Duration::from_millis(200)));
                 return Ok(());
             };
             let album = first.album.clone();
-            if album.is_some() {
-                thread::sleep(ALBUM_TIME.saturating_sub(now().since(event.at)));
-            }
             queue.extend(asked.try_iter());
+            let latest = queue.iter().rfind(|(_, ask)| album.is_some() && ask.album == album);
+            if let Some(left) = latest.and_then(|(event, _)| ALBUM_TIME.checked_sub(now().since(event.at))) {
+                let known = queue.len();
+                thread::sleep(left);
+                queue.extend(asked.try_iter());
+                if queue.iter().skip(known).any(|(_, ask)| ask.album == album) {
+                    return Ok(());
+                }
+            }
             let belongs = |place: usize, ask: &Ask| place == 0 || (album.is_some() && ask.1.album == album);
             let together: Vec<&Ask> = queue
                 .iter()
@@ -66,11 +77,16 @@ impl Bot<'_> {
         let (at, to, reply_to) = (now(), self.at(first.place), Some(first.message_id));
         let done = self.carry_out(event, &ChatAsked { text: texts.join("\n"), attachments, ..first.clone() });
         let reply = |text: String| ChatDue::because(event.id, at, to.clone(), reply_to, markdown_text(&text));
+        let is_late = match &done {
+            Ok(Done { cycle, started: false, .. }) => self.is_late_steer(*cycle)?,
+            _ => false,
+        };
         let follow_up = match &done {
             Err(error) => Some(reply(format!("✗ {}", error.sentences()))),
             Ok(Done { cycle, started: true, heard }) => {
                 Some(ChatWatches { to: to.clone(), reply_to, heard: heard.clone() }.into_fact(*cycle, at))
             }
+            Ok(_) if is_late => Some(reply(LATE_STEER.to_owned())),
             Ok(Done { heard, .. }) => heard.as_ref().map(|heard| reply(format!("Heard: “{heard}”"))),
         };
         let steered = done.as_ref().is_ok_and(|done| !done.started);
@@ -84,7 +100,7 @@ impl Bot<'_> {
             )
         });
         self.app.timeline.append(handled.chain(follow_up).collect())?;
-        if steered {
+        if steered && !is_late {
             // A steer gets no message of its own. A chat may forbid reactions, and nothing depends on this one.
             let reaction = json!([{"type": "emoji", "emoji": "👍"}]);
             let params =
@@ -92,6 +108,23 @@ impl Bot<'_> {
             self.api.call("setMessageReaction", &params).ok();
         }
         Ok(())
+    }
+
+    /// Whether the agent's turn was over, and its work was being checked, when the cycle was last steered.
+    fn is_late_steer(&self, cycle: CycleId) -> Result<bool> {
+        let newest = |kinds| {
+            Ok::<_, Error>(
+                self.app
+                    .timeline
+                    .read(&Query::cycle(cycle).kinds(kinds).newest(1))?
+                    .pop()
+                    .map(|event| event.seq),
+            )
+        };
+        let (told, answered) = (newest(&[MessageSent::KIND])?, newest(&[QuestionAnswered::KIND])?);
+        let (stopped, steered) =
+            (newest(&[WorkspaceChanged::KIND, CheckStarted::KIND])?, newest(&[SteerRequested::KIND])?);
+        Ok(told.is_some() && stopped > told && steered > told.max(answered))
     }
 
     fn carry_out(&self, event: &Event, ask: &ChatAsked) -> Result<Done> {

@@ -1,7 +1,9 @@
 //! The parts of Telegram's updates that a bot reads. All else is ignored, so that nothing new can jam it.
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 use spine_core::kinds::{Attachment, ChatId, Media, MessageId, Place, Speaker, TopicId, UserId};
+use spine_ingest::chat::words;
 
 #[derive(Deserialize)]
 pub struct User {
@@ -47,6 +49,46 @@ struct File {
 }
 
 #[derive(Deserialize)]
+pub struct Files {
+    /// Each size of one photo, the largest last.
+    #[serde(default)]
+    photo: Vec<File>,
+    voice: Option<File>,
+    video_note: Option<File>,
+    document: Option<File>,
+    audio: Option<File>,
+    video: Option<File>,
+}
+
+impl Files {
+    pub fn attachment(&self) -> Option<Attachment> {
+        let voice = self.voice.as_ref().or(self.video_note.as_ref()).map(|file| (Media::Voice, file));
+        let other = self
+            .document
+            .as_ref()
+            .or(self.audio.as_ref())
+            .or(self.video.as_ref())
+            .map(|file| (Media::File, file));
+        let (media, file) = voice.or(self.photo.last().map(|file| (Media::Photo, file))).or(other)?;
+        let usual = [
+            (self.video_note.is_some() || self.video.is_some(), "video.mp4"),
+            (media == Media::Voice, "voice.ogg"),
+            (media == Media::Photo, "photo.jpg"),
+        ];
+        let name = file
+            .file_name
+            .clone()
+            .or_else(|| usual.iter().find(|(fits, _)| *fits).map(|(_, name)| (*name).to_owned()));
+        Some(Attachment { media, file_id: file.file_id.clone(), name, bytes: file.file_size })
+    }
+}
+
+#[derive(Deserialize)]
+struct Quote {
+    text: String,
+}
+
+#[derive(Deserialize)]
 pub struct Message {
     pub message_id: MessageId,
     #[serde(default)]
@@ -63,14 +105,12 @@ pub struct Message {
     #[serde(default, alias = "caption_entities")]
     entities: Vec<Entity>,
     pub media_group_id: Option<String>,
-    /// Each size of one photo, the largest last.
-    #[serde(default)]
-    photo: Vec<File>,
-    voice: Option<File>,
-    video_note: Option<File>,
-    document: Option<File>,
-    audio: Option<File>,
-    video: Option<File>,
+    #[serde(flatten)]
+    files: Files,
+    /// The part of the other message that the sender marked.
+    quote: Option<Quote>,
+    /// It replies to a message of another chat or topic.
+    pub external_reply: Option<Files>,
     pub sticker: Option<IgnoredAny>,
     pub migrate_to_chat_id: Option<ChatId>,
     pub migrate_from_chat_id: Option<ChatId>,
@@ -93,7 +133,37 @@ fn is_name_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// Telegram's own notes about a chat, which nobody wrote.
+const NOTICES: &[&str] = &[
+    "pinned_message",
+    "message_auto_delete_timer_changed",
+    "write_access_allowed",
+    "chat_background_set",
+    "forum_topic_created",
+    "forum_topic_edited",
+];
+
+pub fn is_notice(message: &Value) -> bool {
+    NOTICES.iter().any(|key| message.get(key).is_some())
+}
+
 impl Message {
+    /// A rich message, poll, checklist, contact or place gets its words as its text. If the rest cannot be read, who
+    /// wrote what and where is enough to answer it.
+    pub fn read(sent: &Value) -> serde_json::Result<Self> {
+        let bare = |_| {
+            Self::deserialize(Value::from_iter(
+                ["message_id", "date", "chat", "from", "text"].map(|key| (key, sent[key].clone())),
+            ))
+        };
+        let mut message = Self::deserialize(sent).or_else(bare)?;
+        message.text.get_or_insert_with(|| words(sent));
+        if let Some(replied) = &mut message.reply_to_message {
+            replied.text.get_or_insert_with(|| words(&sent["reply_to_message"]));
+        }
+        Ok(message)
+    }
+
     /// A thread of replies has an id too, and is no topic. The General topic takes none.
     pub fn place(&self) -> Place {
         let is_topic = self.is_topic_message.unwrap_or(self.reply_to_message.is_none());
@@ -108,28 +178,21 @@ impl Message {
     /// Its text or caption, then the addresses of any links that hide theirs.
     pub fn text(&self) -> String {
         let links = self.entities.iter().filter_map(|entity| entity.url.as_deref());
-        self.text.as_deref().into_iter().chain(links).collect::<Vec<_>>().join("\n")
+        self.text
+            .as_deref()
+            .filter(|text| !text.is_empty())
+            .into_iter()
+            .chain(links)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn attachment(&self) -> Option<Attachment> {
-        let voice = self.voice.as_ref().or(self.video_note.as_ref()).map(|file| (Media::Voice, file));
-        let other = self
-            .document
-            .as_ref()
-            .or(self.audio.as_ref())
-            .or(self.video.as_ref())
-            .map(|file| (Media::File, file));
-        let (media, file) = voice.or(self.photo.last().map(|file| (Media::Photo, file))).or(other)?;
-        let usual = [
-            (self.video_note.is_some() || self.video.is_some(), "video.mp4"),
-            (media == Media::Voice, "voice.ogg"),
-            (media == Media::Photo, "photo.jpg"),
-        ];
-        let name = file
-            .file_name
-            .clone()
-            .or_else(|| usual.iter().find(|(fits, _)| *fits).map(|(_, name)| (*name).to_owned()));
-        Some(Attachment { media, file_id: file.file_id.clone(), name, bytes: file.file_size })
+        self.files.attachment()
+    }
+
+    pub fn quote(&self) -> Option<&str> {
+        self.quote.as_ref().map(|quote| quote.text.as_str())
     }
 
     /// Each `@name` that is neither in code, a quotation or an address, with the byte at which it starts.
