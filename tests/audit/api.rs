@@ -97,6 +97,9 @@ fn an_unreachable_zone_hides_only_itself() {
     let (report, _) = through(&Rig::new(), |call, fleet| {
         let Reply::Json(mut page) = compute(fleet, call) else { return None };
         if call.url.path().ends_with("agents/aggregated/disks") {
+            if call.query("returnPartialSuccess").as_deref() != Some("true") {
+                return Some(Reply::Error(400, "A zone is unreachable".to_owned()));
+            }
             page["items"]["zones/us-east1-c"] = json!({"warning": {"code": "UNREACHABLE"}});
             page["unreachables"] = json!(["zones/us-east1-c"]);
         }

@@ -71,6 +71,21 @@ fn tls_is_used_and_verified_as_the_url_asks() {
         rig.spine(&["emit", "note"]).exits(0);
     }
     let role = rig.json(&["db", "role", "add", "far"]);
+    // The certificate lacks this name.
+    let misnamed = |mode: &str, file: &str| {
+        format!(
+            "{}?sslmode={mode}&sslrootcert={folder}/{file}&hostaddr=127.0.0.1",
+            cluster.url().replace("127.0.0.1", "localhost")
+        )
+    };
+    for mode in ["require", "verify-ca", "verify-full"] {
+        for file in ["ca.pem", "other.pem"] {
+            let url = misnamed(mode, file);
+            rig.point_at(&url);
+            rig.spine(&["list"]).exits(if cluster.sql(&url, "SELECT").is_ok() { 0 } else { 2 });
+        }
+    }
+    assert!(cluster.sql(&misnamed("verify-ca", "ca.pem"), "SELECT").is_ok());
     like(
         &json!(Rig::on(role["url"].as_str().unwrap()).events("note")),
         json!([{"seq": 1}, {"seq": 2}, {"seq": 3}]),

@@ -10,7 +10,10 @@ use std::{
 use rustix::process::{Pid, Signal, getuid, kill_process};
 use tempfile::TempDir;
 
-use crate::servers::{await_start, free_port};
+use crate::{
+    Running,
+    servers::{await_start, free_port},
+};
 
 pub const PASSWORD: &str = "0wner-pa55word";
 /// PostgreSQL will not run as root.
@@ -51,11 +54,15 @@ impl Cluster {
         let versions = fs::read_dir("/usr/lib/postgresql").expect("scripts/test installs PostgreSQL");
         let programs = versions.map(|version| version.unwrap().path().join("bin"));
         let newest: PathBuf = programs.filter(|bin| bin.join("initdb").exists()).max().unwrap();
+        self.unprivileged(&newest.join(name))
+    }
+
+    fn unprivileged(&self, program: &Path) -> Command {
         let mut command = Command::new("setpriv");
         if getuid().is_root() {
             command.args([&format!("--reuid={NOBODY}"), &format!("--regid={NOBODY}"), "--clear-groups"]);
         }
-        command.args(["--pdeathsig", "QUIT"]).arg(newest.join(name));
+        command.args(["--pdeathsig", "QUIT"]).arg(program);
         command.env_clear().env("PATH", "/usr/bin:/bin").current_dir(&self.folder).stdin(Stdio::null());
         command
     }
@@ -77,6 +84,22 @@ impl Cluster {
             kill_process(Pid::from_child(&server), Signal::QUIT).ok();
             server.wait().unwrap();
         }
+    }
+
+    /// Debian's pgbouncer in front of `fleet`, and its URL. Its user is `owner.project`, as Supabase's would be.
+    pub fn pooler(&self, mode: &str) -> (Running, String) {
+        let (port, [config, log]) =
+            (free_port(), ["ini", "log"].map(|end| self.folder.path().join(format!("{mode}.{end}"))));
+        let server = format!("host=127.0.0.1 port={} user=owner password={PASSWORD}", self.port);
+        let own = format!(
+            "listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = {mode}"
+        );
+        fs::write(&config, format!("[databases]\nfleet = {server}\n[pgbouncer]\n{own}\n")).unwrap();
+        let mut command = self.unprivileged(Path::new("/usr/sbin/pgbouncer"));
+        let mut pooler = command.arg(config).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let url = format!("postgres://owner.project@127.0.0.1:{port}/fleet");
+        await_start(&mut pooler, &log, || self.psql(&url, "SELECT").status.success());
+        (Running(Some(pooler)), url)
     }
 
     pub fn url(&self) -> String {

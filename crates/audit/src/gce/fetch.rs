@@ -29,10 +29,14 @@ pub fn fetch(account: &Gce, inventory: &mut Inventory) {
         }
     };
     let mut call = |project: &Project, listing, path: &str, inventory: &mut Inventory| {
-        let url = under(
+        let mut url = under(
             &account.api_url,
             ["compute", "v1", "projects", &project.name].into_iter().chain(path.split('/')),
         );
+        // Without this, one zone that is out of reach fails the whole listing.
+        if path.starts_with("aggregated/") {
+            url.query_pairs_mut().append_pair("returnPartialSuccess", "true");
+        }
         let regional = path.starts_with("regions/");
         match list(&mut api, &url, project, listing, inventory) {
             Ok(()) if regional => {}

@@ -33,23 +33,23 @@ impl Address {
         if login.contains('/') || server.contains('@') || (login.is_empty() && options.contains('@')) {
             return Err(refuse("has a stray @, / or ?"));
         }
-        let (mut passed, mut verify, mut roots) = (Vec::new(), false, None);
+        let (mut passed, mut verify, mut roots) = (Vec::new(), None, None);
         for option in options.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
-                Some(("sslmode", "verify-full" | "verify-ca")) => verify = true,
+                Some(("sslmode", mode @ ("verify-full" | "verify-ca"))) => verify = Some(mode),
                 Some(("sslrootcert", path)) => roots = Some(percent_decode_str(path).decode_utf8_lossy()),
                 _ => passed.push(option),
             }
         }
-        if verify {
+        if verify.is_some() {
             passed.push("sslmode=require");
         }
         let mut config: Config = (format!("postgres://{base}?{}", passed.join("&")).parse())
             .map_err(|cause| refuse(&format!("is not valid: {}", root_cause(&cause))))?;
         let trust = match roots.as_deref() {
             Some("system") => Trust::System,
-            Some(path) => Trust::File(path.into()),
-            None if verify => Trust::System,
+            Some(path) => Trust::File { path: path.into(), check_name: verify == Some("verify-full") },
+            None if verify.is_some() => Trust::System,
             None => Trust::Anyone,
         };
         let host = match config.get_hosts().first() {

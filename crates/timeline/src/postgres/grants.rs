@@ -1,5 +1,6 @@
 //! One role for each worker. What such a role may append is `spine.admits`, in the schema.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use postgres_protocol::{escape::escape_literal, password::scram_sha_256};
 use spine_core::{
     Error, Result,
@@ -29,10 +30,11 @@ impl Postgres {
             .map_err(|cause| Error::new(format!("cannot make a password: {cause}")))?;
         let (role, group, password) = (self.role_of(host), self.group(), hex::encode(random));
         // Only the password's hash is sent, so the server's log cannot show it.
-        let secret = escape_literal(&scram_sha_256(password.as_bytes()));
+        let hash = scram_sha_256(password.as_bytes());
         let listed: Vec<String> = labels.iter().map(|label| escape_literal(label)).collect();
-        self.manage(&format!(
-            "LOCK spine.workers IN SHARE ROW EXCLUSIVE MODE;
+        let with_secret = |secret: &str| {
+            self.manage(&format!(
+                "LOCK spine.workers IN SHARE ROW EXCLUSIVE MODE;
             DO $$ BEGIN
                 IF to_regrole('{group}') IS NULL THEN CREATE ROLE {group}; END IF;
                 IF to_regrole('{role}') IS NULL THEN CREATE ROLE {role} IN ROLE {group}; END IF;
@@ -44,11 +46,18 @@ impl Postgres {
             ALTER ROLE {role} LOGIN PASSWORD {secret};
             INSERT INTO spine.workers VALUES ('{role}', {}, ARRAY[{}]::text[], decode('{}', 'hex'))
                 ON CONFLICT (role) DO UPDATE SET labels = excluded.labels",
-            escape_literal(host),
-            listed.join(", "),
-            trace_of_host(host),
-        ))?;
-        let url = self.link.address.url_for(&role, &password);
+                escape_literal(host),
+                listed.join(", "),
+                trace_of_host(host),
+                secret = escape_literal(secret)
+            ))
+        };
+        match with_secret(&hash) {
+            // Neon keeps passwords itself, and takes no hash.
+            Err(error) if error.message.contains("plaintext password") => with_secret(&password)?,
+            done => done?,
+        }
+        let url = self.link.address.url_for(&(role.clone() + &self.tenant()?), &password);
         Ok((Role { role, host: host.to_owned(), labels: labels.to_vec() }, url))
     }
 
@@ -69,6 +78,19 @@ impl Postgres {
             DELETE FROM spine.workers WHERE role = '{role}';
             DROP OWNED BY {role}; DROP ROLE {role}"
         ))
+    }
+
+    /// What the URL's user has after the role's name. Supabase's pooler finds the project by that, as in `postgres.PROJECT`.
+    fn tenant(&self) -> Result<String> {
+        let role: String = self
+            .link
+            .rows("SELECT session_user::text", &[], REPLY_TIME, |row| row.try_get(0))?
+            .pop()
+            .unwrap_or_default();
+        let suffix =
+            self.link.address.config.get_user().and_then(|user| user.strip_prefix(&role)?.strip_prefix('.'));
+        Ok(suffix
+            .map_or_else(String::new, |suffix| format!(".{}", utf8_percent_encode(suffix, NON_ALPHANUMERIC))))
     }
 
     fn manage(&self, sql: &str) -> Result<()> {

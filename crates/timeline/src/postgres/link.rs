@@ -25,7 +25,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::Address;
+use super::{address::Address, pooler};
 use crate::runtime::block_on;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -39,10 +39,12 @@ const SILENT_WAIT: Duration = Duration::from_millis(5);
 /// `lock_timeout` is shorter than [`REPLY_TIME`], so a busy lock is not taken for an outage. Keepalives let the
 /// server notice a client that has gone, and commits are durable whatever its configuration says.
 const SETTINGS: &str = "
-SET jit = off; SET enable_seqscan = off; SET work_mem = '32MB'; SET lock_timeout = '10s';
-SET default_transaction_isolation = 'read committed';
-SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+SELECT set_config(name, value, false) FROM (VALUES
+    ('jit', 'off'), ('enable_seqscan', 'off'), ('work_mem', '32MB'), ('lock_timeout', '10s'),
+    ('default_transaction_isolation', 'read committed'),
+    ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'),
+    ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))
+) AS settings (name, value)";
 
 pub type Value<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -215,8 +217,10 @@ async fn connect(address: Address, tls: MakeRustlsConnect) -> Result<Session> {
                 }
             }
         });
-        match timeout(CONNECT_TIME, client.batch_execute(SETTINGS)).await {
-            Ok(Ok(())) => {
+        match timeout(CONNECT_TIME, pooler::set_if_session_lasts(&client, SETTINGS, &address.config, &tls)).await {
+Ok(Ok(false)) => return Err(Error::new(format!("{} is a pooler that shares each session among its clients", address.shown))
+    .hint("Spine keeps locks and settings in its session. Use the database's direct address, or a pooler in session mode.")),
+Ok(Ok(true)) => {
                 return Ok(Session { client, driver: driver.abort_handle(), listening: false.into(), news });
             }
             Ok(Err(cause)) => return Err(explain(&address, &cause)),

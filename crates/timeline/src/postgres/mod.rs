@@ -4,6 +4,7 @@ mod address;
 mod grants;
 mod link;
 mod lock;
+mod pooler;
 mod role;
 mod select;
 mod table;
