@@ -5,7 +5,7 @@ use std::io;
 use clap::Args;
 use serde_json::{Map, Value};
 use spine_app::App;
-use spine_core::{Result, text::one_line};
+use spine_core::{Error, Result, text::one_line};
 
 use crate::{
     cli::input::read_text,
@@ -28,15 +28,31 @@ pub struct SqlArgs {
 pub fn sql(app: &App, args: SqlArgs, json: bool) -> Result<()> {
     let query =
         if args.query == "-" { read_text(io::stdin(), "the query", MAX_QUERY_BYTES)? } else { args.query };
+    let mut streamed = false;
+    match answer(app, &query, args.csv, json, &mut streamed) {
+        // The query has a connection of its own, so nothing else has seen the damage.
+        Err(error) if error.message.contains("malformed") && app.timeline.replace_damaged_derived()? => {
+            if streamed {
+                return Err(Error::new("derived.db was damaged, so these rows are incomplete")
+                    .hint("It has been replaced. Run the query again."));
+            }
+            answer(app, &query, args.csv, json, &mut streamed)
+        }
+        done => done,
+    }
+}
+
+/// `streamed` is set once a row has been printed.
+fn answer(app: &App, query: &str, csv: bool, json: bool, streamed: &mut bool) -> Result<()> {
     app.ledger.catch_up(&app.timeline)?;
     let heading = |columns: &[String]| csv::line(columns.iter().map(|column| csv::text(column)));
-    let (mut rows, mut streamed) = (Vec::new(), false);
-    let columns = app.timeline.sql(&query, |columns, values| {
-        if !json && !args.csv {
+    let mut rows = Vec::new();
+    let columns = app.timeline.sql(query, |columns, values| {
+        if !json && !csv {
             rows.push(values);
             return Ok(rows.len() <= MAX_TABLE_ROWS);
         }
-        let first = !std::mem::replace(&mut streamed, true);
+        let first = !std::mem::replace(streamed, true);
         if json {
             output::verbatim(if first { "[" } else { "," })?;
             output::json_line(&object(columns, values))?;
@@ -48,9 +64,9 @@ pub fn sql(app: &App, args: SqlArgs, json: bool) -> Result<()> {
         }
         Ok(!output::closed())
     })?;
-    match (json, args.csv) {
-        (true, _) => output::verbatim(if streamed { "]\n" } else { "[]\n" }),
-        (_, true) if streamed => Ok(()),
+    match (json, csv) {
+        (true, _) => output::verbatim(if *streamed { "]\n" } else { "[]\n" }),
+        (_, true) if *streamed => Ok(()),
         (_, true) => output::verbatim(heading(&columns)),
         _ => print_table(&columns, &rows),
     }

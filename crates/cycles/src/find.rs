@@ -16,7 +16,7 @@ pub fn find(timeline: &Timeline, ledger: &Ledger, text: &str) -> Result<CycleId>
     let whole = wanted.parse::<CycleId>().ok().or_else(|| wanted.parse::<TraceId>().ok().map(CycleId::from));
     let matches = match whole.filter(|id| has_events(timeline, *id).unwrap_or(true)) {
         Some(id) => vec![id],
-        None if wanted == "LAST" => timeline.cycles(Some(1))?,
+        None if wanted == "LAST" => Vec::from_iter(last(timeline)?),
         None if wanted.is_empty() => Vec::new(),
         None => ledger.fitting(timeline, text.trim())?,
     };
@@ -30,6 +30,24 @@ pub fn find(timeline: &Timeline, ledger: &Ledger, text: &str) -> Result<CycleId>
         [first, second, ..] => Err(Error::new(format!("`{text}` fits {} cycles", matches.len()))
             .hint(format!("Give more of the id, such as {} or {}.", first.short(), second.short()))),
     }
+}
+
+/// The newest by time. One that is dated in the future, by a clock that was wrong, yields to any recorded after it.
+fn last(timeline: &Timeline) -> Result<Option<CycleId>> {
+    const MAX_MISDATED: usize = 1000;
+    let mut last = None;
+    for id in timeline.cycles(Some(MAX_MISDATED))? {
+        let Some(queued) =
+            timeline.read(&Query::cycle(id).kinds(&[spine_core::kinds::CycleQueued::KIND]))?.pop()
+        else {
+            continue;
+        };
+        last = last.max(Some((queued.seq, id)));
+        if queued.at <= spine_timeline::now() {
+            break;
+        }
+    }
+    Ok(last.map(|(_, id)| id))
 }
 
 fn has_events(timeline: &Timeline, id: CycleId) -> Result<bool> {

@@ -59,9 +59,9 @@ impl Home {
         };
         let config_folder = create(self.config_file.parent().unwrap_or(&self.data))?;
         let config_file = config_folder.join(self.config_file.file_name().unwrap_or_default());
-        create(&self.outbox())?;
+
         // A sandbox can hide only what exists when it starts. On read-only storage nothing is logged.
-        for folder in [self.logs(), self.leftovers(), self.passed_runs()] {
+        for folder in [self.outbox(), self.logs(), self.leftovers(), self.passed_runs()] {
             create(&folder).ok();
         }
         Ok(Self { config_file, data: create(&self.data)?, cache: create(&self.cache)? })

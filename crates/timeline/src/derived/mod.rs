@@ -54,6 +54,13 @@ impl DerivedFile {
         Self { path, connections: Mutex::new(connection.into_iter().collect()) }
     }
 
+    /// Deletes the file, and begins an empty one.
+    pub fn discard(&self) {
+        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        connections.clear();
+        connections.extend(replace(&self.path));
+    }
+
     /// Does `work`, and does it again on a new file if this one is damaged, or in memory if it cannot be used.
     pub fn with<T>(
         &self,

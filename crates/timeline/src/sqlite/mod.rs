@@ -7,7 +7,7 @@ use std::{
     collections::HashSet,
     ops::RangeInclusive,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -18,7 +18,7 @@ use spine_core::{
     receipt::ToolCounts,
 };
 
-use self::connection::{BUSY_TIMEOUT, reopen, tune};
+use self::connection::{BUSY_TIMEOUT, cannot_write, read_only, reopen, tune};
 use crate::{
     FORMAT_VERSION, Prepared, Query,
     store::{Parts, Store, already_gone},
@@ -57,18 +57,22 @@ SELECT trace_id FROM events INDEXED BY events_cycles WHERE kind = 'cycle.queued'
 
 pub struct Sqlite {
     path: PathBuf,
-    connection: Mutex<Connection>,
+    /// `None` while the disk is full or read-only. Each read then opens a connection of its own.
+    connection: Mutex<Option<Connection>>,
     /// Opened when a reader first finds the other in use, so that it waits for no commit.
-    spare: OnceLock<Option<Mutex<Connection>>>,
+    spare: Mutex<Option<Connection>>,
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
-        let connection = Connection::open(path).map_err(|cause| explain(path, &cause))?;
-        let store =
-            Self { path: path.to_owned(), connection: Mutex::new(connection), spare: OnceLock::new() };
-        match store.with(prepare)? {
-            FORMAT_VERSION => Ok(store),
+        let opened = Connection::open(path)
+            .and_then(|mut connection| Ok((prepare(&mut connection)?, Some(connection))));
+        let opened = opened.or_else(|cause| match cannot_write(&cause).then(|| format(&read_only(path)?)) {
+            Some(Ok(Some(version))) => Ok((version, None)),
+            _ => Err(cause),
+        });
+        let (version, connection) = opened.map_err(|cause| explain(path, &cause))?;
+        match version { FORMAT_VERSION => Ok(Self { path: path.to_owned(), connection: Mutex::new(connection), spare: Mutex::default() }),
             0 => Err(Error::new(format!("{} is a database, but not a Spine timeline", path.display()))
                 .hint("Move it aside, or set SPINE_HOME to another folder.")),
             version => Err(Error::new(format!(
@@ -81,27 +85,53 @@ impl Sqlite {
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&mut connection).map_err(|cause| explain(&self.path, &cause))
+        connected(&mut connection, &self.path).and_then(work).map_err(|cause| explain(&self.path, &cause))
     }
 
     fn reading<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let connection = self.connection.try_lock().unwrap_or_else(|_| {
-            let spare = self.spare.get_or_init(|| reopen(&self.path).ok().map(Mutex::new));
-            spare.as_ref().unwrap_or(&self.connection).lock().unwrap_or_else(PoisonError::into_inner)
+        let mut connection = self.connection.try_lock().unwrap_or_else(|_| {
+            let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+            if connected(&mut spare, &self.path).is_ok() {
+                spare
+            } else {
+                self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+            }
         });
-        work(&connection).map_err(|cause| explain(&self.path, &cause))
+        let done = match connected(&mut connection, &self.path) {
+            Ok(connection) => work(connection),
+            Err(cause) if cannot_write(&cause) => {
+                read_only(&self.path).and_then(|connection| work(&connection))
+            }
+            Err(cause) => Err(cause),
+        };
+        done.map_err(|cause| explain(&self.path, &cause))
+    }
+}
+
+/// `None` for an empty file. One statement, so that both answers come from one moment.
+fn format(connection: &Connection) -> rusqlite::Result<Option<u32>> {
+    let sql = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
+    let (version, used): (u32, bool) = connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    if used || version != 0 { Ok(Some(version)) } else { Ok(None) }
+}
+
+/// Tries again to open a timeline whose disk was full or read-only.
+fn connected<'a>(
+    connection: &'a mut Option<Connection>,
+    path: &Path,
+) -> rusqlite::Result<&'a mut Connection> {
+    match connection {
+        Some(connection) => Ok(connection),
+        None => {
+            let opened = reopen(path)?;
+            format(&opened)?;
+            Ok(connection.insert(opened))
+        }
     }
 }
 
 /// Creates the schema in an empty file. Returns the format version, and writes nothing to any other file.
 fn prepare(connection: &mut Connection) -> rusqlite::Result<u32> {
-    // `None` for an empty file. One statement, so that both answers come from one moment.
-    let format = |connection: &Connection| -> rusqlite::Result<Option<u32>> {
-        let sql = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
-        let (version, used): (u32, bool) =
-            connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        if used || version != 0 { Ok(Some(version)) } else { Ok(None) }
-    };
     tune(connection)?;
     if let Some(version) = format(connection)? {
         return Ok(version);

@@ -16,6 +16,8 @@ use spine_core::{
 use super::{Progress, Source};
 use crate::{Query, Timeline, now, spill};
 
+const SHORT_OF_ROOM: u64 = 1 << 20;
+
 pub struct Pruning {
     pub before: Time,
     /// A blob is written before the event that names it, so one as new as this stays.
@@ -52,7 +54,27 @@ struct Known {
 }
 
 impl Timeline {
+    /// Removing takes a little room too. On a full disk, derived data gives up its own.
     pub fn prune(&self, pruning: &Pruning, progress: Progress<'_>) -> Result<Removal> {
+        let mut removal = Removal::default();
+        match self.sweep(pruning, progress, &mut removal) {
+            Err(_) if pruning.by.is_some() && self.shared.is_none() && self.is_short_of_room() => {
+                self.derived.discard();
+                self.sweep(pruning, progress, &mut removal).map_err(|error| {
+                error.hint("A prune needs a little room to work in. `spine db backup` to another disk needs none.")
+            })?;
+            }
+            swept => swept?,
+        }
+        Ok(removal)
+    }
+
+    fn is_short_of_room(&self) -> bool {
+        rustix::fs::statvfs(&self.folder)
+            .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < SHORT_OF_ROOM)
+    }
+
+    fn sweep(&self, pruning: &Pruning, progress: Progress<'_>, removal: &mut Removal) -> Result<()> {
         let Pruning { before, grace, by } = pruning;
         let written_before = Time::from_micros(now().micros().saturating_sub(grace.as_micros() as i64));
         // The first marker is for importers, and the second tells derived data to begin again.
@@ -63,9 +85,9 @@ impl Timeline {
             self.claim(Fact::apart(id, at, &marker)).map(drop)
         };
         mark(None)?;
-        let (mut removal, mut in_use, mut owners) = (Removal::default(), HashSet::new(), Known::default());
+        let (mut in_use, mut owners) = (HashSet::new(), Known::default());
         let swept = Source::Live(self).pages(progress, |page| {
-            let (mut seqs, mut tallies) = (Vec::new(), BTreeMap::new());
+            let (mut seqs, mut kinds, mut tallies) = (Vec::new(), Vec::new(), BTreeMap::new());
             for event in page {
                 let owner = if is_pruned(&event, Some(*before)) {
                     Some(self.owner(&event, &mut owners)?)
@@ -80,15 +102,18 @@ impl Timeline {
                     tally(&event, &mut tallies);
                 }
                 seqs.push(event.seq);
-                *removal.events.entry(event.fact.kind).or_default() += 1;
+                kinds.push(event.fact.kind);
             }
-            if by.is_none() || seqs.is_empty() {
-                return Ok(());
+            if by.is_some() && !seqs.is_empty() {
+                let instead = tallies.into_iter().map(|(session, (at, tallied)): (_, (_, Tallied))| {
+                    self.prepare(Fact::once(session, &tallied.first.to_string(), at, &tallied.into()))
+                });
+                self.store.replace(&seqs, &instead.collect::<Result<Vec<_>>>()?)?;
             }
-            let instead = tallies.into_iter().map(|(session, (at, tallied)): (_, (_, Tallied))| {
-                self.prepare(Fact::once(session, &tallied.first.to_string(), at, &tallied.into()))
-            });
-            self.store.replace(&seqs, &instead.collect::<Result<Vec<_>>>()?)
+            for kind in kinds {
+                *removal.events.entry(kind).or_default() += 1;
+            }
+            Ok(())
         });
         swept.and(mark(Some(removal.events.values().sum())))?;
         for (hash, item) in self.blobs.list()? {
@@ -100,7 +125,7 @@ impl Timeline {
                 removal.blob_bytes += item.bytes;
             }
         }
-        Ok(removal)
+        Ok(())
     }
 
     /// Importers leave out what [`is_pruned`] by this time, so that it does not return.
