@@ -81,14 +81,21 @@ fn every_operation_works_as_its_document_says() {
     assert_eq!(get("/cost?by=model&by=agent")["rows"], rig.json(&["cost", "--by", "model,agent"])["rows"]);
     like(&get("/fleet")["agents"], json!([{"name": "codex", "failure_streak": 2}]));
     like(&get("/digest?since=1h")["cycles"], json!({"total": 3, "failed": 2}));
-    rig.model.script([Step::say("QUESTION: Which port?"), Step::usage_limit(4_000_000_000)]);
-let asking = post("/cycles", json!({"prompt": "ask", "cwd": rig.path("repo"), "approvals": "ask", "may_decline": true}), 201);
-rig.await_status(asking["id"].as_str().unwrap(), "waiting");
-post(&at(&asking, "/answer"), json!({"text": " "}), 400);
-like(&post(&at(&asking, "/answer"), json!({"text": "8080", "question": 1}), 200), json!({"questions": [{"answer": "8080"}]}));
-done(&asking);
-like(&get("/limits"), json!([{"agent": "codex", "hits": [{"cycle": asking["id"]}]}]));
-like(&get("/agents")[1], json!({"name": "codex"}));
+    rig.model.script([Step::say("QUESTION: Which port?"), Step::no_credit()]);
+    let asking = post(
+        "/cycles",
+        json!({"prompt": "ask", "cwd": rig.path("repo"), "approvals": "ask", "may_decline": true}),
+        201,
+    );
+    rig.await_status(asking["id"].as_str().unwrap(), "waiting");
+    post(&at(&asking, "/answer"), json!({"text": " "}), 400);
+    like(
+        &post(&at(&asking, "/answer"), json!({"text": "8080", "question": 1}), 200),
+        json!({"questions": [{"answer": "8080"}]}),
+    );
+    done(&asking);
+    like(&get("/limits"), json!([{"agent": "codex", "hits": [{"cycle": asking["id"]}]}]));
+    like(&get("/agents")[1], json!({"name": "codex"}));
     call("GET", "/audit", Value::Null, 404);
     let mut fleet = Fleet::ten();
     fleet.audit(&rig, &[]);

@@ -52,7 +52,7 @@ async function screenshot(width) {
 
 // The serious violations on the page as it stands, light and dark, wide and narrow. It must never scroll sideways.
 async function axe() {
-  const found = [];
+  const [found, size] = [[], page.viewportSize()];
   await page.evaluate(AXE);
   for (const [colorScheme, width] of [["dark", 390], ["light", 1440]]) {
     await page.emulateMedia({ colorScheme });
@@ -63,6 +63,7 @@ async function axe() {
     found.push(...serious.map(({ id, nodes }) => `${page.url()} ${width}: ${id} at ${nodes[0].html.slice(0, 200)}`));
     if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) found.push(`${page.url()} is wider than ${width}`);
   }
+  await page.setViewportSize(size);
   return found;
 }
 

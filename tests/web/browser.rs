@@ -11,7 +11,7 @@ pub struct Browser(Option<Client>);
 pub fn node(rig: &Rig, script: &str) -> std::process::Command {
     let mut command = rig.program("node");
     command.envs(std::env::var_os("SPINE_SCREENSHOTS").map(|folder| ("SPINE_SCREENSHOTS", folder)));
-command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
     command
 }
 

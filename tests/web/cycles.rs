@@ -31,7 +31,7 @@ fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {
         await page.locator("[name=cwd]").fill("/no/such/folder");
         await page.getByLabel("Checks").fill("grep three README.md");
         await page.getByRole("button", { name: "Dispatch" }).click();
-        await expect(page.getByRole("alert")).toContainText("/no/such/folder does not exist");
+        await expect(page.getByRole("alert")).toContainText("/no/such/folder does not exist. Give “Folder”");
         await page.locator("[name=cwd]").fill(given.folder);"#,
     );
     browser.is_accessible();
@@ -51,7 +51,7 @@ fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {
     browser.run(
         r##"await page.getByRole("button", { name: "Approve" }).click();
         await expect(page.locator("#feed")).toContainText("until [ -e go ]");
-        await page.locator(".say textarea").fill("half a thought");"##,
+        await page.locator("#say textarea").fill("half a thought");"##,
     );
 
     let address = served.url.trim_start_matches("http://").to_owned();
@@ -70,7 +70,7 @@ fn a_task_is_dispatched_watched_approved_and_read_across_a_restart() {
         await expect(page.locator("#feed")).toContainText("passed: the checks pass");
         await expect(page.locator(".waterfall [data-depth='2']")).toHaveCount(4);
         await expect(page.locator(".config tbody tr").first()).toHaveText(/sandbox\s*workspace-write\s*workspace-write/);
-        await expect(page.locator(".say textarea")).toHaveValue("half a thought");
+        await expect(page.locator("#say textarea")).toHaveValue("half a thought");
         await expect(page.locator("#feed .output").first()).toBeVisible();
         expect(await page.evaluate("window.neverReloaded")).toBe(true);
 
@@ -122,7 +122,7 @@ fn a_cycle_is_denied_steered_continued_cancelled_and_retried() {
     has(rig.model.requests().last().unwrap(), &["use tabs"]);
     rig.model.script([held_until("never")]);
     browser.run(
-        r##"await page.locator(".say textarea").fill("and one thing more");
+        r##"await page.locator("#say textarea").fill("and one thing more");
         await page.getByRole("button", { name: "Continue" }).click();
         await expect(page.locator("h1")).toHaveText("and one thing more");
         await expect(page.locator("#feed")).toContainText("until [ -e never ]");

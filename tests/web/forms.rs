@@ -67,9 +67,8 @@ fn every_option_reaches_the_cycle_from_a_desktop_and_from_a_phones_retry() {
             json!({
                 "agent": "codex", "prompt": "the task", "settings": settings, "checks": ["true", "test -e README.md"], "budget_usd": budget,
                 "timeout": timeout, "idle_timeout": "1m30s", "fix": 2, "worktree": {"repository": rig.path("repo")}, "commit": true,
-                "message": "A message", "after": [earlier], "from": "main", "labels": ["a", "b"], "trust_checks": true,
-                "require": "proved", "guard": ["golden/**"], "unguard": ["tests/**"], "hidden_files": rig.path("hidden"),
-                "hidden_checks": ["test -e secret"], "wait_for_provider": "6h", "fallback": ["claude"], "prove": true, "may_decline": true,
+                "message": "A message", "after": [earlier], "from": "main", "labels": ["a", "b"], "trust_checks": true, "wait_for_provider": "6h", "fallback": ["claude"], "grading": {"require": "proved", "guard": ["golden/**"], "unguard": ["tests/**"], "hidden_files": rig.path("hidden"),
+                "hidden_checks": ["test -e secret"], "prove": true, "may_decline": true},
             }),
         );
     }

@@ -12,9 +12,9 @@ use crate::browser::Browser;
 #[test]
 fn a_question_needs_a_person_and_a_wait_for_the_provider_does_not() {
     let rig = Rig::subscribed();
-    let asks = |title: &str| Step::tool("request_user_input_async", json!({"questions": [{"title": title, "options": ["red", "<b>teal"]}]}));
-    rig.model.script([asks("Which colour?")]);
-    rig.model.script_for("teal", [asks("And the border?")]);
+    let questions =
+        json!([{"title": "Which colour?", "options": ["red", "<b>teal"]}, {"title": "And the border?"}]);
+    rig.model.script([Step::tool("request_user_input_async", json!({"questions": questions}))]);
     rig.model.script_for("mauve", [Step::usage_limit(jiff::Timestamp::now().as_second() + 3600)]);
     let id = rig.detach("the task", &["--approvals", "ask", "--wait-for-provider", "2h"]);
     let served = Served::start(&rig);
@@ -23,14 +23,17 @@ fn a_question_needs_a_person_and_a_wait_for_the_provider_does_not() {
         r##"await page.goto("/cycles");
         await expect(page.locator("#attention")).toContainText("Which colour?");
         await page.locator("#attention .task").click();
-        await expect(page).toHaveTitle(/^\(1\)/);
+        await expect(page).toHaveTitle(/^\(2\)/);
         await expect(page.locator("#modeline .asks")).toBeVisible();
         expect(await axe()).toEqual([]);
         await page.getByRole("button", { name: "<b>teal" }).click();
-        await expect(page.locator(".ask")).toContainText("And the border?");
+        await expect(page.locator(".ask .prose")).toHaveText(["And the border?"]);
         await page.getByLabel("Your answer").fill("mauve");"##,
     );
-    assert_eq!(served.post(&format!("/api/v1/cycles/{id}/answer"), &json!({"text": "late", "question": 1})).0, 409);
+    assert_eq!(
+        served.post(&format!("/api/v1/cycles/{id}/answer"), &json!({"text": "late", "question": 1})).0,
+        409
+    );
     browser.run(
         r##"await page.getByRole("button", { name: "Answer" }).click();
         await expect(page.locator("#receipt")).toContainText("reached its usage limit");

@@ -23,6 +23,7 @@ fn the_roster_and_past_digests_are_shown() {
         await page.getByRole("link", { name: "<img src=x> task", exact: true }).click();
         await expect(page.locator("h1")).toHaveText("<img src=x> task");
         await page.keyboard.press("f");
+        await expect(page.locator("h1")).toHaveText("2 agents and 1 host; 1 silent; 1 failing");
         await expect(page.locator(".roster tbody tr").first()).toHaveText(/^<b>scraper\s*silent\s*never/);
         await expect(page.locator(".roster tbody tr").nth(1)).toHaveText(/^codex\s*failing/);
         expect(await axe()).toEqual([]);"#,

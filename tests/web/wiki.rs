@@ -117,7 +117,7 @@ fn a_phone_uploads_pages_and_assets_and_the_grid_shows_them() {
     );
 
     browser.run(
-        "await page.getByRole('link', {name: 'History'}).click();
+        "await page.getByRole('link', {name: 'History', exact: true}).click();
          expect(await axe()).toEqual([]);
          await page.getByRole('link', {name: '4.wiki.localhost/Noma.html'}).click();
          await page.getByRole('link', {name: 'Version 1'}).click();

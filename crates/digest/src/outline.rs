@@ -224,9 +224,12 @@ impl Outline {
 
 impl Roster {
     pub fn headline(&self) -> String {
-        let silent = if self.silent() > 0 { format!("; {} silent", self.silent()) } else { String::new() };
+        let failing = self.agents.iter().filter(|agent| agent.state == crate::roster::State::Failing).count();
+        let troubles =
+            [(self.silent(), "silent"), (failing, "failing")].into_iter().filter(|(count, _)| *count > 0);
+        let troubles: String = troubles.map(|(count, word)| format!("; {count} {word}")).collect();
         format!(
-            "{} and {}{silent}",
+            "{} and {}{troubles}",
             counted(self.agents.len() as u64, "agent"),
             counted(self.hosts.len() as u64, "host")
         )

@@ -64,7 +64,7 @@ pub fn fallback(wiki: &Wiki, register: Register) -> String {
     fetch(href, { method: "HEAD" }).then((reply) => {
       if (!reply.ok) return;
       const offer = document.createElement("p");
-      offer.append("Did you mean ", Object.assign(document.createElement("a"), { href, text: spelling }), "?");
+      offer.append("Did you mean ", Object.assign(document.createElement("a"), { href, text: spelling, style: "color: inherit" }), "?");
       document.querySelector("main").append(offer);
     });
   }

@@ -57,8 +57,8 @@ const OPTIONS: &[Field] = &[
     field("timeout", "timeout", "Time limit", Input::Duration, "30m"),
     field("idle_timeout", "idle-timeout", "Limit on silence", Input::Duration, "10m"),
     field("wait_for_provider", "wait-for-provider", "Wait out a limit for", Input::Duration, "6h"),
-field("fallback", "fallback", "Fall back on", Input::Words, "claude, gemini"),
-field("fix", "fix", "Tries at fixing a check", Input::Count, "0"),
+    field("fallback", "fallback", "Fall back on", Input::Words, "claude, gemini"),
+    field("fix", "fix", "Tries at fixing a check", Input::Count, "0"),
     field("worktree", "worktree", "On a branch of its own", Input::Switch, ""),
     field("commit", "commit", "Commit the result", Input::Switch, ""),
     field("message", "message", "Commit message", Input::Text, ""),
@@ -81,7 +81,12 @@ fn all() -> impl Iterator<Item = &'static Field> {
 }
 
 pub fn label_of_flag(flag: &str) -> Option<&'static str> {
-    all().find(|field| field.flag == flag).map(|field| field.label)
+    let others = [("cwd", "Folder"), ("agent", "Agent"), ("on", "Host or label")];
+    all()
+        .map(|field| (field.flag, field.label))
+        .chain(others)
+        .find(|(each, _)| *each == flag)
+        .map(|(_, label)| label)
 }
 
 pub fn checks() -> Markup {
@@ -109,7 +114,7 @@ pub fn posted(form: &Params) -> Result<Data, Problem> {
                 .map_err(|why| Problem::bad(format!("{}: {}", field.label, one_line(&why, 300))))?,
             None if name == "prompt" || name == "text" => text.into(),
             None if name == "question" => form.parsed::<usize>(name)?.into(),
-None => text.trim().into(),
+            None => text.trim().into(),
         };
         fields.insert(name.clone(), value);
     }
