@@ -90,7 +90,7 @@ const CASES: [(&str, &str, &str); 26] = [
     (
         "An OTLP span of 1.3 million objects",
         "{ echo \"$span$ids\"',\"other\":['; many 660000 '{\"a\":{}},'; echo '{}]}]}]}]}'; } | post /v1/traces json",
-        "{}",
+        "500,000 values",
     ),
     (
         "OTLP protobuf of 30 MB of messages",

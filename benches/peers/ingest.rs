@@ -7,10 +7,10 @@ use spine_test_support::{corpus::Dice, timing::seconds};
 
 use crate::{Table, pages, programs, server::Server};
 
-const BATCH: usize = 500;
+pub const BATCH: usize = 500;
 
 /// A protobuf field that holds bytes or a message.
-fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
+pub fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
     let (mut encoded, mut length) = (vec![number << 3 | 2], bytes.len());
     while length >= 0x80 {
         encoded.push(length as u8 | 0x80);
@@ -20,7 +20,7 @@ fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Traces of ten spans, every other one a model call. `clock` is in nanoseconds.
-fn batch(dice: &mut Dice, clock: &mut u64) -> Vec<u8> {
+pub fn batch(dice: &mut Dice, clock: &mut u64) -> Vec<u8> {
     let pair = |key: &str, value: Vec<u8>| [field(1, key.as_bytes()), field(2, &value)].concat();
     let text = |key: &str, text: &str| field(9, &pair(key, field(1, text.as_bytes())));
     let count = |key: &str, count: u64| field(9, &pair(key, vec![3 << 3, (count % 128) as u8]));

@@ -9,6 +9,7 @@ mod history;
 mod import;
 mod ingest;
 mod jobs;
+mod load;
 mod pages;
 mod programs;
 mod queue;
@@ -26,7 +27,7 @@ const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
 /// Its name, the peers that it needs, and what measures it in a scratch folder.
 type Part = (&'static str, &'static [&'static str], fn(&Table, &Path));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 11] = [
     ("cycle", &[], cycle::cycle),
     ("queue", &[], queue::measure),
     ("jobs", &[], jobs::measure),
@@ -35,6 +36,8 @@ const PARTS: [Part; 9] = [
     ("import", &["agentsview", "ccusage"], import::measure),
     ("ingest", &["phoenix"], ingest::measure),
     ("viewers", &[], viewers::measure),
+    ("senders", &[], load::senders),
+    ("burst", &[], load::burst),
     ("pages", &[], pages::measure),
 ];
 const SIZES: [(&str, usize); 2] = [("1x", 1), ("10x", 10)];

@@ -28,6 +28,23 @@ impl Server {
         Self::start(programs::command(spine_program(), home).arg("serve").env("SPINE_TOKEN", TOKEN), 7420)
     }
 
+    /// With at most this much memory, by `RLIMIT_DATA`.
+    pub fn capped(home: &Path, bytes: u64) -> Self {
+        let mut command = programs::command("prlimit", home);
+        Self::start(
+            command
+                .arg(format!("--data={bytes}"))
+                .arg(spine_program())
+                .arg("serve")
+                .env("SPINE_TOKEN", TOKEN),
+            7420,
+        )
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        megabytes(self.child.id(), "VmHWM:").unwrap()
+    }
+
     pub fn start(command: &mut Command, port: u16) -> Self {
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(None).build().unwrap();
         let started = Instant::now();

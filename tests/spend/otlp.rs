@@ -2,8 +2,6 @@
 
 use std::{
     fs::File,
-    io::Write,
-    net::TcpStream,
     path::{Path, PathBuf},
     process::Command,
     sync::atomic::{AtomicU64, Ordering},
@@ -156,24 +154,6 @@ fn each_kind_of_request_gets_the_status_that_the_spec_gives_it() {
     );
     assert_eq!(answer(served.get("/v1/traces").bearer_auth(TOKEN)).0, 405);
     assert_eq!(rig.events("otel.").len(), 1);
-}
-
-#[test]
-fn a_busy_server_asks_senders_to_retry() {
-    let rig = Rig::new();
-    let served = Served::start(&rig);
-    let stalled = [(); 8].map(|()| {
-        let mut stream = TcpStream::connect(served.url.trim_start_matches("http://")).unwrap();
-        let head =
-            format!("authorization: Bearer {TOKEN}\r\ncontent-type: application/json\r\ncontent-length: 9");
-        write!(stream, "POST /v1/traces HTTP/1.1\r\nhost: x\r\n{head}\r\n\r\n{{").unwrap();
-        stream
-    });
-    let send = || served.request("/v1/traces").body("{}").send().unwrap();
-    eventually("a 503", || send().headers().get("retry-after").is_some_and(|seconds| seconds == "1"));
-    assert_eq!(answer(served.get("/healthz")).0, 200);
-    drop(stalled);
-    assert_eq!(send().status(), 200);
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub(crate) fn parse_counted(bytes: &[u8]) -> serde_json::Result<Value> {
 
 /// Refuses what would take far more memory than its size.
 pub(crate) fn check_count(bytes: &[u8]) -> serde_json::Result<()> {
-    if value_limit::exceeded_by_json(bytes) {
+    if value_limit::json_has_more(bytes, value_limit::MAX_VALUES) {
         Err(serde::de::Error::custom(value_limit::complaint()))
     } else {
         Ok(())

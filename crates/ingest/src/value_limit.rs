@@ -3,7 +3,7 @@
 use spine_core::text::grouped;
 
 /// The OpenTelemetry Collector's default batch, at 20 attributes a span, has about a third of this.
-const MAX_VALUES: usize = 2_000_000;
+pub const MAX_VALUES: usize = 2_000_000;
 /// Where prost gives up.
 const MAX_DEPTH: usize = 100;
 
@@ -11,22 +11,22 @@ pub fn complaint() -> String {
     format!("it has over {} values; split it into smaller ones", grouped(MAX_VALUES as u64))
 }
 
-pub fn exceeded_by_json(bytes: &[u8]) -> bool {
+pub fn json_has_more(bytes: &[u8], most: usize) -> bool {
     let (mut quoted, mut escaped) = (false, false);
     let mut starts = bytes.iter().filter(|byte| {
         quoted ^= !escaped && **byte == b'"';
         escaped = !escaped && **byte == b'\\';
         !quoted && matches!(byte, b',' | b'[' | b'{')
     });
-    bytes.len() > MAX_VALUES && starts.nth(MAX_VALUES).is_some()
+    bytes.len() > most && starts.nth(most).is_some()
 }
 
-pub fn exceeded_by_protobuf(bytes: &[u8]) -> bool {
+pub fn protobuf_has_more(bytes: &[u8], most: usize) -> bool {
     let mut count = 0;
-    if bytes.len() > 2 * MAX_VALUES {
+    if bytes.len() > 2 * most {
         count_fields(bytes, MAX_DEPTH, &mut count);
     }
-    count > MAX_VALUES
+    count > most
 }
 
 /// Counts those that have a length, which are what takes memory. With no schema, text is tried as a message too, and
@@ -59,8 +59,8 @@ mod tests {
     fn values_count_and_text_does_not() {
         let (list, text) = ("0,".repeat(MAX_VALUES), r#"\",[{"#.repeat(MAX_VALUES));
         assert!(
-            exceeded_by_json(format!(r#"["\\", {list}0]"#).as_bytes())
-                && !exceeded_by_json(format!(r#"["{text}"]"#).as_bytes())
+            json_has_more(format!(r#"["\\", {list}0]"#).as_bytes(), MAX_VALUES)
+                && !json_has_more(format!(r#"["{text}"]"#).as_bytes(), MAX_VALUES)
         );
         let nested = |inner: &[u8]| {
             let mut field = vec![0x0a];
@@ -68,8 +68,8 @@ mod tests {
             [&field, inner].concat()
         };
         assert!(
-            exceeded_by_protobuf(&nested(&[0x0a, 0].repeat(MAX_VALUES)))
-                && !exceeded_by_protobuf(&nested(text.as_bytes()))
+            protobuf_has_more(&nested(&[0x0a, 0].repeat(MAX_VALUES)), MAX_VALUES)
+                && !protobuf_has_more(&nested(text.as_bytes()), MAX_VALUES)
         );
     }
 }

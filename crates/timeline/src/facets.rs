@@ -18,7 +18,11 @@ use crate::{
     now,
 };
 
-const CURSOR: &str = "facets";
+pub(crate) const CURSOR: &str = "facets";
+/// A follower that is further behind than this uses the index, which all followers share.
+const NEARLY_CAUGHT_UP: i64 = 32;
+/// It does not if it would first have to index more than this many events that it has no need of.
+const MAX_INDEX_LAG: i64 = 50_000;
 const PAGE: usize = 4096;
 /// How far ahead another machine's clock may be.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
@@ -206,7 +210,13 @@ impl Timeline {
 
     /// The next matching events after `after`, oldest first, and how far they cover the timeline.
     pub fn sift_after(&self, filter: &Filter, after: Seq, limit: usize) -> Result<(Vec<Event>, Seq)> {
-        let head = self.head()?.max(after);
+        let (head, ranges) = (self.head()?.max(after), filter.ranges());
+        if filter.trace.is_none() && !ranges.is_empty() && head.0 - after.0 > NEARLY_CAUGHT_UP {
+            let indexed = self.derived(|derived| derived.cursor(CURSOR))?.unwrap_or_default();
+            if after.0 - indexed.0 <= MAX_INDEX_LAG {
+                return self.marked_after(filter, after, head.min(Seq(after.0 + MAX_INDEX_LAG)), limit);
+            }
+        }
         let query =
             Query { after, until: Some(head), trace: filter.trace, limit: Some(limit), ..Query::default() };
         let (events, mut found) = (self.read(&query)?, Vec::new());
@@ -218,10 +228,30 @@ impl Timeline {
         Ok((found, reached))
     }
 
+    fn marked_after(
+        &self,
+        filter: &Filter,
+        after: Seq,
+        until: Seq,
+        limit: usize,
+    ) -> Result<(Vec<Event>, Seq)> {
+        let seqs = Seq(after.0 + 1)..Seq(until.0 + 1);
+        let marks = self.marked(&filter.ranges(), &seqs, &filter.during())?;
+        let mut candidates: Vec<Seq> = marks.newest_first(seqs.end).take_while(|seq| *seq > after).collect();
+        let (later, mut found) = (candidates.len().saturating_sub(limit), Vec::new());
+        let next = candidates.split_off(later);
+        let reached = next.first().copied().filter(|_| later > 0).unwrap_or(until);
+        if !next.is_empty() {
+            self.matcher(filter)
+                .keep(self.read(&Query { seqs: Some(next), ..Query::default() })?, &mut found)?;
+        }
+        Ok((found, reached))
+    }
+
     /// Every agent or host that has done something, with when it last did. A time in the future is no sign of life.
     pub fn last_active(&self, kind: MemberKind) -> Result<BTreeMap<String, Time>> {
         let facet = if kind == MemberKind::Agent { Facet::ActiveAgent } else { Facet::ActiveHost };
-        Ok(self.with_facets(|derived| derived.latest_by(facet))?.into_iter().collect())
+        Ok(self.with_facets(self.head()?, |derived| derived.latest_by(facet))?.into_iter().collect())
     }
 
     fn subtree(&self, trace: TraceId, root: SpanId) -> Result<HashSet<SpanId>> {
@@ -245,7 +275,7 @@ impl Timeline {
         seqs: &Range<Seq>,
         during: &Range<Time>,
     ) -> Result<Marks> {
-        self.with_facets(|derived| {
+        self.with_facets(Seq(seqs.end.0 - 1), |derived| {
             let mut all: Option<Marks> = None;
             for range in ranges {
                 if all.as_ref().is_some_and(Marks::is_empty) {
@@ -261,8 +291,8 @@ impl Timeline {
         })
     }
 
-    fn with_facets<T>(&self, read: impl Fn(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
-        let head = self.head()?;
+    /// Once the index has reached `head`.
+    fn with_facets<T>(&self, head: Seq, read: impl Fn(&Derived<'_>) -> Result<T, Fault>) -> Result<T> {
         self.derived(|derived| {
             while self.mark_page(derived, head)? {}
             derived.reading(|| read(derived))

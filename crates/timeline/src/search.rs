@@ -12,7 +12,7 @@ use spine_core::{
 
 use crate::{Query, Timeline};
 
-const CURSOR: &str = "words";
+pub(crate) const CURSOR: &str = "words";
 /// A page is one transaction, which other writers of derived data wait for.
 const PAGE_EVENTS: usize = 2000;
 const PAGE_BYTES: usize = 4 << 20;

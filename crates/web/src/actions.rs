@@ -174,10 +174,12 @@ pub fn act(
             text => steer(app, id, &text, steer_key.as_deref(), by),
         },
         Action::Answer => match strictly(fields, &["text", "question"])? {
-    Reply { text, .. } if text.trim().is_empty() => return Err(Problem::bad("give the answer, in `text`")),
-    Reply { text, question } => answer_question(app, id, question, &text, by).map(drop),
-},
-Action::Cancel => {
+            Reply { text, .. } if text.trim().is_empty() => {
+                return Err(Problem::bad("give the answer, in `text`"));
+            }
+            Reply { text, question } => answer_question(app, id, question, &text, by).map(drop),
+        },
+        Action::Cancel => {
             strictly::<Data>(fields, &[] as &[&str])?;
             app.cancel(id, by)
         }

@@ -13,6 +13,7 @@ use spine_core::{Result, kinds::Scope};
 
 use crate::{
     body,
+    connections::Connection,
     headers::{bearer_token, cookie, header_text},
     problem::Problem,
     state::{Lane, Shared},
@@ -39,6 +40,9 @@ pub async fn require(
         Ok(bearer) => {
             if let Some(bearer) = bearer {
                 parts.extensions.insert(bearer);
+                if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
+                    connection.note_known();
+                }
             }
             next.run(Request::from_parts(parts, body)).await
         }

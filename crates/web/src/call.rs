@@ -20,6 +20,8 @@ use spine_timeline::Query;
 
 use crate::{
     body,
+    headers::wants_html,
+    index_progress,
     problem::{Problem, Refuse, respond},
     state::{Lane, Shared},
     tokens::Bearer,
@@ -153,6 +155,7 @@ pub async fn answer(
 ) -> Response {
     let (mut parts, body) = request.into_parts();
     let (uri, headers) = (parts.uri.clone(), parts.headers.clone());
+    let is_page_load = parts.method.is_safe() && wants_html(&headers);
     let answered = async {
         let path = RawPathParams::from_request_parts(&mut parts, &())
             .await
@@ -165,8 +168,9 @@ pub async fn answer(
         let mut upload =
             if limit > 0 { Some(body::receive(&shared, &parts.headers, body, limit).await?) } else { None };
         let own = Arc::clone(&shared);
+        let lane = if parts.method.is_safe() { Lane::Page } else { Lane::Control };
         shared
-            .blocking(Lane::Page, move |app| {
+            .blocking(lane, move |app| {
                 let query = Params::parse(parts.uri.query().unwrap_or_default().as_bytes());
                 let zone = zone(&query, &parts.headers).refuse(StatusCode::BAD_REQUEST, app)?;
                 let body = upload.as_mut().map_or(Ok(&[][..]), |upload| upload.plain())?;
@@ -184,5 +188,6 @@ pub async fn answer(
             })
             .await
     };
-    answered.await.unwrap_or_else(|problem| problem.for_request(&uri, &headers))
+    let answered = async { answered.await.unwrap_or_else(|problem| problem.for_request(&uri, &headers)) };
+    if is_page_load { index_progress::or_progress(&shared, answered).await } else { answered.await }
 }

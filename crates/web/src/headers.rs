@@ -19,3 +19,8 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = header_text(headers, "authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
+
+/// Whether a browser is loading a page.
+pub fn wants_html(headers: &HeaderMap) -> bool {
+    header_text(headers, "accept").is_some_and(|accepted| accepted.contains("text/html"))
+}

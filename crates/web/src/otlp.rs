@@ -13,7 +13,7 @@ use spine_timeline::now;
 use crate::{
     body,
     problem::{Problem, encoding_of, respond},
-    state::{Lane, Shared},
+    state::Shared,
 };
 
 pub async fn export(shared: Arc<Shared>, signal: Signal, headers: HeaderMap, body: Body) -> Response {
@@ -35,16 +35,22 @@ async fn store(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Vec<u8>, Problem> {
-    let mut upload = body::receive(shared, headers, body, MAX_BODY_BYTES).await?;
-    shared
-        .blocking(Lane::Ingest, move |app| {
-            let mut export =
-                otlp::decode(signal, encoding, upload.plain()?, now()).map_err(|refusal| match refusal {
-                    Refusal::Malformed(message) => Problem::new(StatusCode::BAD_REQUEST, message),
-                    Refusal::TooLarge(message) => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message),
-                })?;
-            app.timeline.append(std::mem::take(&mut export.facts))?;
-            Ok(otlp::reply(signal, encoding, &export))
-        })
-        .await
+    let own = Arc::clone(shared);
+    body::ingest(shared, headers, body, MAX_BODY_BYTES, move |app, bytes| {
+        let export = otlp::decode_in_parts(signal, encoding, bytes, now(), |facts| {
+            own.give_way_to_control();
+            app.timeline.append(facts).map(drop).map_err(Problem::from)
+        })?;
+        Ok(otlp::reply(signal, encoding, &export))
+    })
+    .await
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Malformed(message) => Self::new(StatusCode::BAD_REQUEST, message),
+            Refusal::TooLarge(message) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, message),
+        }
+    }
 }

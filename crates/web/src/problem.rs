@@ -8,7 +8,7 @@ use spine_app::App;
 use spine_core::{Error, error::DISK_FULL};
 use spine_ingest::otlp::{Encoding, error_reply};
 
-use crate::{headers::header_text, pages};
+use crate::{headers::wants_html, pages};
 
 pub struct Problem {
     pub status: StatusCode,
@@ -32,7 +32,7 @@ impl Problem {
 
     /// A page for a browser, and otherwise what [`Self::encoded`] gives.
     pub fn for_request(self, uri: &Uri, headers: &HeaderMap) -> Response {
-        if !header_text(headers, "accept").is_some_and(|accepted| accepted.contains("text/html")) {
+        if !wants_html(headers) {
             return self.encoded(encoding_of(headers).unwrap_or(Encoding::Json));
         }
         let page = match self.status {

@@ -1,7 +1,6 @@
 //! Listens, and serves until it is stopped.
 
 use std::{
-    future::IntoFuture,
     net::{SocketAddr, TcpListener},
     sync::{
         Arc,
@@ -13,6 +12,7 @@ use std::{
 use spine_core::{Context, Error, Result};
 
 use crate::{
+    connections::Connections,
     routes,
     state::{Options, Shared},
     stream,
@@ -62,11 +62,6 @@ impl Server {
 
     /// Serves until `stop` is set.
     pub fn run(self, stop: &Arc<AtomicBool>) -> Result<()> {
-        let stopped = |stop: Arc<AtomicBool>| async move {
-            while !stop.load(Ordering::Relaxed) {
-                tokio::time::sleep(TICK).await;
-            }
-        };
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(32).build();
         let runtime = runtime.context("cannot start the server")?;
@@ -74,17 +69,15 @@ impl Server {
         stream::announce(Arc::clone(&self.shared), Arc::clone(&streams), Arc::clone(stop));
         let served = runtime.block_on(async {
             self.listener.set_nonblocking(true)?;
-            let listener = axum::serve::ListenerExt::tap_io(
-                tokio::net::TcpListener::from_std(self.listener)?,
-                |stream| {
-                    stream.set_nodelay(true).ok();
-                },
-            );
-            let serving = axum::serve(listener, routes::router(self.shared, streams))
-                .with_graceful_shutdown(stopped(Arc::clone(stop)));
-            let serving = tokio::spawn(serving.into_future());
-            stopped(Arc::clone(stop)).await;
-            tokio::time::timeout(GRACE, serving).await.ok();
+            let (listener, connections) =
+                (tokio::net::TcpListener::from_std(self.listener)?, Connections::new());
+            let accepting =
+                tokio::spawn(Arc::clone(&connections).accept(listener, routes::router(self.shared, streams)));
+            while !stop.load(Ordering::Relaxed) {
+                tokio::time::sleep(TICK).await;
+            }
+            accepting.abort();
+            connections.finish(GRACE).await;
             Ok::<_, std::io::Error>(())
         });
         runtime.shutdown_timeout(GRACE);

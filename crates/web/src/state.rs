@@ -4,6 +4,8 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
 };
 
 use axum::http::StatusCode;
@@ -13,8 +15,12 @@ use tokio::sync::Semaphore;
 
 use crate::{login_link::Link, problem::Problem, tokens};
 
-/// How many request bodies are held at once. Further senders wait, and are then told to retry.
-const MAX_UPLOADS: usize = 8;
+/// How many bytes of request bodies are held at once. Further senders wait, and are then told to retry.
+const ROOM_BYTES: usize = 80 << 20;
+const LIGHT_BODIES_AT_ONCE: usize = 3;
+const CONTROLS_AT_ONCE: usize = 4;
+/// How long a sender's commit waits for a person's.
+const GIVE_WAY_TIME: Duration = Duration::from_millis(200);
 const PAGES_AT_ONCE: usize = 4;
 const STREAMS_AT_ONCE: usize = 2;
 
@@ -24,9 +30,11 @@ pub enum Lane {
     Ingest,
     /// Checks tokens.
     Quick,
-    /// Shares the quick lane's connection, and waits its turn so that it cannot fill it.
+    /// Reads for viewers.
     Stream,
     Page,
+    /// Starts and controls work, however many slow pages are under way.
+    Control,
 }
 
 /// What the server is given.
@@ -46,33 +54,40 @@ pub struct Shared {
     /// Browsers send a host's cookies to all of its ports, so each server's has a name of its own.
     pub cookie: String,
     pub link: Link,
-    pub uploads: Arc<Semaphore>,
+    pub room: Arc<Semaphore>,
+    pub light_turns: Arc<Semaphore>,
+    pub heavy_turn: Arc<Semaphore>,
     pub quick: App,
     ingest: App,
+    stream: App,
     /// For pages.
     idle: Mutex<Vec<App>>,
     pages: Arc<Semaphore>,
     streams: Arc<Semaphore>,
+    controls: Arc<Semaphore>,
 }
 
 impl Shared {
     pub fn new(options: Options, port: u16) -> Result<Self> {
-        let (ingest, quick) = (options.live.open()?, options.live.open()?);
+        let (ingest, quick, stream) = (options.live.open()?, options.live.open()?, options.live.open()?);
         ingest.timeline.expect_bulk()?;
-        let [uploads, pages, streams] =
-            [MAX_UPLOADS, PAGES_AT_ONCE, STREAMS_AT_ONCE].map(|turns| Arc::new(Semaphore::new(turns)));
+        let turns = |count| Arc::new(Semaphore::new(count));
         let (owner, cookie) = (options.owner_token.as_deref().map(tokens::hash), format!("spine_{port}"));
         Ok(Self {
             options,
             owner,
             cookie,
             link: Link::new()?,
-            uploads,
+            room: turns(ROOM_BYTES),
+            light_turns: turns(LIGHT_BODIES_AT_ONCE),
+            heavy_turn: turns(1),
             quick,
             ingest,
+            stream,
             idle: Mutex::default(),
-            pages,
-            streams,
+            pages: turns(PAGES_AT_ONCE),
+            streams: turns(STREAMS_AT_ONCE),
+            controls: turns(CONTROLS_AT_ONCE),
         })
     }
 
@@ -85,6 +100,7 @@ impl Shared {
         let turn = match lane {
             Lane::Page => Arc::clone(&self.pages).acquire_owned().await.ok(),
             Lane::Stream => Arc::clone(&self.streams).acquire_owned().await.ok(),
+            Lane::Control => Arc::clone(&self.controls).acquire_owned().await.ok(),
             Lane::Ingest | Lane::Quick => None,
         };
         let shared = Arc::clone(self);
@@ -92,13 +108,22 @@ impl Shared {
             let _turn = turn;
             match lane {
                 Lane::Ingest => work(&shared.ingest),
-                Lane::Quick | Lane::Stream => work(&shared.quick),
-                Lane::Page => shared.with_current_app(work),
+                Lane::Quick => work(&shared.quick),
+                Lane::Stream => work(&shared.stream),
+                Lane::Page | Lane::Control => shared.with_current_app(work),
             }
         });
         let failed =
             |_| Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request could not be handled"));
         done.await.unwrap_or_else(failed)
+    }
+
+    /// SQLite's writers do not queue, so commits that come back to back would keep a cancel out.
+    pub(crate) fn give_way_to_control(&self) {
+        let began = Instant::now();
+        while self.controls.available_permits() < CONTROLS_AT_ONCE && began.elapsed() < GIVE_WAY_TIME {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Pages follow edits to the config, and outlast a typo in it.

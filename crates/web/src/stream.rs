@@ -169,13 +169,12 @@ impl Viewer {
             self.shared.blocking(Lane::Stream, read).await.ok()
         };
         let admits = |batch: &Arc<Batch>| batch.tokens.contains(&self.token);
-        // The pages of one who is far behind would only pile up.
-        if head.0 - after.0 <= PAGE as i64 {
-            let question = Question(Arc::clone(&self.subject), after);
-            // A shared one may be older than this viewer's token.
-            if let Some(batch) = self.streams.batches.answer(head, question, read()).await.filter(admits) {
-                return Some(batch);
-            }
+        // One who is behind gets the same page wherever the head is.
+        let head = head.min(Seq(after.0 + PAGE as i64));
+        let question = Question(Arc::clone(&self.subject), after);
+        // A shared one may be older than this viewer's token.
+        if let Some(batch) = self.streams.batches.answer(head, question, read()).await.filter(admits) {
+            return Some(batch);
         }
         read().await.filter(admits)
     }

@@ -15,7 +15,7 @@ use spine_core::{
 };
 
 use super::{
-    request::{Export, MAX_EXPANDED_BYTES, Refusal, check_count},
+    request::{Export, Refusal, check_count, check_expanded},
     usage,
 };
 
@@ -50,12 +50,7 @@ impl Tally {
         self.records += records;
         self.bytes = self.bytes.saturating_add(bytes.saturating_mul(records.max(1)));
         check_count(self.records)?;
-        if self.bytes > MAX_EXPANDED_BYTES {
-            let limit = MAX_EXPANDED_BYTES >> 20;
-            return Err(Refusal::TooLarge(format!(
-                "with their resources, these records take over {limit} MiB; send smaller batches"
-            )));
-        }
+        check_expanded(self.bytes)?;
         let scope = fields([
             ("name", scope.name.into()),
             ("version", scope.version.into()),
@@ -75,7 +70,7 @@ pub fn of_traces(resources: Vec<ResourceSpans>, now: Time) -> Result<Export, Ref
             }
         }
     }
-    Ok(export)
+    Ok(Export { expanded_bytes: tally.bytes, ..export })
 }
 
 pub fn of_logs(resources: Vec<ResourceLogs>, now: Time) -> Result<Export, Refusal> {
@@ -88,7 +83,7 @@ pub fn of_logs(resources: Vec<ResourceLogs>, now: Time) -> Result<Export, Refusa
             }
         }
     }
-    Ok(export)
+    Ok(Export { expanded_bytes: tally.bytes, ..export })
 }
 
 fn span(span: Span, shared: &Shared, export: &mut Export) {

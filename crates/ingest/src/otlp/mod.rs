@@ -3,6 +3,7 @@
 mod facts;
 mod from_json;
 mod outline;
+mod parts;
 mod request;
 mod usage;
 
@@ -11,10 +12,10 @@ use opentelemetry_proto::tonic::collector::{
 };
 pub use outline::{ErrorReply, error_reply, reply};
 use prost::Message;
-use request::check_count;
 pub use request::{Encoding, Export, MAX_RECORDS, Refusal, Signal};
+use request::{check_count, check_expanded};
 use serde_json::Value;
-use spine_core::Time;
+use spine_core::{Fact, Time};
 
 use crate::{json, value_limit};
 
@@ -23,26 +24,53 @@ pub const MAX_BODY_BYTES: usize = 32 << 20;
 
 /// `now` is given to a record that has no time of its own.
 pub fn decode(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Result<Export, Refusal> {
-    let malformed =
-        |cause: prost::DecodeError| Refusal::Malformed(format!("the body is not OTLP protobuf: {cause}"));
-    let is_exceeded = if encoding == Encoding::Json {
-        value_limit::exceeded_by_json
-    } else {
-        value_limit::exceeded_by_protobuf
+    check_values(encoding, body)?;
+    decode_counted(signal, encoding, body, now)
+}
+
+/// The same in bounded memory: `store` is given the facts a part at a time, and none unless all can be decoded.
+pub fn decode_in_parts<E: From<Refusal>>(
+    signal: Signal,
+    encoding: Encoding,
+    body: Vec<u8>,
+    now: Time,
+    mut store: impl FnMut(Vec<Fact>) -> Result<(), E>,
+) -> Result<Export, E> {
+    check_values(encoding, &body)?;
+    let body = body.into();
+    let Some(parts) = parts::Parts::of(signal, encoding, &body)? else {
+        let mut export = decode_counted(signal, encoding, &body, now)?;
+        return store(std::mem::take(&mut export.facts)).map(|()| export);
     };
-    if is_exceeded(body) {
+    let mut whole = Export::default();
+    for part in parts.bodies() {
+        let export = decode_counted(signal, encoding, &part?, now)?;
+        whole.reject(export.rejected, &export.reason);
+        whole.expanded_bytes += export.expanded_bytes;
+        check_expanded(whole.expanded_bytes)?;
+    }
+    for part in parts.bodies() {
+        let facts = decode_counted(signal, encoding, &part?, now)?.facts;
+        store(facts)?;
+    }
+    Ok(whole)
+}
+
+fn check_values(encoding: Encoding, body: &[u8]) -> Result<(), Refusal> {
+    if encoding.has_more_values(body, value_limit::MAX_VALUES) {
         return Err(Refusal::TooLarge(format!("the request is too large: {}", value_limit::complaint())));
     }
+    Ok(())
+}
+
+fn decode_counted(signal: Signal, encoding: Encoding, body: &[u8], now: Time) -> Result<Export, Refusal> {
+    let malformed = Refusal::not_protobuf;
     match (encoding, signal) {
         (Encoding::Json, _) if body.is_empty() => Ok(Export::default()),
         (Encoding::Json, _) => {
-            let request = json::parse_counted(body).map_err(|cause| {
-                Refusal::Malformed(format!("the body is not OTLP JSON: {}", json::complaint(&cause)))
-            })?;
+            let request = json::parse_counted(body).map_err(|cause| Refusal::not_json(&cause))?;
             match signal_of(&request) {
-                Some(found) if found != signal => Err(Refusal::Malformed(format!(
-                    "the body holds {found:?}, and was sent to the path for {signal:?}"
-                ))),
+                Some(found) if found != signal => Err(Refusal::wrong_path(found, signal)),
                 _ => decode_json(signal, request, now),
             }
         }

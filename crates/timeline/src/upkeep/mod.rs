@@ -9,6 +9,7 @@ mod transfer;
 pub use archive::Archive;
 pub use backup::Backup;
 pub use prune::{Pruning, Removal};
+pub use reindex::IndexProgress;
 use serde::Serialize;
 use spine_core::{Event, Result, Seq};
 pub use transfer::{Transfer, Verified};

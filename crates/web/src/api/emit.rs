@@ -24,7 +24,7 @@ use spine_timeline::now;
 use crate::{
     body,
     problem::{Problem, respond},
-    state::{Lane, Shared},
+    state::Shared,
     tokens::Bearer,
 };
 
@@ -43,36 +43,29 @@ pub async fn append(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let mut upload = body::receive(&shared, &headers, body, MAX_EVENT_BYTES).await?;
-    shared
-        .blocking(Lane::Ingest, move |app| {
-            let malformed = |reason: String| {
-                Problem::new(StatusCode::BAD_REQUEST, format!("the body is not an event: {reason}. {SHAPE}"))
-            };
-            let items =
-                match json::parse(upload.plain()?).map_err(|cause| malformed(json::complaint(&cause)))? {
-                    Value::Array(items) => items,
-                    item => vec![item],
-                };
-            // The sender's host is its own to name.
-            let origin = Origin { host: String::new(), requested_by: bearer.name };
-            let several = items.len() > 1;
-            let facts = items.into_iter().zip(1..).map(|(item, number): (Value, usize)| {
-                let which = if several { format!("event {number}: ") } else { String::new() };
-                let emitted: Emitted =
-                    serde_json::from_value(item).map_err(|cause| malformed(format!("{which}{cause}")))?;
-                emitted.into_fact(&origin, now()).map_err(|error| {
-                    Problem::of(StatusCode::BAD_REQUEST, &Error { message: which + &error.message, ..error })
-                })
-            });
-            let facts = facts.collect::<Result<Vec<_>, _>>()?;
-            let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();
-            let stored = app.timeline.append(facts)?.iter().flatten().count();
-            Ok(respond(
-                StatusCode::OK,
-                Encoding::Json,
-                json!(Stored { ids, stored }).to_string().into_bytes(),
-            ))
-        })
-        .await
+    body::ingest(&shared, &headers, body, MAX_EVENT_BYTES, move |app, bytes| {
+        let malformed = |reason: String| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not an event: {reason}. {SHAPE}"))
+        };
+        let items = match json::parse(&bytes).map_err(|cause| malformed(json::complaint(&cause)))? {
+            Value::Array(items) => items,
+            item => vec![item],
+        };
+        // The sender's host is its own to name.
+        let origin = Origin { host: String::new(), requested_by: bearer.name };
+        let several = items.len() > 1;
+        let facts = items.into_iter().zip(1..).map(|(item, number): (Value, usize)| {
+            let which = if several { format!("event {number}: ") } else { String::new() };
+            let emitted: Emitted =
+                serde_json::from_value(item).map_err(|cause| malformed(format!("{which}{cause}")))?;
+            emitted.into_fact(&origin, now()).map_err(|error| {
+                Problem::of(StatusCode::BAD_REQUEST, &Error { message: which + &error.message, ..error })
+            })
+        });
+        let facts = facts.collect::<Result<Vec<_>, _>>()?;
+        let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();
+        let stored = app.timeline.append(facts)?.iter().flatten().count();
+        Ok(respond(StatusCode::OK, Encoding::Json, json!(Stored { ids, stored }).to_string().into_bytes()))
+    })
+    .await
 }

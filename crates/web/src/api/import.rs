@@ -15,7 +15,7 @@ use spine_ingest::{import::relay, otlp::Encoding};
 use crate::{
     body,
     problem::{Problem, respond},
-    state::{Lane, Shared},
+    state::Shared,
     tokens::Bearer,
 };
 
@@ -25,14 +25,11 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let mut upload = body::receive(&shared, &headers, body, relay::MAX_BYTES).await?;
-    shared
-        .blocking(Lane::Ingest, move |app| {
-            let facts = relay::decode(upload.plain()?, &bearer.name).map_err(|why| {
-                Problem::bad(format!("the body is not what `spine import --to` sends: {why}"))
-            })?;
-            let counts = json!(relay::store(&app.timeline, facts)?);
-            Ok(respond(StatusCode::OK, Encoding::Json, counts.to_string().into_bytes()))
-        })
-        .await
+    body::ingest(&shared, &headers, body, relay::MAX_BYTES, move |app, bytes| {
+        let facts = relay::decode(&bytes, &bearer.name)
+            .map_err(|why| Problem::bad(format!("the body is not what `spine import --to` sends: {why}")))?;
+        let counts = json!(relay::store(&app.timeline, facts)?);
+        Ok(respond(StatusCode::OK, Encoding::Json, counts.to_string().into_bytes()))
+    })
+    .await
 }

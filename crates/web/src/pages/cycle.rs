@@ -117,7 +117,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         Live::Refresh(2000)
     };
     let title = format!("{} {}", receipt.mark(), one_line(receipt.task(), 60));
-frame.show(&with_count(controls::open_requests(&receipt), &title), live, main)
+    frame.show(&with_count(controls::open_requests(&receipt), &title), live, main)
 }
 
 fn modeline(receipt: &Receipt) -> Markup {

@@ -14,7 +14,9 @@ use spine_timeline::{
 };
 
 use super::{
-    Frame, Live, controls::open_requests, cycle_filters, forms,
+    Frame, Live,
+    controls::open_requests,
+    cycle_filters, forms,
     parts::{ago, chips, cycle_url, graded_dot, with_count},
     transcript,
 };
@@ -50,8 +52,7 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
             .receipts(call, &unfinished, MAX_UNFINISHED)?
             .into_iter()
             .filter(|receipt| !receipt.status.is_final());
-        (groups.attention, groups.running) =
-            unfinished.partition(|receipt| open_requests(receipt) > 0);
+        (groups.attention, groups.running) = unfinished.partition(|receipt| open_requests(receipt) > 0);
         groups.running.sort_by_key(|receipt| receipt.status != Status::Running);
         let (stage, finished_since) = (Some(Stage::Ended(Status::Failed)), Some(now().minus(ATTENTION_TIME)));
         let failed = CycleFilter { stage, finished_since, not_followed: true, ..filter.clone() };
@@ -118,7 +119,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         }
     };
     let waiting = attention.iter().filter(|receipt| open_requests(receipt) > 0).count();
-    
+
     frame.show(&with_count(waiting, "Cycles"), Live::Refresh(500), main)
 }
 
@@ -132,11 +133,13 @@ fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
     );
     let detail = match receipt.status {
         Status::Waiting => match receipt.approvals.pending.first() {
-    Some(request) => Some(format!("asks: {}", request.action)),
-    None => receipt.waiting_for.as_ref().map(|why| why.message.clone()),
-},
-Status::Queued => receipt.waiting_for.as_ref().filter(|why| why.until.is_some()).map(|why| why.message.clone()),
-Status::Failed => receipt.error.clone(),
+            Some(request) => Some(format!("asks: {}", request.action)),
+            None => receipt.waiting_for.as_ref().map(|why| why.message.clone()),
+        },
+        Status::Queued => {
+            receipt.waiting_for.as_ref().filter(|why| why.until.is_some()).map(|why| why.message.clone())
+        }
+        Status::Failed => receipt.error.clone(),
         _ => None,
     };
     let folder = receipt.project.as_deref().unwrap_or(&receipt.config.requested.cwd);

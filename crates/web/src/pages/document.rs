@@ -1,8 +1,9 @@
-//! A whole HTML document, and the two pages that need no log-in.
+//! A whole HTML document, and the pages that have no frame.
 
 use axum::response::Html;
 use maud::{DOCTYPE, Markup, html};
-use spine_core::text::printable;
+use spine_core::text::{grouped, printable};
+use spine_timeline::upkeep::IndexProgress;
 
 use super::assets;
 
@@ -29,6 +30,19 @@ pub fn trouble(title: &str, message: &str) -> Html<String> {
         body { main.narrow { h1 { (title) } p.prose { (sentence(message)) } p { a href="/" { "Back to the cycles" } } } }
     };
     document(title, &body)
+}
+
+pub fn indexing(indexes: &[IndexProgress]) -> Html<String> {
+    let body = html! {
+        body { main.narrow {
+            h1 { "Spine is indexing the timeline" }
+            p { "It does that after a large import or an upgrade. This page opens by itself once the index that it needs is ready." }
+            @for IndexProgress { name, done, total } in indexes {
+                p { label { progress value=(done) max=(total) {} " " (name) ": " (grouped(*done)) " of " (grouped(*total)) " events" } }
+            }
+        } }
+    };
+    document("Indexing", &body)
 }
 
 pub fn login(refusal: Option<&str>, next: &str) -> Html<String> {

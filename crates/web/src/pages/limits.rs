@@ -18,7 +18,8 @@ const HITS_SHOWN: usize = 10;
 
 pub fn section(call: &Call<'_>) -> Result<Markup> {
     let all = call.app.limits()?;
-    let mut hits = Vec::from_iter(all.iter().flat_map(|limits| limits.hits.iter().map(|hit| (&limits.agent, hit))));
+    let mut hits =
+        Vec::from_iter(all.iter().flat_map(|limits| limits.hits.iter().map(|hit| (&limits.agent, hit))));
     hits.sort_by_key(|(_, hit)| Reverse(hit.at));
     Ok(html! {
         @if !all.is_empty() {

@@ -33,5 +33,5 @@ pub mod wiki;
 pub mod wiki_history;
 mod window;
 
-pub use document::{login, trouble};
+pub use document::{indexing, login, trouble};
 pub use frame::{Frame, Live};

@@ -3,13 +3,13 @@
 mod bodies;
 mod components;
 
-use spine_cycles::limits::AgentLimits;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use spine_core::{
     Data, Event, Receipt, Status,
     kinds::{Scope, WorkspaceChanged},
 };
+use spine_cycles::limits::AgentLimits;
 use spine_digest::{Digest, roster::Roster};
 use spine_ingest::{
     import::{self, relay},
@@ -166,8 +166,14 @@ fn operations() -> Vec<Operation> {
             of::<Receipt>,
             "Refuse what a cycle asks for",
         ),
-        post("/cycles/{id}/answer", "answer", Some(of::<Reply>), of::<Receipt>, "Answer a question that a cycle asks"),
-post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its children"),
+        post(
+            "/cycles/{id}/answer",
+            "answer",
+            Some(of::<Reply>),
+            of::<Receipt>,
+            "Answer a question that a cycle asks",
+        ),
+        post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its children"),
         post(
             "/cycles/{id}/continue",
             "continue",
@@ -259,8 +265,14 @@ post("/cycles/{id}/cancel", "cancel", None, of::<Receipt>, "Stop a cycle and its
             )
         },
         get("/fleet", "fleet", &[], of::<Roster>, "Every agent and host, and how it stands"),
-        get("/limits", "limits", &[], of::<Vec<AgentLimits>>, "Each agent's usage windows, and the limits that it has met"),
-get(
+        get(
+            "/limits",
+            "limits",
+            &[],
+            of::<Vec<AgentLimits>>,
+            "Each agent's usage windows, and the limits that it has met",
+        ),
+        get(
             "/digest",
             "digest",
             &[TIMES],
