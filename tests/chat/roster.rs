@@ -79,7 +79,7 @@ fn only_an_agent_that_was_expected_and_has_reported_is_well() {
     like(&roster["hosts"], json!([codex, {"name": "far", "state": "unwatched"}]));
     has(
         &rig.spine(&["fleet"]).stdout,
-        &["2 failed", "by the schedule nightly", "never", "8 agents and 2 hosts; 4 silent."],
+        &["2 failed", "by the schedule nightly", "never", "8 agents and 2 hosts; 4 silent; 1 failing."],
     );
 }
 
