@@ -81,10 +81,10 @@ fn every_operation_works_as_its_document_says() {
     assert_eq!(get("/cost?by=model&by=agent")["rows"], rig.json(&["cost", "--by", "model,agent"])["rows"]);
     like(&get("/fleet")["agents"], json!([{"name": "codex", "failure_streak": 2}]));
     like(&get("/digest?since=1h")["cycles"], json!({"total": 3, "failed": 2}));
-    rig.model.script([Step::say("QUESTION: Which port?"), Step::no_credit()]);
+    rig.model.script_for("open a port", [Step::say("QUESTION: Which port?"), Step::no_credit()]);
     let asking = post(
         "/cycles",
-        json!({"prompt": "ask", "cwd": rig.path("repo"), "approvals": "ask", "may_decline": true}),
+        json!({"prompt": "open a port", "cwd": rig.path("repo"), "approvals": "ask", "may_decline": true}),
         201,
     );
     rig.await_status(asking["id"].as_str().unwrap(), "waiting");
