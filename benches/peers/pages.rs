@@ -39,6 +39,9 @@ pub fn measure(table: &Table, scratch: &Path) {
     );
     let pages = [
         "/".to_owned(),
+        "/cycles".to_owned(),
+        "/jobs".to_owned(),
+        "/traces".to_owned(),
         "/?status=failed&agent=agent-3".to_owned(),
         "/?host=nowhere".to_owned(),
         "/?project=nowhere".to_owned(),

@@ -34,7 +34,7 @@ pub enum TokenCommand {
 pub struct NewToken {
     /// Who will use it; what they send is recorded under this name
     pub name: Option<String>,
-    /// ingest, read, dispatch or owner
+    /// ingest, read, dispatch, merge or owner
     #[arg(long, default_value = "ingest", value_parser = parse::<Scope>)]
     pub scope: Scope,
 }

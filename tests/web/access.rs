@@ -22,7 +22,7 @@ fn header(response: &Response, name: &str) -> String {
 fn every_route_but_health_and_log_in_needs_a_token_with_its_scope() {
     let rig = Rig::new();
     let served = Served::start(&rig);
-    let tokens = [Scope::Read, Scope::Ingest, Scope::Dispatch, Scope::Owner]
+    let tokens = [Scope::Read, Scope::Ingest, Scope::Dispatch, Scope::Merge, Scope::Owner]
         .map(|scope| (scope, token(&rig, scope.as_str())));
     for (method, path, scope) in spine_web::routes() {
         // Written out here, so that a slip in the route table is not also the test's.
@@ -32,10 +32,11 @@ fn every_route_but_health_and_log_in_needs_a_token_with_its_scope() {
                 continue;
             }
             (_, path) if path.starts_with("/api/v1/tokens") => &[Scope::Owner],
-            ("GET", _) | (_, "/logout") => &[Scope::Read, Scope::Dispatch, Scope::Owner],
+            ("GET", _) | (_, "/logout") => &[Scope::Read, Scope::Dispatch, Scope::Merge, Scope::Owner],
+            (_, path) if path.ends_with("/merge") => &[Scope::Merge, Scope::Owner],
             (_, "/api/v1/events" | "/api/v1/import") => &[Scope::Ingest, Scope::Owner],
             (_, path) if path.starts_with("/v1/") => &[Scope::Ingest, Scope::Owner],
-            _ => &[Scope::Dispatch, Scope::Owner],
+            _ => &[Scope::Dispatch, Scope::Merge, Scope::Owner],
         };
         let filled = path.replace(['{', '}', '*'], "");
         let status = |add: &dyn Fn(RequestBuilder) -> RequestBuilder| {

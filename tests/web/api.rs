@@ -122,6 +122,40 @@ fn every_operation_works_as_its_document_says() {
     like(&get("/tokens"), json!([{"name": "bot", "issued_by": "owner"}]));
     call("DELETE", "/tokens/bot", Value::Null, 200);
 
+    rig.model.script_for("Do not make this change", [Step::say("a plan")]);
+    rig.model.script_for("add a leaf", [Step::shell("touch leaf")]);
+    rig.sh("git add -A; git commit -qm 'All so far'");
+    let spec = json!({"prompt": "a wish", "cwd": rig.path("repo"), "checks": ["true"], "plan_with": "codex", "labels": ["tree"]});
+    let job = format!("/jobs/{}", post("/jobs", spec, 201)["id"].as_str().unwrap());
+    let until = |job: &str, key: &str, value: &str| {
+        eventually(value, || {
+            answer(served.get(&format!("/api/v1{job}")).bearer_auth(TOKEN)).1.pointer(key)
+                == Some(&json!(value))
+        })
+    };
+    until(&job, "/waiting_for/kind", "plan");
+    post(&format!("{job}/cancel"), Value::Null, 200);
+    until(&job, "/status", "cancelled");
+    let again = format!(
+        "/jobs/{}",
+        post(&format!("{job}/retry"), json!({"effort": "low"}), 200)["id"].as_str().unwrap()
+    );
+    post(&format!("{job}/discard"), Value::Null, 200);
+    until(&again, "/waiting_for/kind", "plan");
+    post(&format!("{again}/approve"), json!({"spec": "add a leaf"}), 200);
+    until(&again, "/status", "ready");
+    post(&format!("{again}/continue"), json!({"text": "look again"}), 200);
+    until(&again, "/cycles/2/status", "completed");
+    until(&again, "/status", "ready");
+    like(&get(&format!("{again}/diff")), json!({"files": [{"path": "leaf"}]}));
+    post(&format!("{again}/merge"), json!({"commit": "0000000"}), 409);
+    post(&format!("{again}/merge"), json!({"commit": get(&again)["commit"]}), 200);
+    until(&again, "/status", "merged");
+    like(&get("/jobs?status=merged&label=tree&limit=5"), json!([{"merged_by": "owner"}]));
+    assert_eq!(get("/stats?by=agent&since=1d"), rig.json(&["stats", "--by", "agent"]));
+    let is_listed = |inbox: Value| inbox.as_array().unwrap().iter().any(|item| item["id"] == asking["id"]);
+    assert!(is_listed(get("/inbox")) && !is_listed(post("/inbox/dismiss", json!({"id": asking["id"]}), 200)));
+
     let document = get("/openapi.json");
     rig.write("exchanges.json", &json!({"document": document, "exchanges": exchanges.take()}).to_string());
     let found =
@@ -132,7 +166,15 @@ fn every_operation_works_as_its_document_says() {
 
     let described = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         let controls = path.starts_with("/cycles/{id}/") && methods.get("post").is_some();
-        let path = if controls { "/cycles/{id}/{action}" } else { path };
+        let of_job =
+            path.starts_with("/jobs/{id}/") && methods.get("post").is_some() && !path.ends_with("/merge");
+        let path = if controls {
+            "/cycles/{id}/{action}"
+        } else if of_job {
+            "/jobs/{id}/{action}"
+        } else {
+            path
+        };
         methods
             .as_object()
             .unwrap()

@@ -8,7 +8,7 @@ const { document, exchanges } = JSON.parse(readFileSync(process.argv[2], "utf8")
 await SwaggerParser.validate(structuredClone(document));
 
 // A field that the document does not name is a fault in the document.
-for (const schema of Object.values(document.components.schemas)) if (schema.properties) schema.additionalProperties = false;
+for (const schema of Object.values(document.components.schemas)) if (schema.properties) schema.additionalProperties ??= false;
 const ajv = new Ajv({ strict: false, validateFormats: false });
 // Added once, so that each schema is compiled once.
 ajv.addSchema({ components: document.components }, "api");

@@ -141,7 +141,7 @@ fn a_cycle_is_denied_steered_continued_cancelled_and_retried() {
 }
 
 #[test]
-fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
+fn the_list_puts_what_is_under_way_first_and_filters_by_its_url() {
     let rig = Rig::new();
     let served = Served::start(&rig);
     let run = |task: &str, options: &[&str]| {
@@ -158,19 +158,22 @@ fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
     browser.with(
         json!({"retried": retried, "again": again, "passed": passed, "running": running}),
         r##"const listed = (group) => page.locator(`${group} li`).evaluateAll((rows) => rows.map((row) => row.id.slice(6)));
-        const groups = async () => [await listed("#attention"), await listed("#running"), await listed("#rest")];
-        await expect.poll(groups).toEqual([[given.again], [given.running], [given.passed, given.retried]]);
+        await expect(page.locator("#attention li > p a")).toHaveAttribute("href", `/cycles/${given.again}`);
+        await page.keyboard.press("c");
+        await page.waitForURL("/cycles");
+        const groups = async () => [await listed("#running"), await listed("#rest")];
+        await expect.poll(groups).toEqual([[given.running], [given.passed, given.again, given.retried]]);
         expect(await axe()).toEqual([]);
 
         await page.getByLabel("Search").fill("pomegranate");
         await page.keyboard.press("Enter");
-        await expect(page).toHaveURL("/?q=pomegranate");
+        await expect(page).toHaveURL("/cycles?q=pomegranate");
         expect(await listed("#cycles")).toEqual([given.passed]);
         await expect(page.locator(".detail")).toContainText("pomegranate");
         const filters = [
             ["status=failed", [given.again, given.retried]], ["model=gpt-5.4", [given.passed]], ["agent=claude", []],
             [`q=${given.passed.slice(-6)}`, [given.passed]], [`before=${given.again}`, [given.retried]],
-            [`before=${given.running}`, [given.passed, given.retried]], ["model=5.4", [given.passed]], ["project=Repo&status=completed", [given.passed]],
+            [`before=${given.running}`, [given.passed, given.again, given.retried]], ["model=5.4", [given.passed]], ["project=Repo&status=completed", [given.passed]],
             ["until=yesterday", []],
         ];
         for (const [query, ids] of filters) {
@@ -190,11 +193,11 @@ fn the_list_puts_what_needs_a_person_first_and_filters_by_its_url() {
         await page.getByRole("link", { name: "Show the diff" }).click();
         await page.getByRole("link", { name: "Show 20,000 lines" }).click();
         await expect(page.locator(".diff .added").nth(19000)).toHaveText("19001");
-        await page.goto("/");
+        await page.goto("/cycles");
         await connected();"##,
     );
     rig.write("repo/go", "");
-    browser.run(r##"await expect(page.locator("#running")).toHaveCount(0); await expect(page.locator("#rest li")).toHaveCount(3)"##);
+    browser.run(r##"await expect(page.locator("#running")).toHaveCount(0); await expect(page.locator("#rest li")).toHaveCount(4)"##);
 }
 
 #[test]
@@ -208,7 +211,8 @@ fn a_parent_and_its_child_link_to_each_other() {
     );
     like(&rig.run(&FULL), json!({"status": "completed"}));
     Browser::logged_in(&rig, &served.url, TOKEN).run(
-        r##"await page.getByRole("link", { name: "the task", exact: true }).click();
+        r##"await page.goto("/cycles");
+        await page.getByRole("link", { name: "the task", exact: true }).click();
         await page.locator("#receipt .tree").getByRole("link", { name: "the child's job" }).click();
         await page.locator("dt:text-is('parent') + dd a").click();
         await expect(page.locator("h1")).toHaveText("the task");"##,

@@ -11,7 +11,7 @@ use spine_test_support::{
 use crate::{access::token, browser::Browser};
 
 /// Fills in a form, and fails if it has a field that was given no value.
-const FILL: &str = r#"const fill = async (form, values) => {
+pub const FILL: &str = r#"const fill = async (form, values) => {
     const fields = await form.locator("[name]:not([type=hidden])").evaluateAll((all) => all.map(({ name, type }) => [name, type]));
     expect(fields.map(([name]) => name).sort()).toEqual(Object.keys(values).sort());
     for (const [name, type] of fields) {
@@ -43,7 +43,9 @@ fn every_option_reaches_the_cycle_from_a_desktop_and_from_a_phones_retry() {
         await expect(page.locator("[name=prompt]")).toBeFocused();
         await expect(page.locator("[name=cwd]"), "the last cycle is someone else's").toHaveValue("");
         await page.getByText("More options").click();
-        await fill(page.locator("#new form"), { ...given.options, prompt: "the task", cwd: given.folder });
+        await page.getByText("Shipping options").click();
+        const shipping = { into: "", plan_with: "", review_with: "", agents: "", attempts: "", merge: "", pr: "" };
+        await fill(page.locator("#new form"), { ...given.options, ...shipping, prompt: "the task", cwd: given.folder });
         expect(await axe()).toEqual([]);
         await page.getByRole("button", { name: "Dispatch" }).click();
         await page.getByText("Try again with other settings").click();
@@ -75,7 +77,7 @@ fn every_option_reaches_the_cycle_from_a_desktop_and_from_a_phones_retry() {
 
     let script = r##"for (const width of [1440, 390]) {
             await page.setViewportSize({ width, height: 800 });
-            await page.goto("/?tz=Asia/Tokyo");
+            await page.goto("/cycles?tz=Asia/Tokyo");
             await page.getByText("Filters").click();
             await expect(page.locator("#model-choices option[value='gpt-5.4']")).toHaveCount(1);
             const who = { agent: "CODEX", host: given.host, since: "1h", until: "2099-01-01" };

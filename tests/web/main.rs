@@ -8,6 +8,7 @@ mod browser;
 mod cycles;
 mod forms;
 mod hostile;
+mod jobs;
 mod load;
 mod providers;
 mod reading;

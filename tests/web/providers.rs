@@ -20,9 +20,7 @@ fn a_question_needs_a_person_and_a_wait_for_the_provider_does_not() {
     let served = Served::start(&rig);
     let mut browser = Browser::logged_in(&rig, &served.url, TOKEN);
     browser.run(
-        r##"await page.goto("/cycles");
-        await expect(page.locator("#attention")).toContainText("Which colour?");
-        await page.locator("#attention .task").click();
+        r##"await page.locator("#attention").getByRole("link", { name: "the task" }).click();
         await expect(page).toHaveTitle(/^\(2\)/);
         await expect(page.locator("#modeline .asks")).toBeVisible();
         expect(await axe()).toEqual([]);
@@ -38,10 +36,10 @@ fn a_question_needs_a_person_and_a_wait_for_the_provider_does_not() {
         r##"await page.getByRole("button", { name: "Answer" }).click();
         await expect(page.locator("#receipt")).toContainText("reached its usage limit");
         await expect(page.locator("#modeline .asks")).toHaveCount(0);
-        await page.goto("/cycles");
+        await page.goto("/");
         await expect(page.locator("#running")).toContainText("is tried again at");
         await expect(page.locator("#attention")).toHaveCount(0);
-        await expect(page).toHaveTitle(/^Cycles/);
+        await expect(page).toHaveTitle(/^Inbox/);
         await page.goto("/fleet");
         await expect(page.locator("#limits")).toContainText("limited until");
         await expect(page.locator("#limits .budgets li")).toHaveText([/^5h: 100%/, /^7d: 41%/]);

@@ -62,7 +62,7 @@ async function send(form, action, fields) {
   }
   clearSent(form, fields);
   form.dispatchEvent(new Event(SENT, { bubbles: true }));
-  if (document.body.dataset.stream && new URL(reply.url).pathname === location.pathname) {
+  if (document.body.dataset.stream && (form.closest("[data-stay]") || new URL(reply.url).pathname === location.pathname)) {
     form.ariaBusy = null;
     return refresh();
   }

@@ -72,7 +72,7 @@ pub fn strictly<T: DeserializeOwned>(mut fields: Data, keys: &[impl AsRef<str>])
     T::deserialize(Value::Object(fields)).map_err(|cause| Problem::bad(cause.to_string()))
 }
 
-fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
+pub fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
     let mut request: Request = strictly(fields, &task_keys())?;
     // No shell has been at these paths. A worker's are its own to resolve.
     let is_local = request.on.is_none();
@@ -85,10 +85,15 @@ fn request(fields: Data, attended: bool) -> Result<Request, Problem> {
     Ok(Request { attended, ..request })
 }
 
-fn submit(call: &Call<'_>, order: Order, key: Option<&str>, attended: bool) -> Result<Accepted, Problem> {
+pub fn check_key(key: Option<&str>) -> Result<(), Problem> {
     if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
         return Err(Problem::bad(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
     }
+    Ok(())
+}
+
+fn submit(call: &Call<'_>, order: Order, key: Option<&str>, attended: bool) -> Result<Accepted, Problem> {
+    check_key(key)?;
     // The runner will read the config as it is now, so a mistake in it is reported now.
     let app = call.shared.options.live.open_unless_broken()?;
     let submission = Submission { key, ..Submission::new(order, &call.bearer.name) };

@@ -9,9 +9,10 @@ use axum::{
 };
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use spine_app::App;
+use spine_app::{App, Subject};
 use spine_core::{
     Context, CycleId, Error, Event, Seq,
+    job::JobId,
     text::{not_one_of, one_line},
 };
 use spine_ingest::otlp::Encoding;
@@ -114,6 +115,21 @@ impl Call<'_> {
     /// The cycle that the path names.
     pub fn cycle(&self) -> Result<CycleId, Problem> {
         self.app.find(self.part("id")).refuse(StatusCode::NOT_FOUND, self.app)
+    }
+
+    /// The job or the cycle that the path names.
+    pub fn subject(&self) -> Result<Subject, Problem> {
+        self.app.subject(self.part("id")).refuse(StatusCode::NOT_FOUND, self.app)
+    }
+
+    /// The job that the path names, or whose cycle it names.
+    pub fn job(&self) -> Result<JobId, Problem> {
+        match self.subject()? {
+            Subject::Job(id) => Ok(id),
+            Subject::Cycle(id) => self.app.job_of(id)?.ok_or_else(|| {
+                Problem::new(StatusCode::NOT_FOUND, format!("{} is a cycle, and part of no job", id.short()))
+            }),
+        }
     }
 
     /// The event that the path names, with previews in place of large values.

@@ -9,6 +9,7 @@ mod connections;
 mod filters;
 mod headers;
 mod index_progress;
+mod job_actions;
 mod listing;
 mod login;
 mod login_link;

@@ -11,7 +11,7 @@ use axum::{
     response::Response,
     routing::{MethodFilter, MethodRouter, on},
 };
-use spine_core::kinds::Scope::{self, Dispatch, Ingest, Owner, Read};
+use spine_core::kinds::Scope::{self, Dispatch, Ingest, Merge, Owner, Read};
 use spine_ingest::otlp::Signal;
 
 use crate::{
@@ -41,13 +41,22 @@ fn table() -> Vec<Route> {
         Route::post("/logout", Read, login::log_out),
         Route::raw(Method::GET, "/assets/{edition}/{name}", Some(Read), pages::assets::script),
         Route::raw(Method::GET, "/live", Some(Read), stream::for_page),
-        Route::live("/", pages::cycles::page),
+        Route::live("/", pages::inbox::page),
+        Route::post("/dismiss", Dispatch, pages::inbox::dismiss),
         Route::live("/cycles", pages::cycles::page),
         Route::post("/cycles", Dispatch, pages::forms::dispatch),
         Route::live("/cycles/{id}", pages::cycle::page),
         Route::get("/cycles/{id}/diff", Read, pages::changes::page),
         Route::post("/cycles/{id}/comments", Dispatch, pages::changes::send_comments),
         Route::post("/cycles/{id}/{action}", Dispatch, pages::forms::act),
+        Route::live("/jobs", pages::jobs::page),
+        Route::post("/jobs", Dispatch, pages::forms::ship),
+        Route::live("/jobs/{id}", pages::job::page),
+        Route::get("/jobs/{id}/diff", Read, pages::job_changes::page),
+        Route::post("/jobs/{id}/comments", Dispatch, pages::job_changes::send_comments),
+        Route::post("/jobs/{id}/merge", Merge, pages::forms::merge),
+        Route::post("/jobs/{id}/{action}", Dispatch, pages::forms::act_on_job),
+        Route::get("/stats", Read, pages::stats::page),
         Route::get("/timeline", Read, pages::timeline::page),
         Route::get("/events/{seq}", Read, pages::event::page),
         Route::live("/traces", pages::traces::page),
@@ -72,6 +81,15 @@ fn table() -> Vec<Route> {
         Route::get("/api/v1/cycles/{id}", Read, api::cycles::receipt),
         Route::get("/api/v1/cycles/{id}/diff", Read, api::cycles::diff),
         Route::post("/api/v1/cycles/{id}/{action}", Dispatch, api::cycles::act),
+        Route::get("/api/v1/jobs", Read, api::jobs::list),
+        Route::post("/api/v1/jobs", Dispatch, api::jobs::ship),
+        Route::get("/api/v1/jobs/{id}", Read, api::jobs::receipt),
+        Route::get("/api/v1/jobs/{id}/diff", Read, api::jobs::diff),
+        Route::post("/api/v1/jobs/{id}/merge", Merge, api::jobs::merge),
+        Route::post("/api/v1/jobs/{id}/{action}", Dispatch, api::jobs::act),
+        Route::get("/api/v1/inbox", Read, api::jobs::inbox),
+        Route::post("/api/v1/inbox/dismiss", Dispatch, api::jobs::dismiss),
+        Route::get("/api/v1/stats", Read, api::jobs::stats),
         Route::get("/api/v1/events", Read, api::events::list),
         Route::raw(Method::POST, "/api/v1/events", Some(Ingest), api::emit::append),
         Route::raw(Method::POST, spine_ingest::import::relay::PATH, Some(Ingest), api::import::receive),

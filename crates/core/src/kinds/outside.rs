@@ -59,13 +59,19 @@ words! {
         Ingest = "ingest",
         /// Read, and start and control cycles.
         Dispatch = "dispatch",
+        /// The same, and merge work into a branch or push it.
+        Merge = "merge",
         Owner = "owner",
     }
 }
 
 impl Scope {
     pub fn allows(self, needed: Self) -> bool {
-        self == needed || self == Self::Owner || (self, needed) == (Self::Dispatch, Self::Read)
+        self == needed
+            || matches!(
+                (self, needed),
+                (Self::Owner, _) | (Self::Merge, Self::Dispatch | Self::Read) | (Self::Dispatch, Self::Read)
+            )
     }
 }
 

@@ -10,13 +10,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use spine_core::Sandbox;
 
-use super::fields;
+use super::{fields, key};
 use crate::{
     actions,
     call::{Answer, Call, json},
     filters,
     listing::{self, Listing},
-    problem::{Problem, Refuse},
+    problem::Refuse,
 };
 
 /// An agent's settings, without its command and environment, which may hold secrets.
@@ -69,11 +69,6 @@ pub fn act(call: &Call<'_>) -> Answer {
         (_, Some(new)) => accepted(call, new),
         (id, None) => json(StatusCode::OK, &call.app.full_receipt(id)?),
     }
-}
-
-fn key<'a>(call: &Call<'a>) -> Result<Option<&'a str>, Problem> {
-    let key = call.headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes())).transpose();
-    key.map_err(|_| Problem::bad("the idempotency key is not UTF-8"))
 }
 
 fn accepted(call: &Call<'_>, accepted: actions::Accepted) -> Answer {

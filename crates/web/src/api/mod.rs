@@ -5,6 +5,7 @@ pub mod cycles;
 pub mod emit;
 pub mod events;
 pub mod import;
+pub mod jobs;
 pub mod openapi;
 pub mod reports;
 pub mod tokens;
@@ -26,4 +27,9 @@ fn fields(call: &Call<'_>) -> Result<Data, Problem> {
         Ok(_) => Err(Problem::bad("the body must be a JSON object")),
         Err(cause) => Err(Problem::bad(format!("the body is not JSON: {}", json::complaint(&cause)))),
     }
+}
+
+fn key<'a>(call: &Call<'a>) -> Result<Option<&'a str>, Problem> {
+    let key = call.headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes())).transpose();
+    key.map_err(|_| Problem::bad("the idempotency key is not UTF-8"))
 }

@@ -61,7 +61,12 @@ fn place_of(command: &str) -> Option<Part> {
     let on_cycle = |rest: &str| id.map_or(rest.to_owned(), |id| format!("/cycles/{id}{rest}"));
     let (words, url) = match words[0] {
         "run" => ("New task", "/?new=1".to_owned()),
-        "list" => ("Cycles", "/".to_owned()),
+        "list" => ("Cycles", "/cycles".to_owned()),
+        "jobs" => ("Jobs", "/jobs".to_owned()),
+        "inbox" => ("Inbox", "/".to_owned()),
+        "merge" => ("Merge", on_cycle("#receipt")),
+        "discard" => ("Discard", on_cycle("#receipt")),
+        "approve" => ("Approve", on_cycle("#asks")),
         "fleet" => ("Fleet", "/fleet".to_owned()),
         "retry" => ("Retry", on_cycle("#receipt")),
         "continue" => ("Continue", on_cycle("#say")),

@@ -12,6 +12,7 @@ use maud::{Markup, html};
 const STYLE: &str = concat!(
     include_str!("../../assets/app.css"),
     include_str!("../../assets/diff.css"),
+    include_str!("../../assets/jobs.css"),
     include_str!("../../assets/spend.css")
 );
 /// Modules, of which the first imports the others.

@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use spine_core::{
     Data, Payload, Receipt, Status,
     changes::Changes,
+    evidence::Evidence,
     kinds::{Scope, WorkspaceChanged},
     text::one_line,
     tone::Tone,
@@ -32,29 +33,34 @@ const AT_ONCE_BYTES: u64 = 60_000;
 const MAX_NOTES: usize = 50;
 
 /// What a [`Diff`] needs besides the patch.
-struct Setting {
+pub struct Setting {
     guarded: Vec<String>,
-    notes: Vec<Note>,
+    pub notes: Vec<Note>,
     url: String,
     comments_url: Option<String>,
 }
 
 impl Setting {
-    fn of(receipt: &Receipt, changed: &WorkspaceChanged, offers: Offers, url: String) -> Self {
-        let guarded = receipt.evidence.iter().flat_map(|evidence| &evidence.guarded);
-        Self {
-            guarded: guarded.map(|file| file.path.clone()).collect(),
-            notes: files_left_out(changed),
-            url,
-            comments_url: if offers.continuing {
-                Some(format!("{}/comments", cycle_url(receipt.id)))
-            } else {
-                None
-            },
-        }
+    pub fn new(
+        evidence: Option<&Evidence>,
+        changed: &WorkspaceChanged,
+        url: String,
+        comments_url: Option<String>,
+    ) -> Self {
+        let guarded = evidence
+            .into_iter()
+            .flat_map(|evidence| &evidence.guarded)
+            .map(|file| file.path.clone())
+            .collect();
+        Self { guarded, notes: files_left_out(changed), url, comments_url }
     }
 
-    fn diff<'a>(&'a self, patch: &'a str) -> Diff<'a> {
+    fn of(receipt: &Receipt, changed: &WorkspaceChanged, offers: Offers, url: String) -> Self {
+        let comments_url = offers.continuing.then(|| format!("{}/comments", cycle_url(receipt.id)));
+        Self::new(receipt.evidence.as_ref(), changed, url, comments_url)
+    }
+
+    pub fn diff<'a>(&'a self, patch: &'a str) -> Diff<'a> {
         Diff {
             patch,
             guarded: &self.guarded,
@@ -137,7 +143,7 @@ pub fn section(call: &Call<'_>, receipt: &Receipt, offers: Offers) -> Result<Mar
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (frame, app, id) = (Frame::new(call, "/")?, call.app, call.cycle()?);
+    let (frame, app, id) = (Frame::new(call, "/cycles")?, call.app, call.cycle()?);
     let (receipt, of_branch) =
         (app.receipt(id).refuse(StatusCode::NOT_FOUND, app)?, call.query.parsed("branch")? == Some(true));
     let changed = if of_branch {

@@ -33,10 +33,12 @@ impl Offers {
         let has_conversation =
             work.session_id.is_some() && (work.turns > 0 || queued.links.continues.is_some());
         let has_finished = record.finished.is_some();
+        // A job's step is continued and retried through its job.
+        let may_go_on = has_finished && queued.links.job.is_none();
         Self {
             controlling: !has_finished && !queued.links.tapped,
-            continuing: has_finished && has_conversation,
-            retrying: has_finished && !queued.spec.prompt.contains(REDACTED),
+            continuing: may_go_on && has_conversation,
+            retrying: may_go_on && !queued.spec.prompt.contains(REDACTED),
         }
     }
 }
@@ -149,11 +151,17 @@ pub fn say(call: &Call<'_>, receipt: &Receipt, offers: Offers) -> Result<Markup>
         #undelivered role="status" {
             @for text in undelivered { p { span.dim { "Waits until the agent is at work: " } (one_line(&text, 300)) } }
         }
-        form.say #say-form method="post" action=(action(receipt, name)) data-act {
+        (say_form(&action(receipt, name), label, invitation))
+    })
+}
+
+pub fn say_form(url: &str, label: &str, invitation: &str) -> Markup {
+    html! {
+        form.say #say-form method="post" action=(url) data-act {
             textarea name="text" rows="2" required placeholder=(invitation) aria-label=(invitation) data-key="/" {}
             button { (label) }
         }
-    })
+    }
 }
 
 /// The steering messages that the agent has not been given, since the cycle is queued or is being checked.

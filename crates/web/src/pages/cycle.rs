@@ -5,6 +5,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use maud::{Markup, html};
+use spine_app::Subject;
 use spine_core::{
     Receipt, Seq, Status,
     kinds::Scope,
@@ -15,7 +16,7 @@ use spine_timeline::derived::CycleFilter;
 use super::{
     Frame, Live, changes,
     controls::{self, Offers},
-    parts::{graded_dot, with_count},
+    parts::{graded_dot, job_url, with_count},
     receipt,
     subagents::Subagents,
     transcript::Transcript,
@@ -37,7 +38,13 @@ fn place(call: &Call<'_>) -> Result<Place, Problem> {
 }
 
 pub fn page(call: &Call<'_>) -> Answer {
-    let (mut frame, app, id) = (Frame::new(call, "/")?, call.app, call.cycle()?);
+    // Receipts link to a job as they do to a cycle.
+    if !call.part("id").eq_ignore_ascii_case("last")
+        && let Ok(Subject::Job(id)) = call.subject()
+    {
+        return Ok(Redirect::to(&job_url(id)).into_response());
+    }
+    let (mut frame, app, id) = (Frame::new(call, "/cycles")?, call.app, call.cycle()?);
     let receipt = match app.full_receipt(id) {
         Ok(receipt) => receipt,
         Err(_) if !spine_cycles::is_dispatched(&app.timeline, id)? => {
@@ -81,7 +88,7 @@ pub fn page(call: &Call<'_>) -> Answer {
             .column {
                 #asks data-live { (controls::requests(&receipt, offers)) }
                 section #receipt data-live aria-label="Receipt" {
-                    (receipt::render(call, &receipt, &sequels, offers))
+                    (receipt::render(call, &receipt, &sequels, offers)?)
                 }
                 nav.jump aria-label="Parts of this page" {
                     a href="#changes" { "Changes" } a href="#spans" { "Spans" } a href="#config" { "Config" }
@@ -123,7 +130,7 @@ pub fn page(call: &Call<'_>) -> Answer {
 fn modeline(receipt: &Receipt) -> Markup {
     html! {
         header.modeline #modeline data-live {
-            a.back href="/" aria-label="All cycles" { "‹" }
+            a.back href="/" aria-label="Inbox" { "‹" }
             (graded_dot(receipt.status, receipt.evidence.as_ref()))
             @if controls::open_requests(receipt) > 0 { a.asks href="#asks" { "Waiting" } }
             span.model { (one_line(receipt.model.as_deref().unwrap_or(&receipt.agent), 80)) }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use spine_core::Status;
 use spine_timeline::derived::Named;
 
-use super::parts::{choice, field, field_with_choices, kept_zone};
+use super::parts::{choice, field, field_with_choices, kept_zone, work_tabs};
 use crate::{call::Call, listing::Listing, problem::Problem};
 
 const MAX_CHOICES: u32 = 200;
@@ -29,7 +29,8 @@ pub fn form(call: &Call<'_>) -> Result<Markup, Problem> {
     let (app, query) = (call.app, &call.query);
     Ok(html! {
         .toolbar {
-            form.filters method="get" action="/" role="search" {
+            (work_tabs("/cycles"))
+            form.filters method="get" action="/cycles" role="search" {
                 (kept_zone(query))
                 input type="search" name="q" value=[query.get("q")] placeholder="Search tasks and output" aria-label="Search" data-key="/";
                 details.more {

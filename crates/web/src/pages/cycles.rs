@@ -1,23 +1,18 @@
-//! The list of cycles: what needs a person, then what runs, then the rest.
+//! The list of cycles: what is under way, and then the rest.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use maud::{Markup, html};
 use spine_core::{
-    Receipt, Status,
+    Event, Receipt, Status,
     kinds::Scope,
     text::{compact, grouped, one_line},
 };
-use spine_timeline::{
-    derived::{CycleFilter, Stage},
-    now,
-};
+use spine_timeline::derived::{CycleFilter, Stage};
 
 use super::{
-    Frame, Live,
-    controls::open_requests,
-    cycle_filters, forms,
-    parts::{ago, chips, cycle_url, graded_dot, with_count},
+    Frame, Live, cycle_filters, forms,
+    parts::{ago, chips, cycle_url, graded_dot},
     transcript,
 };
 use crate::{
@@ -27,16 +22,13 @@ use crate::{
 };
 
 const PAGE: usize = 40;
-/// A failure stays on top for this long, unless it is retried or continued.
-const ATTENTION_TIME: Duration = Duration::from_secs(3 * 24 * 3600);
-const MAX_FAILURES: usize = 20;
+
 const MAX_UNFINISHED: usize = 200;
 const FILTERS: &[&str] =
     &["status", "agent", "host", "project", "requester", "model", "label", "since", "until"];
 
 #[derive(Default)]
 struct Groups {
-    attention: Vec<Receipt>,
     running: Vec<Receipt>,
     rest: Vec<Receipt>,
     /// The last cycle that this page covers, if there may be earlier ones.
@@ -52,17 +44,14 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
             .receipts(call, &unfinished, MAX_UNFINISHED)?
             .into_iter()
             .filter(|receipt| !receipt.status.is_final());
-        (groups.attention, groups.running) = unfinished.partition(|receipt| open_requests(receipt) > 0);
-        groups.running.sort_by_key(|receipt| receipt.status != Status::Running);
-        let (stage, finished_since) = (Some(Stage::Ended(Status::Failed)), Some(now().minus(ATTENTION_TIME)));
-        let failed = CycleFilter { stage, finished_since, not_followed: true, ..filter.clone() };
-        groups.attention.extend(listing.receipts(call, &failed, MAX_FAILURES)?);
+        groups.running = unfinished.collect();
+        groups.running.sort_by_key(|receipt| receipt.status == Status::Queued);
     }
-    let shown: Vec<_> = groups.attention.iter().chain(&groups.running).map(|receipt| receipt.id).collect();
+    let shown: Vec<_> = groups.running.iter().map(|receipt| receipt.id).collect();
     groups.rest =
         listing.receipts(call, &CycleFilter { except: shown, ..listing.filter.clone() }, PAGE + 1)?;
     if listing.filter.below.is_some() {
-        (groups.attention, groups.running) = (Vec::new(), Vec::new());
+        groups.running.clear();
     }
     if groups.rest.len() > PAGE {
         groups.rest.truncate(PAGE);
@@ -73,37 +62,37 @@ fn groups(call: &Call<'_>, listing: &Listing) -> Result<Groups, Problem> {
 
 pub fn page(call: &Call<'_>) -> Answer {
     let (frame, query, may_act) =
-        (Frame::new(call, "/")?, &call.query, call.bearer.scope.allows(Scope::Dispatch));
+        (Frame::new(call, "/cycles")?, &call.query, call.bearer.scope.allows(Scope::Dispatch));
     let filters = cycle_filters::form(call)?;
     let listing = match cycle_filters::listing(call) {
         Ok(listing) => listing,
         Err(problem) => {
-            return frame.refuse("Cycles", html! { (filters) (chips(query, "/", FILTERS)) }, problem);
+            return frame.refuse("Cycles", html! { (filters) (chips(query, "/cycles", FILTERS)) }, problem);
         }
     };
-    let Groups { attention, running, rest, last } = groups(call, &listing)?;
-    let empty = attention.is_empty() && running.is_empty() && rest.is_empty();
+    let Groups { running, rest, last } = groups(call, &listing)?;
+    let empty = running.is_empty() && rest.is_empty();
     let filtered = FILTERS.iter().chain(&["q", "before"]).any(|key| query.get(key).is_some());
-    let rest_title = if attention.is_empty() && running.is_empty() { "Cycles" } else { "Earlier" };
+    let rest_title = if running.is_empty() { "Cycles" } else { "Earlier" };
     let main = html! {
         h1.unseen { "Cycles" }
         (filters)
         @if may_act && !call.is_refresh() {
-            (forms::new_task(call, attention.iter().chain(&running).chain(&rest), empty && !filtered)?)
+            (forms::new_task(call, running.iter().chain(&rest), empty && !filtered)?)
         }
-        (chips(query, "/", FILTERS))
+        (chips(query, "/cycles", FILTERS))
         #cycles data-live {
-            @for (id, title, receipts) in [("attention", if may_act { "Needs you" } else { "Needs someone" }, &attention), ("running", "Running", &running), ("rest", rest_title, &rest)] {
+            @for (id, title, receipts) in [("running", "Under way", &running), ("rest", rest_title, &rest)] {
                 @if !receipts.is_empty() {
                     section #(id) aria-label=(title) {
                         h2 { (title) @if id != "rest" { " " span.count { (receipts.len()) } } }
-                        ol.cycles { @for receipt in receipts { (row(call, &listing, receipt)) } }
+                        ol.cycles { @for receipt in receipts { (row(call, receipt, listing.hits.get(&receipt.id))) } }
                     }
                 }
             }
             @if empty && filtered {
                 p.empty {
-                    "No cycle matches. " a href="/" { "Clear the filters" } ", or look at the "
+                    "No cycle matches. " a href="/cycles" { "Clear the filters" } ", or look at the "
                     a href=(query.link("/timeline", &[("q", ""), ("before", ""), ("model", ""), ("status", "")])) { "timeline" }
                     ", which also has calls that belong to no cycle."
                 }
@@ -115,17 +104,17 @@ pub fn page(call: &Call<'_>) -> Answer {
             @if listing.cut_short {
                 p.dim { "Only the latest " (grouped(SEARCH_REACH as u64)) " matching events were looked at. Add a word to reach further back." }
             }
-            @if let Some(last) = last { p { a href=(query.link("/", &[("before", &last)])) { "Older cycles" } } }
+            @if let Some(last) = last { p { a href=(query.link("/cycles", &[("before", &last)])) { "Older cycles" } } }
         }
     };
-    let waiting = attention.iter().filter(|receipt| open_requests(receipt) > 0).count();
 
-    frame.show(&with_count(waiting, "Cycles"), Live::Refresh(500), main)
+    frame.show("Cycles", Live::Refresh(500), main)
 }
 
-fn row(call: &Call<'_>, listing: &Listing, receipt: &Receipt) -> Markup {
+/// `hit` is its match for the search.
+pub fn row(call: &Call<'_>, receipt: &Receipt, hit: Option<&Event>) -> Markup {
     let task = one_line(receipt.task(), 160);
-    let hit = listing.hits.get(&receipt.id).zip(call.query.get("q"));
+    let hit = hit.zip(call.query.get("q"));
     let excerpt = hit.and_then(|(event, text)| call.app.timeline.excerpt(event.clone(), text).ok());
     let url = hit.map_or_else(
         || cycle_url(receipt.id),

@@ -27,7 +27,7 @@ pub fn document(title: &str, body: &Markup) -> Html<String> {
 
 pub fn trouble(title: &str, message: &str) -> Html<String> {
     let body = html! {
-        body { main.narrow { h1 { (title) } p.prose { (sentence(message)) } p { a href="/" { "Back to the cycles" } } } }
+        body { main.narrow { h1 { (title) } p.prose { (sentence(message)) } p { a href="/" { "Back to the inbox" } } } }
     };
     document(title, &body)
 }
@@ -51,7 +51,7 @@ pub fn login(refusal: Option<&str>, next: &str) -> Html<String> {
             main.narrow {
                 h1 { "Log in to Spine" }
                 p { "Open the link that " code { "spine serve" } " printed, or paste a token. To make one, run:" }
-                pre { "spine token new phone --scope dispatch" }
+                pre { "spine token new phone --scope merge" }
                 form.stack method="post" action="/login" {
                     input type="hidden" name="next" value=(next);
                     label { "Token" input type="password" name="token" autocomplete="current-password" required autofocus; }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
-use spine_core::{Approvals, Data, Sandbox, Usd, text::one_line, time::Limit};
+use spine_core::{Approvals, Data, Sandbox, Usd, job::MergePolicy, text::one_line, time::Limit};
 
 use crate::{call::Params, problem::Problem};
 
@@ -76,8 +76,30 @@ const OPTIONS: &[Field] = &[
     field("trust_checks", "trust-checks", "Check outside the sandbox", Input::Checkbox, ""),
 ];
 
+/// What only a job takes.
+const SHIPPING: &[Field] = &[
+    field("into", "into", "Merge into", Input::Text, "the current branch"),
+    field("plan_with", "plan-with", "Plan with", Input::Text, "an agent"),
+    field("review_with", "review-with", "Review with", Input::Text, "an agent"),
+    field("agents", "", "Also try", Input::Words, "claude, gemini"),
+    field("attempts", "attempts", "Attempts", Input::Count, "1"),
+    field("merge", "merge", "Merging", Input::Choice(MergePolicy::WORDS), ""),
+    field("pr", "pr", "Pull request", Input::Switch, ""),
+];
+
+const ACCEPT: Field = field("accept", "accept", "Accept it", Input::Checkbox, "");
+
 fn all() -> impl Iterator<Item = &'static Field> {
-    OPTIONS.iter().chain([&CHECKS])
+    OPTIONS.iter().chain(SHIPPING).chain([&CHECKS, &ACCEPT])
+}
+
+pub fn shipping() -> Markup {
+    html! { .fields { @for field in SHIPPING { (field.render("as configured")) } } }
+}
+
+/// The label of the first of these fields that only a job takes.
+pub fn only_for_jobs(fields: &Data) -> Option<&'static str> {
+    SHIPPING.iter().find(|field| fields.contains_key(field.name)).map(|field| field.label)
 }
 
 pub fn label_of_flag(flag: &str) -> Option<&'static str> {
@@ -85,7 +107,7 @@ pub fn label_of_flag(flag: &str) -> Option<&'static str> {
     all()
         .map(|field| (field.flag, field.label))
         .chain(others)
-        .find(|(each, _)| *each == flag)
+        .find(|(each, _)| *each == flag && !flag.is_empty())
         .map(|(_, label)| label)
 }
 
@@ -112,7 +134,7 @@ pub fn posted(form: &Params) -> Result<Data, Problem> {
             Some(field) => field
                 .value(text.trim())
                 .map_err(|why| Problem::bad(format!("{}: {}", field.label, one_line(&why, 300))))?,
-            None if name == "prompt" || name == "text" => text.into(),
+            None if name == "prompt" || name == "text" || name == "spec" => text.into(),
             None if name == "question" => form.parsed::<usize>(name)?.into(),
             None => text.trim().into(),
         };

@@ -37,7 +37,7 @@ pub fn page(call: &Call<'_>) -> Answer {
                                     td data-label="seen" { (seen) }
                                     td data-label="expected" { (expected) }
                                     td data-label="last" { @if let Some(last) = &member.last_outcome { a href=(cycle_url(last.cycle)) { (outcome.replace('_', " ")) } } }
-                                    td.warn { @if !streak.is_empty() { a href=(own("/")) { (streak) } } }
+                                    td.warn { @if !streak.is_empty() { a href=(own("/cycles")) { (streak) } } }
                                     td data-label="7 days" { (spend) }
                                     @if let Some((tone, word)) = roster.protection(member).filter(|_| audited) { td.(tone) { a href="/audit" { (word) } } }
                                 }

@@ -15,7 +15,8 @@ use crate::{
 
 /// Each section's name, path and key.
 const SECTIONS: &[(&str, &str, char)] = &[
-    ("Cycles", "/", 'c'),
+    ("Inbox", "/", 'i'),
+    ("Cycles", "/cycles", 'c'),
     ("Timeline", "/timeline", 't'),
     ("Spend", "/spend", 's'),
     ("Fleet", "/fleet", 'f'),

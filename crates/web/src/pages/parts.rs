@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use spine_core::{
     CycleId, Status, Time,
     evidence::Evidence,
+    job::JobId,
     time::{brief, rough},
 };
 use spine_timeline::now;
@@ -30,6 +31,18 @@ pub fn graded_dot(status: Status, evidence: Option<&Evidence>) -> Markup {
 
 pub fn cycle_url(id: CycleId) -> String {
     format!("/cycles/{id}")
+}
+
+pub fn job_url(id: JobId) -> String {
+    format!("/jobs/{id}")
+}
+
+/// The views of the Cycles section.
+pub fn work_tabs(path: &str) -> Markup {
+    tabs(
+        "Work",
+        [("Cycles", "/cycles"), ("Jobs", "/jobs")].map(|(name, each)| (name, each.to_owned(), each == path)),
+    )
 }
 
 pub fn cycle_link(id: CycleId) -> Markup {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 use spine_core::{
-    Receipt, Status,
+    Receipt, Result, Status,
     receipt::Branch,
     receipt_rows::{Content, Detail, Row, Span},
     text::{one_line, printable},
@@ -17,8 +17,8 @@ use spine_timeline::{
 use super::{
     advice,
     controls::{self, Offers},
-    markdown,
-    parts::{clock, cycle_link, cycle_url, dot, graded_dot, ticking},
+    job_controls, markdown,
+    parts::{clock, cycle_link, cycle_url, dot, graded_dot, job_url, ticking},
 };
 use crate::call::{Call, link};
 
@@ -26,11 +26,16 @@ const TITLE_CHARS: usize = 140;
 /// The transcript has the whole of a longer answer.
 const ANSWER_BYTES: usize = 50_000;
 
-pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], offers: Offers) -> Markup {
+pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], offers: Offers) -> Result<Markup> {
     let title = one_line(receipt.task(), TITLE_CHARS);
     let mut rows = receipt.rows(Detail::Normal);
+    rows.retain(|row| row.label != "merge");
     rows.sort_by_key(|row| !row.urgent);
-    html! {
+    let job = call.app.job_of(receipt.id)?;
+    let is_continued = sequels
+        .iter()
+        .any(|later| call.app.record(later.id).is_ok_and(|later| later.queued.links.continues.is_some()));
+    Ok(html! {
         h1 { @if title.is_empty() { (receipt.id.short()) } @else { (title) } }
         @if title != receipt.prompt.trim() { details #task { summary { "The whole task" } p.prose { (printable(&receipt.prompt)) } } }
         .verdict {
@@ -38,16 +43,16 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], offers: Offe
                 strong.state.(receipt.status).doubtful[receipt.status.needs_a_look(receipt.evidence.as_ref())] role="status" { (receipt.verdict().replace('_', " ")) }
                 span.dim {
                     " · " @if receipt.status.is_final() { (brief(receipt.elapsed(now()))) } @else { (ticking(receipt.elapsed(now()))) } " · "
-                    a href=(link("/", &[("agent", &receipt.agent)])) { (receipt.agent) } " on " (receipt.host)
+                    a href=(link("/cycles", &[("agent", &receipt.agent)])) { (receipt.agent) } " on " (receipt.host)
                     " · by " (receipt.requested_by) " · " (clock(receipt.queued_at, &call.zone))
                 }
             }
             (controls::stop_or_retry(receipt, offers))
         }
+        @if job.is_none() && !is_continued { .buttons.decisions #decisions { (job_controls::of_cycle(call, receipt)) } }
         dl.facts {
-            @for group in rows.chunk_by(|row, next| row.label == next.label) {
-                dt { (group[0].label) } dd { @for row in group { (content(row)) } }
-            }
+            (facts(&rows))
+            @if let Some(job) = job.filter(|_| receipt.job.is_none()) { dt { "job" } dd { a.mono href=(job_url(job)) { (job.short()) } ", which took its work over" } }
             @if !sequels.is_empty() {
                 dt { "followed by" }
                 dd {
@@ -58,6 +63,16 @@ pub fn render(call: &Call<'_>, receipt: &Receipt, sequels: &[Head], offers: Offe
             }
         }
         @if offers.retrying { (controls::retry_with_changes(call, receipt)) }
+    })
+}
+
+/// The inside of a `dl`.
+pub fn facts(rows: &[Row]) -> Markup {
+    html! {
+        @for group in rows.chunk_by(|row, next| row.label == next.label) {
+            dt { (group[0].label) }
+            dd { @for row in group { (content(row)) } }
+        }
     }
 }
 

@@ -146,6 +146,7 @@ pub fn page(call: &Call<'_>) -> Answer {
             }
             p.dim { "Estimates at list prices, whatever your plan. Days are in " (zone_name(zone, now)) "." }
         }
+        (super::stats::section(call, &first))
     };
     frame.show("Spend", Live::Refresh(5000), main)
 }

@@ -2,12 +2,16 @@
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
-use spine_core::Request;
+use spine_core::{Request, job::JobOptions};
 use spine_ingest::emit::Emitted;
 
 #[derive(JsonSchema)]
 #[schemars(schema_with = "task")]
 pub struct Task;
+
+#[derive(JsonSchema)]
+#[schemars(schema_with = "new_job")]
+pub struct NewJob;
 
 #[derive(JsonSchema)]
 #[schemars(rename = "Sequel", schema_with = "follow_up")]
@@ -23,6 +27,16 @@ pub struct NewEvents;
 
 fn task(generator: &mut SchemaGenerator) -> Schema {
     request_with_prompt_as(Some("prompt"), generator)
+}
+
+fn new_job(generator: &mut SchemaGenerator) -> Schema {
+    let (mut schema, mut options) = (task(generator), JobOptions::json_schema(generator));
+    if let (Some(Value::Object(properties)), Some(Value::Object(more))) =
+        (schema.get_mut("properties"), options.remove("properties"))
+    {
+        properties.extend(more);
+    }
+    schema
 }
 
 fn follow_up(generator: &mut SchemaGenerator) -> Schema {

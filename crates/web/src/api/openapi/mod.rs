@@ -5,12 +5,15 @@ mod components;
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
+use spine_app::stats;
 use spine_core::{
     Data, Event, Receipt, Status,
+    job::JobStatus,
+    job_receipt::JobReceipt,
     kinds::{Scope, WorkspaceChanged},
 };
 use spine_cycles::limits::AgentLimits;
-use spine_digest::{Digest, roster::Roster};
+use spine_digest::{Digest, inbox::Item, roster::Roster};
 use spine_ingest::{
     import::{self, relay},
     otlp::ErrorReply,
@@ -18,18 +21,20 @@ use spine_ingest::{
 use spine_ledger::report;
 
 use self::{
-    bodies::{FollowUp, NewEvents, Options, Task},
+    bodies::{FollowUp, NewEvents, NewJob, Options, Task},
     components::{Components, Type, of},
 };
 use super::{
     cycles::Agent,
     emit::Stored,
     events::{Events, Hit},
+    jobs::Dismissal,
     tokens::{IssuedToken, NewToken, Revoked},
 };
 use crate::{
     actions::{Decision, Reply, Steer},
     call::{Answer, json},
+    job_actions::{MergeRequest, PlanApproval, Revision},
     tokens::Token,
 };
 
@@ -77,6 +82,14 @@ const CYCLES: &[Parameter] = &[
     ("before", of::<String>, "The last id of the page before"),
     ("limit", of::<u64>, "50 by default, and at most 500"),
 ];
+const JOBS: &[Parameter] = &[
+    ("status", of::<JobStatus>, "How it stands"),
+    ("label", of::<String>, "A label that it has"),
+    ("before", of::<String>, "The last id of the page before"),
+    ("limit", of::<u64>, "50 by default, and at most 500"),
+];
+const STATS: &[Parameter] =
+    &[("by", of::<Vec<stats::By>>, "What to group by; agent and model by default"), TIMES[0], TIMES[2]];
 const EVENTS: &[Parameter] = &[
     ("kind", of::<String>, "The start of a kind"),
     ("cycle", of::<String>, "A cycle's or a trace's id"),
@@ -187,6 +200,67 @@ fn operations() -> Vec<Operation> {
             Some(of::<Options>),
             of::<Receipt>,
             "Run a finished cycle's task afresh",
+        ),
+        get("/jobs", "listJobs", &[JOBS], of::<Vec<JobReceipt>>, "Jobs, newest first"),
+        post(
+            "/jobs",
+            "ship",
+            Some(of::<NewJob>),
+            of::<JobReceipt>,
+            "Carry a spec to a branch. `merge: auto` and `pr` need the scope `merge`.",
+        ),
+        get("/jobs/{id}", "getJob", &[], of::<JobReceipt>, "A job, as it stands"),
+        get("/jobs/{id}/diff", "getJobDiff", &[], of::<WorkspaceChanged>, "A job's whole change"),
+        post(
+            "/jobs/{id}/merge",
+            "merge",
+            Some(of::<MergeRequest>),
+            of::<JobReceipt>,
+            "Put a ready job, or a worktree cycle, in the merge queue",
+        ),
+        post(
+            "/jobs/{id}/discard",
+            "discard",
+            None,
+            of::<JobReceipt>,
+            "Drop the work of a job, or of a worktree cycle",
+        ),
+        post(
+            "/jobs/{id}/continue",
+            "continueJob",
+            Some(of::<Revision>),
+            of::<JobReceipt>,
+            "Send a job that has stopped back to its builder",
+        ),
+        post(
+            "/jobs/{id}/approve",
+            "approveJob",
+            Some(of::<PlanApproval>),
+            of::<JobReceipt>,
+            "Let a job build from its plan, or push a change to CI workflows",
+        ),
+        post(
+            "/jobs/{id}/retry",
+            "retryJob",
+            Some(of::<Options>),
+            of::<JobReceipt>,
+            "Let a job go on where it stopped, or else ship it afresh",
+        ),
+        post("/jobs/{id}/cancel", "cancelJob", None, of::<JobReceipt>, "Stop a job"),
+        get("/inbox", "inbox", &[], of::<Vec<Item>>, "What waits for a person, most pressing first"),
+        post(
+            "/inbox/dismiss",
+            "dismiss",
+            Some(of::<Dismissal>),
+            of::<Vec<Item>>,
+            "Take an item off the inbox",
+        ),
+        get(
+            "/stats",
+            "stats",
+            &[STATS],
+            of::<Vec<stats::Row>>,
+            "Outcomes, grades, and dollars for each merged change",
         ),
         get(
             "/events",
@@ -312,14 +386,15 @@ impl Operation {
         );
         let problem = content("application/json", components.reply(of::<ErrorReply<'_>>));
         let mut responses = json!({"default": reply("Why it was refused, and what to do", problem)});
-        if matches!(self.name, "dispatch" | "continue" | "retry") {
-            let meaning =
-                "A later request with this key and token starts nothing. With another body, it gets 422.";
+        if matches!(self.name, "dispatch" | "continue" | "retry" | "ship") {
+            let (what, other_body) =
+                if self.name == "ship" { ("job", "") } else { ("cycle", " With another body, it gets 422.") };
+            let meaning = format!("A later request with this key and token starts nothing.{other_body}");
             parameters.push(
                 json!({"name": "Idempotency-Key", "in": "header", "description": meaning, "schema": text}),
             );
-            responses["201"] = reply("The new cycle", success.clone());
-            responses["200"] = reply("The cycle that this key had already started", success);
+            responses["201"] = reply(&format!("The new {what}"), success.clone());
+            responses["200"] = reply(&format!("The {what} that this key had already started"), success);
         } else {
             responses[if self.name == "issueToken" { "201" } else { "200" }] = reply("Done", success);
         }
@@ -329,7 +404,8 @@ impl Operation {
         });
         if let Some(takes) = self.takes {
             let media = if self.name == "publish" { "application/octet-stream" } else { "application/json" };
-            let required = !matches!(self.name, "approve" | "deny" | "retry");
+            let required =
+                !matches!(self.name, "approve" | "deny" | "retry" | "merge" | "approveJob" | "retryJob");
             described["requestBody"] =
                 json!({"required": required, "content": content(media, components.request(takes))});
         }
@@ -344,6 +420,7 @@ impl Operation {
         let routes = routes
             .iter()
             .filter(|(method, path, _)| method.eq_ignore_ascii_case(self.method) && serves(path));
-        routes.filter_map(|(.., scope)| *scope).collect()
+        // A path of its own wins over `{action}`.
+        routes.max_by_key(|(_, path, _)| *path == whole).and_then(|(.., scope)| *scope).into_iter().collect()
     }
 }

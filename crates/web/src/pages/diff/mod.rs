@@ -85,6 +85,10 @@ impl Diff<'_> {
         self.render_within(if call.is_refresh() { 0 } else { AT_ONCE_LINES })
     }
 
+    pub fn render_first_lines(&self) -> Markup {
+        self.render_within(AT_ONCE_LINES)
+    }
+
     fn render_within(&self, mut lines_left: usize) -> Markup {
         let (files, mut highlighters) = (self.files(), Highlighters::default());
         let shown = &files[..files.len().min(MAX_FILES)];
