@@ -89,7 +89,9 @@ fn each_item_of_the_inbox_is_settled_in_place() {
     let rig = Rig::mock_with("env = { MOCK_AGENT_FIX = 'echo Done.' }\n");
     let branch =
         |file: &str| rig.run_task(&format!("touch {file}"), &["--worktree", "--check", "true"])["id"].take();
-    let [_, _, dropped] = ["merged", "dismissed", "dropped"].map(branch);
+    rig.commit("mkdir tests; echo false > tests/run.sh");
+    rig.run_task("touch merged; echo true > tests/run.sh", &["--worktree", "--check", "sh tests/run.sh"]);
+    let [_, dropped] = ["dismissed", "dropped"].map(branch);
     rig.run_task("test -e once && touch twice; touch once # flaky", &["--check", "test -e twice"]);
     let asking = rig
         .detach("echo 'QUESTION: Which port?'; exit", &["--may-decline", "--approvals", "ask", "--worktree"]);
@@ -118,6 +120,7 @@ fn each_item_of_the_inbox_is_settled_in_place() {
         await settle("Which port?", "Answer");
         await settle("test -e once", "Retry");
         await settle("touch dismissed", "Dismiss");
+        await page.getByLabel("Accept it, although it rewrote its checks").check();
         await settle("touch merged", /^Merge/);
         expect(await page.evaluate("window.neverLeft")).toBe(true);
         await page.goto(`/cycles/${given}`);
@@ -125,7 +128,7 @@ fn each_item_of_the_inbox_is_settled_in_place() {
         await page.getByRole("button", { name: "Discard" }).click();
         await expect(page.locator("#receipt .state")).toHaveText("discarded");
         await page.goto("/jobs?status=merged");
-        await expect(page.locator("#jobs .task")).toHaveText(["touch merged"]);
+        await expect(page.locator("#jobs .task")).toHaveText([/^touch merged/]);
         await page.goto("/");
         await expect(page.locator("#inbox")).toHaveText("Nothing needs you.");"##,
     );
@@ -157,7 +160,12 @@ fn a_token_that_may_not_merge_cannot_have_a_job_do_it() {
     let [(created, job), (repeated, same)] = [(); 2].map(|()| post(&dispatch, "", task("Raise it. Gently.")));
     assert_eq!((created, repeated, &same["id"]), (201, 200, &job["id"]));
     let id = job["id"].as_str().unwrap();
-    like(&rig.spine(&["wait", id, "--json"]).json(), json!({"status": "ready"}));
+    let ready = rig.spine(&["wait", id, "--json"]).json();
+    like(&ready, json!({"status": "ready"}));
+    let step = ready["cycles"][0]["id"].as_str().unwrap();
+    assert_eq!(served.post(&format!("/api/v1/cycles/{step}/continue"), &json!({"text": "more"})).0, 409);
+    let linked = served.get(&format!("/cycles/{id}")).bearer_auth(TOKEN).send().unwrap();
+    assert_eq!(linked.headers()["location"], format!("/jobs/{id}"));
     assert_eq!(post(&dispatch, &format!("/{id}/merge"), json!({})).0, 403);
 
     // The owner's job would merge whatever it was sent back to make.

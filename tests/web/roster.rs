@@ -17,7 +17,9 @@ fn the_roster_and_past_digests_are_shown() {
     rig.spine(&[&["run", "<img src=x> task", "--check", "false"], &FULL[..]].concat()).exits(1);
     rig.json(&["digest", "--issue"]);
     browser.run(
-        r#"await page.getByRole("link", { name: "1 cycle finished · 1 failed" }).click();
+        r#"await expect(page.locator(".issues li")).toHaveCount(1);
+        expect(await axe()).toEqual([]);
+        await page.getByRole("link", { name: "1 cycle finished · 1 failed" }).click();
         await expect(page.locator(".digest")).toContainText("The agent <b>scraper is silent");
         expect(await axe()).toEqual([]);
         await page.getByRole("link", { name: "<img src=x> task", exact: true }).click();

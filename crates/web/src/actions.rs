@@ -94,6 +94,13 @@ pub fn check_key(key: Option<&str>) -> Result<(), Problem> {
 
 fn submit(call: &Call<'_>, order: Order, key: Option<&str>, attended: bool) -> Result<Accepted, Problem> {
     check_key(key)?;
+    if let Order::Continue(id, _) | Order::Retry(id, _) = &order
+        && let Some(job) = call.app.record(*id).ok().and_then(|cycle| cycle.queued.links.job)
+    {
+        let message =
+            format!("cycle {} is a step of job {}; continue or retry that job", id.short(), job.short());
+        return Err(Problem::new(StatusCode::CONFLICT, message).linking_to(format!("/jobs/{job}")));
+    }
     // The runner will read the config as it is now, so a mistake in it is reported now.
     let app = call.shared.options.live.open_unless_broken()?;
     let submission = Submission { key, ..Submission::new(order, &call.bearer.name) };
