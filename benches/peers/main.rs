@@ -9,6 +9,7 @@ mod history;
 mod import;
 mod ingest;
 mod jobs;
+mod ledger;
 mod load;
 mod pages;
 mod programs;
@@ -27,7 +28,7 @@ const ISOLATED: &str = "SPINE_BENCH_ISOLATED";
 /// Its name, the peers that it needs, and what measures it in a scratch folder.
 type Part = (&'static str, &'static [&'static str], fn(&Table, &Path));
 
-const PARTS: [Part; 11] = [
+const PARTS: [Part; 12] = [
     ("cycle", &[], cycle::cycle),
     ("queue", &[], queue::measure),
     ("jobs", &[], jobs::measure),
@@ -35,6 +36,7 @@ const PARTS: [Part; 11] = [
     ("snapshot", &[], cycle::snapshot),
     ("import", &["agentsview", "ccusage"], import::measure),
     ("ingest", &["phoenix"], ingest::measure),
+    ("ledger", &[], ledger::measure),
     ("viewers", &[], viewers::measure),
     ("senders", &[], load::senders),
     ("burst", &[], load::burst),

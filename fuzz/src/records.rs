@@ -1,13 +1,13 @@
 //! Files and requests that become events.
 
-use std::{fs, sync::atomic::AtomicBool};
+use std::{fs, path::Path, sync::atomic::AtomicBool};
 
 use serde_json::{from_value, to_value};
 use spine_ingest::{
     Origin, chat,
     import::{ImportPath, Importer},
     otlp::{Encoding, Signal, decode},
-    sources::{Entry, Rollout, Transcript},
+    sources::{Entry, Log, Sample},
 };
 use spine_timeline::{Query, Redactor, Timeline};
 
@@ -16,12 +16,14 @@ use crate::facts::{self, LEDGER, NOW};
 /// An import that stops after any line, and goes on from its saved state, gives the same events.
 pub fn agent_logs(bytes: &[u8]) {
     let [straight, resumed] = [false, true].map(|resumes| {
-        let (mut claude, mut codex, mut entries) = (Transcript::named("a"), Rollout::named("a"), Vec::new());
+        let (mut log, mut entries, path) = (None, Vec::new(), Path::new("/a"));
         for line in bytes.split(|byte| *byte == b'\n') {
-            claude.read(line, &mut entries).ok();
-            codex.read(line, &mut entries).ok();
+            log = log.or_else(|| Log::of(Sample::Record(&serde_json::from_slice(line).ok()?, path), path));
+            if let Some(log) = &mut log {
+                log.read_record(line, path, &mut entries).ok();
+            }
             if resumes {
-                (claude, codex) = from_value(to_value((claude, codex)).unwrap()).unwrap();
+                log = from_value(to_value(log).unwrap()).unwrap();
             }
         }
         let fact = |(number, entry): (usize, Entry)| facts::fact(number, entry.at, &entry.payload);

@@ -9,7 +9,7 @@ use std::{
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use spine_agents::install::{PACKAGES, Package};
+use spine_agents::install::Package;
 use spine_app::App;
 use spine_core::{
     Error, Result,
@@ -67,7 +67,7 @@ pub fn list(app: &App, json: bool) -> Result<()> {
 }
 
 pub fn install_named(names: &[String], json: bool) -> Result<()> {
-    let known: Vec<&str> = PACKAGES.iter().map(|package| package.name).collect();
+    let known: Vec<&str> = Package::all().map(|package| package.name).collect();
     let unknown = |name: &str| {
         not_one_of(name, &known)
             .hint("Install any other agent yourself, and name its `command` in the config.")

@@ -78,7 +78,7 @@ pub fn cost(app: &App, args: &CostArgs, json: bool) -> Result<()> {
         } else if question.since.or(question.until).is_some() {
             "No model calls were recorded in that time."
         } else {
-            "No model calls are recorded yet. `spine import` reads Claude Code's and Codex's own logs."
+            "No model calls are recorded yet. `spine import` reads your agents' own logs."
         });
     }
     output::line(&headline(&question, &answer).join("\n"))?;
@@ -132,6 +132,10 @@ fn headline(question: &Question, answer: &Answer) -> Vec<String> {
         lines.push(row("budget", format!("{style}{budget}{style:#}")));
     }
     lines.extend(answer.budget_days(question).map(|text| row("", text)));
+    if let Some(warning) = answer.unread_usage.warning() {
+        lines.push(row("unread", format!("{YELLOW}{}{YELLOW:#}", warning.message)));
+        lines.extend(warning.hints.into_iter().map(|hint| row("", hint)));
+    }
     lines.extend(answer.estimated().map(|text| row("estimated", format!("{YELLOW}{text}{YELLOW:#}"))));
     lines.extend(answer.unpriced().map(|text| row("unpriced", format!("{YELLOW}{text}{YELLOW:#}"))));
     lines

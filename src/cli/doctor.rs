@@ -107,6 +107,9 @@ fn examine(app: &App, report: &mut Report) {
     {
         report.result(&format!("{name} forge"), app.forges().check_rights(forge));
     }
+    if let Some(warning) = app.ledger.unread_usage(&app.timeline).ok().and_then(|unread| unread.warning()) {
+        report.add("logs", Tone::Warn, warning);
+    }
     let found: Vec<(&String, Result<Agent>)> =
         app.agents.keys().map(|name| (name, app.agent(name))).collect();
     let any_found = found.iter().any(|(_, agent)| agent.is_ok());

@@ -29,7 +29,7 @@ use crate::{
 const WATCH_TIME: Duration = Duration::from_secs(1);
 /// Of each sort of complaint. `--json` has the rest.
 const MAX_SHOWN: usize = 20;
-const FORMATS: &str = "Spine imports Claude Code transcripts, Codex rollouts, OTLP/JSON, Telegram Desktop's result.json and `spine events --json --full`.";
+const FORMATS: &str = "Spine imports Claude Code transcripts, Codex rollouts, the logs of OpenClaw, Gemini CLI, OpenCode, Pi, Qwen Code, Copilot CLI, Cline and Hermes, OTLP/JSON, Telegram Desktop's result.json and `spine events --json --full`.";
 
 #[derive(Args)]
 pub struct ImportArgs {
@@ -49,11 +49,14 @@ pub fn import(app: &App, args: &ImportArgs, json: bool) -> Result<Verdict> {
         path: if path == "-" { "/dev/stdin".into() } else { path.clone() },
         is_log_folder: false,
     };
-    let mut paths: Vec<ImportPath> = if args.paths.is_empty() {
-        log_folders(app.agents.values())
-    } else {
-        args.paths.iter().map(named).collect()
+    let roots = || -> Vec<ImportPath> {
+        if args.paths.is_empty() {
+            log_folders(app.agents.values())
+        } else {
+            args.paths.iter().map(named).collect()
+        }
     };
+    let paths = roots();
     let interrupted = interrupt_flag()?;
     let known = Mutex::new(HashMap::new());
     let relay = args.to.as_deref().map(relay).transpose()?;
@@ -88,6 +91,7 @@ pub fn import(app: &App, args: &ImportArgs, json: bool) -> Result<Verdict> {
     let (strangers, others): (Vec<_>, Vec<_>) = summary.unknown_files.iter().partition(|file| is_named(file));
     let mut warned = HashSet::new();
     warn(&summary, &mut warned);
+    warn_of_drift(&importer, &summary, &mut warned)?;
     warn_of_new(summary.unfinished.iter().map(ToString::to_string), &mut warned);
     warn_of_new(
         others.iter().map(|file| format!("{}: of no known format, so it was passed over", file.display())),
@@ -115,11 +119,12 @@ pub fn import(app: &App, args: &ImportArgs, json: bool) -> Result<Verdict> {
         return Ok(Verdict::good_if(summary.unreadable_files == 0 && !summary.interrupted));
     }
     output::aside(&format!("{DIM}Watching for more. Ctrl-C ends this.{DIM:#}"));
-    let watched = std::mem::take(&mut paths);
+
     while !interrupted.load(Ordering::Relaxed) && !output::closed() {
         thread::sleep(WATCH_TIME);
         // What is being watched may be moved away and come back.
-        paths = watched.iter().filter(|each| each.path.is_dir() || each.path.is_file()).cloned().collect();
+        let paths =
+            Vec::from_iter(roots().into_iter().filter(|each| each.path.is_dir() || each.path.is_file()));
         let summary = match round(&importer, &paths) {
             Err(error) if error.outage => {
                 wait_out(&error, &mut away);
@@ -129,6 +134,7 @@ pub fn import(app: &App, args: &ImportArgs, json: bool) -> Result<Verdict> {
         };
         away = false;
         warn(&summary, &mut warned);
+        warn_of_drift(&importer, &summary, &mut warned)?;
         match summary.new_events {
             0 => {}
             _ if json => output::json_line(&summary)?,
@@ -177,6 +183,20 @@ fn warn(summary: &Summary, warned: &mut HashSet<String>) {
     if summary.problem_count > summary.problems.len() as u64 {
         output::warning(&format!("{} could not be read in all", counted(summary.problem_count, "line")));
     }
+}
+
+/// A server that is sent the logs says this itself, in its reports.
+fn warn_of_drift(importer: &Importer<'_>, summary: &Summary, warned: &mut HashSet<String>) -> Result<()> {
+    const WARNED: &str = "drift";
+    if summary.new_reports > 0
+        && importer.relay.is_none()
+        && !warned.contains(WARNED)
+        && let Some(warning) = importer.ledger.unread_usage(importer.timeline)?.warning()
+    {
+        warned.insert(WARNED.to_owned());
+        output::warning(&warning.sentences());
+    }
+    Ok(())
 }
 
 fn warn_of_new(complaints: impl Iterator<Item = String>, warned: &mut HashSet<String>) {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use spine_core::{Approvals, DriverKind, Error, Result, Sandbox, Usd, text::last_line, time::Limit};
 use spine_process::Launch;
 
-use crate::install::Package;
+use crate::install::{Package, StateFolder};
 
 /// One `[agents.NAME]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -134,8 +134,17 @@ impl Agent {
         Package::named(self.driver.as_str()).or(by_program)
     }
 
-    fn variable(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn variable(&self, name: &str) -> Option<PathBuf> {
         self.config.env.get(name).map(PathBuf::from).or_else(|| env::var_os(name).map(PathBuf::from))
+    }
+
+    pub(crate) fn folder_of(&self, state: &StateFolder) -> Option<PathBuf> {
+        let (variable, usual) = state.base;
+        let base = self
+            .variable(variable)
+            .filter(|base| base.is_absolute())
+            .or_else(|| Some(self.variable("HOME")?.join(usual)))?;
+        Some(base.join(state.name).components().collect())
     }
 
     /// Where the agent keeps its own files, which are no part of its work.
@@ -146,7 +155,12 @@ impl Agent {
             DriverKind::Claude => {
                 vec![self.variable("CLAUDE_CONFIG_DIR").or(in_home(".claude")), in_home(".claude.json")]
             }
-            DriverKind::Acp => vec![self.tested().and_then(|package| in_home(package.state_dir?))],
+            DriverKind::Acp => self
+                .tested()
+                .into_iter()
+                .flat_map(|package| package.state)
+                .map(|state| self.folder_of(state))
+                .collect(),
         };
         let folders = self.config.state_dirs.clone().unwrap_or_else(|| usual.into_iter().flatten().collect());
         folders.into_iter().map(|folder| folder.canonicalize().unwrap_or(folder)).collect()

@@ -8,8 +8,10 @@ pub mod codex;
 mod driver;
 mod drivers;
 pub mod install;
+pub mod opencode;
 mod questions;
 mod sandbox;
+pub mod store;
 pub mod wire;
 
 pub use agent::{Agent, AgentConfig};

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spine_agents::install::PACKAGES;
+use spine_agents::install::{MORE_PACKAGES, PACKAGES};
 use spine_core::{CycleId, Error, Receipt, Result, Status, fold::Record, kinds::WorkspaceChanged};
 use spine_cycles::workers;
 use spine_dispatch::{Submission, Submitted, control, queue::Queue, start_dispatcher};
@@ -47,7 +47,9 @@ impl App {
     pub fn with_config(home: Home, access: &Access, config: Arc<Config>) -> Result<Self> {
         spine_process::withhold(config.secret_variables());
         let (home, mut agents) = (home.create()?, config.agents.clone());
-        for package in PACKAGES {
+        for package in
+            PACKAGES.iter().chain(MORE_PACKAGES.iter().filter(|package| package.is_present(&home.cache)))
+        {
             agents.entry(package.name.to_owned()).or_default();
         }
         let timeline = Timeline::open_with(&home.data, access, redactor(&config, access))?;

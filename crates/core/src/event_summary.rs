@@ -174,9 +174,9 @@ fn read(payload: Payload) -> (Tone, &'static str, String) {
         Payload::AuditVanished(disk) => (if disk.retired { Plain } else { Bad }, "vanished", disk.message),
         Payload::AuditCompleted(audit) => (audit.tone(), "audit", audit.verdict),
         Payload::WikiPublished(page) => (Plain, "wiki", format!("{} published by {}", page.file, page.by)),
-        Payload::SessionImported(head) => match head.subagent {
+        Payload::SessionImported(head) => match &head.subagent {
             Some(name) => (Plain, "subagent", format!("{name} started")),
-            None => (Plain, "session", format!("{} {}", head.driver, head.session_id)),
+            None => (Plain, "session", format!("{} {}", head.agent(), head.session_id)),
         },
         Payload::OtelSpan(span) => match span.error {
             Some(error) => (Warn, "span", format!("{} failed: {error}", span.name)),

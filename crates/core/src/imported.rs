@@ -49,7 +49,7 @@ fn queued(head: &SessionImported, prompt: &str) -> Option<CycleQueued> {
         "cwd": head.cwd.clone().unwrap_or_default(),
     });
     let queued = json!({
-        "agent": head.driver, "driver": head.driver, "prompt": prompt, "settings": settings,
+        "agent": head.agent(), "driver": head.driver, "prompt": prompt, "settings": settings,
         "timeout": "none", "idle_timeout": "none", "host": head.host, "requested_by": head.requested_by,
         "parent": head.forked_from.as_deref().map(CycleId::of_session),
     });

@@ -183,15 +183,20 @@ pub struct Estimate {
 
 impl Estimate {
     pub const AGENT: &str = "agent";
+    /// The model has a price, and the call's tier has none.
+    pub const USUAL_TIER: &str = "usual tier";
+    /// The list knows the tier's price only from a later date.
+    pub const LATER_PRICE: &str = "later price";
 }
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let model = one_line(&self.model, 60);
-        if self.basis == Self::AGENT {
-            write!(f, "{model} by the agent's own figure")
-        } else {
-            write!(f, "{model} at the prices of {}", one_line(&self.basis, 60))
+        match self.basis.as_str() {
+            Self::AGENT => write!(f, "{model} by the agent's own figure"),
+            Self::USUAL_TIER => write!(f, "{model} at its usual prices, since its tier's are not known"),
+            Self::LATER_PRICE => write!(f, "{model} at the prices that its tier had later"),
+            basis => write!(f, "{model} at the prices of {}", one_line(basis, 60)),
         }
     }
 }

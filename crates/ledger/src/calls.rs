@@ -5,16 +5,15 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
 };
 
-use spine_core::{
-    CycleId, Time, TraceId,
-    kinds::{AgentPrice, LlmReported},
-};
+use spine_core::{CycleId, Seq, Time, TraceId, kinds::LlmReported};
 use spine_timeline::derived::Claim;
 
 use crate::{keys::Report, sums};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
+    /// Of its fullest report.
+    pub seq: Seq,
     pub at: Time,
     /// The fullest report, with its gaps filled from the others.
     pub report: LlmReported,
@@ -25,17 +24,47 @@ pub struct Call {
     pub sources: String,
 }
 
-pub fn count_once(mut reports: Vec<Report>, mut claims: Vec<Claim>) -> Vec<Call> {
+/// What counting needs to know about the reports' sessions, beyond the reports that it is given.
+#[derive(Default)]
+pub struct Context {
+    pub claims: Vec<Claim>,
+    /// The time of each session's last report.
+    pub last_seen: HashMap<String, Time>,
+}
+
+impl Context {
+    /// For reports that are all there is.
+    pub fn of(reports: &[Report]) -> Self {
+        let mut last_seen = HashMap::new();
+        for report in reports {
+            if let Some(session) = &report.body.session_id {
+                let last = last_seen.entry(session.clone()).or_insert(report.at);
+                *last = report.at.max(*last);
+            }
+        }
+        Self { claims: Vec::new(), last_seen }
+    }
+}
+
+pub fn count_once(mut reports: Vec<Report>, mut context: Context) -> Vec<Call> {
+    context.claims.sort();
+    // Most calls have one report, with nothing to compare it with.
+    if let [only] = &reports[..]
+        && only.body.extent.is_none()
+    {
+        return Vec::from_iter(merged(&[only], &context.claims));
+    }
     reports.sort();
-    claims.sort();
     let reports = sums::resolve(reports);
-    // A resumed copy repeats a session's lines with their old times, and then goes on for longer.
-    let last_seen: HashMap<_, _> =
-        reports.iter().map(|report| (&report.body.session_id, report.at)).collect();
-    let mut groups = by_keys(&reports);
+    let mut groups = by_keys(&reports, &context);
     let sort_fullest_first = |group: &mut Vec<&Report>| {
         group.sort_by_key(|report| {
-            (Reverse(report.body.usage.total()), report.at, last_seen.get(&report.body.session_id))
+            // A resumed copy repeats a session's lines with their old times, and then goes on for longer.
+            let last_seen =
+                report.body.session_id.as_ref().and_then(|session| context.last_seen.get(session));
+            // Some sources count cache writes as plain input.
+            let fullness = (report.body.usage.total(), report.body.usage.cache_write);
+            (Reverse(fullness), report.at, report.body.forked_from.is_some(), last_seen)
         });
     };
     for group in &mut groups {
@@ -45,30 +74,11 @@ pub fn count_once(mut reports: Vec<Report>, mut claims: Vec<Claim>) -> Vec<Call>
     for group in &mut groups {
         sort_fullest_first(group);
     }
-    let mut calls: Vec<Call> = groups.iter().filter_map(|group| merged(group, &claims)).collect();
-    share_agent_prices(&mut calls);
-    calls
-}
-
-/// Gives each call the sum of all that its session's agent said about the price of its model.
-fn share_agent_prices(calls: &mut [Call]) {
-    let key = |call: &Call| (call.report.session_id.clone(), call.report.model.clone());
-    let mut sums: HashMap<_, AgentPrice> = HashMap::new();
-    for call in calls.iter() {
-        if let Some(price) = call.report.agent_price {
-            *sums.entry(key(call)).or_default() += price;
-        }
-    }
-    if sums.is_empty() {
-        return;
-    }
-    for call in calls {
-        call.report.agent_price = sums.get(&key(call)).copied();
-    }
+    groups.iter().filter_map(|group| merged(group, &context.claims)).collect()
 }
 
 /// Groups the reports that share a key, directly or through a third, and those that a fork replays.
-fn by_keys(reports: &[Report]) -> Vec<Vec<&Report>> {
+fn by_keys<'a>(reports: &'a [Report], context: &Context) -> Vec<Vec<&'a Report>> {
     fn root(roots: &mut [usize], mut index: usize) -> usize {
         while roots[index] != index {
             roots[index] = roots[roots[index]];
@@ -81,7 +91,7 @@ fn by_keys(reports: &[Report]) -> Vec<Vec<&Report>> {
         let (a, b) = (root(&mut roots, a), root(&mut roots, b));
         roots[a.max(b)] = a.min(b);
     };
-    let (mut first_with, mut totals) = (HashMap::new(), HashMap::new());
+    let (mut first_with, mut totals, mut orphans) = (HashMap::new(), HashMap::new(), HashMap::new());
     for (index, report) in reports.iter().enumerate() {
         for key in report.keys() {
             join(index, *first_with.entry(key).or_insert(index));
@@ -94,6 +104,11 @@ fn by_keys(reports: &[Report]) -> Vec<Vec<&Report>> {
         let Some((fork, total)) = report.body.forked_from.as_ref().zip(report.body.running_total) else {
             continue;
         };
+        // With no log of the parent, what its forks have in common is taken for its calls.
+        if !context.last_seen.contains_key(&fork.session_id) {
+            let replay = (&fork.session_id, total, report.counts(), &report.body.response_id);
+            join(index, *orphans.entry(replay).or_insert(index));
+        }
         let Some(&original) = totals.get(&(&fork.session_id, total)) else { continue };
         let ids = report.body.response_id.as_ref().zip(reports[original].body.response_id.as_ref());
         // What the parent did after the fork is its own, even with equal counts.
@@ -116,12 +131,7 @@ fn by_counts(groups: Vec<Vec<&Report>>) -> Vec<Vec<&Report>> {
     }
     let mut alike: BTreeMap<_, Vec<Vec<&Report>>> = BTreeMap::new();
     for group in groups {
-        // Sources differ in whether they give reasoning and cache writes apart.
-        let usage = group[0].body.usage;
-        alike
-            .entry((group[0].scope(), usage.prompt(), usage.cache_read, usage.output))
-            .or_default()
-            .push(group);
+        alike.entry((group[0].scope(), group[0].counts())).or_default().push(group);
     }
     alike.into_values().flat_map(pair).collect()
 }
@@ -184,26 +194,43 @@ fn merged(group: &[&Report], claims: &[Claim]) -> Option<Call> {
                 gap.clone_from(known);
             }
         }
-        report.agent_price = report.agent_price.max(other.agent_price);
+        report.media = report.media.max(other.media);
+        report.web_searches = report.web_searches.max(other.web_searches);
         report.cache_write_1h = report.cache_write_1h.max(other.cache_write_1h);
         report.usage.reasoning = report.usage.reasoning.max(other.usage.reasoning);
     }
+    // The agent's dollars belong to the whole session, and are shared out when the call is priced.
+    report.agent_price = None;
     let seen_by =
         |source: &str| group.iter().find(|report| report.body.source == source)?.trace.map(CycleId::from);
     let cycle = (seen_by(LlmReported::WIRE))
-        .or_else(|| claimant(&report, fullest.at, claims))
+        .or_else(|| claimant(group, claims))
         .or_else(|| seen_by(LlmReported::LOG))
         .or_else(|| report.session_id.as_deref().map(CycleId::of_session));
     let sources: BTreeSet<&str> = group.iter().map(|report| report.body.source.as_str()).collect();
-    let is_otlp = |source: &&str| [LlmReported::OTLP_SPAN, LlmReported::OTLP_LOG].contains(source);
-    let trace = if sources.iter().all(is_otlp) { group.iter().find_map(|report| report.trace) } else { None };
-    Some(Call { at: fullest.at, report, cycle, trace, sources: Vec::from_iter(sources).join(",") })
+    let trace = if group.iter().all(|report| report.is_otlp()) {
+        group.iter().find_map(|report| report.trace)
+    } else {
+        None
+    };
+    Some(Call {
+        seq: fullest.seq,
+        at: fullest.at,
+        report,
+        cycle,
+        trace,
+        sources: Vec::from_iter(sources).join(","),
+    })
 }
 
 /// The cycle that ran the call's turn, or else the one that held its session at the time.
-fn claimant(report: &LlmReported, at: Time, claims: &[Claim]) -> Option<CycleId> {
-    let claims = || claims.iter().filter(|claim| Some(&claim.session) == report.session_id.as_ref());
-    let by_turn = claims().find(|claim| claim.turn.is_some() && claim.turn == report.turn_id);
+fn claimant(group: &[&Report], claims: &[Claim]) -> Option<CycleId> {
+    let (session, at) =
+        group.iter().find_map(|report| Some((report.body.session_id.as_ref()?, report.at)))?;
+    let in_session = group.iter().filter(|report| report.body.session_id.as_ref() == Some(session));
+    let turn = in_session.filter_map(|report| report.body.turn_id.as_ref()).next();
+    let claims = || claims.iter().filter(|claim| claim.session == *session);
+    let by_turn = claims().find(|claim| turn.is_some() && claim.turn.as_ref() == turn);
     let held = |claim: &&Claim| {
         claim.from.is_some_and(|from| from <= at) && claim.until.is_none_or(|until| at <= until)
     };

@@ -6,7 +6,12 @@ use spine_timeline::{
     derived::{CycleFilter, Head},
 };
 
-use crate::{Ledger, calls::count_once, estimates::appraise, keys::Report};
+use crate::{
+    Ledger,
+    calls::{Context, count_once},
+    estimates::{agent_price, appraise},
+    keys::Report,
+};
 
 impl Ledger {
     /// What a cycle has spent so far, its agent's own subagents included.
@@ -22,7 +27,13 @@ impl Ledger {
     /// What these reports come to by themselves, for when the timeline is out of reach.
     pub fn spend_of(&self, events: &[Event]) -> Result<Spend> {
         let (mut spend, (_, prices)) = (Spend::default(), self.prices());
-        for call in count_once(events.iter().filter_map(Report::of).collect(), Vec::new()) {
+        let reports = Vec::from_iter(events.iter().filter_map(Report::of));
+        let (context, priced) = (
+            Context::of(&reports),
+            Vec::from_iter(reports.iter().filter(|report| report.body.agent_price.is_some()).cloned()),
+        );
+        for mut call in count_once(reports, context) {
+            call.report.agent_price = agent_price(&priced, &call.report);
             spend += appraise(&prices, call.at, &call.report)?.figures.spend;
         }
         Ok(spend)

@@ -2,11 +2,17 @@
 
 use spine_core::{
     Cost, Estimate, Result, Spend, Time, Tokens, Usd,
-    kinds::{AgentPrice, LlmReported},
+    kinds::{AgentPrice, LlmReported, MediaTokens},
 };
 use spine_timeline::derived::Figures;
 
-use crate::prices::Prices;
+use crate::{
+    keys::Report,
+    prices::{AFTER_EVERY_CHANGE, Prices},
+};
+
+/// Stands in place of a basis, for a call whose usage could not be read.
+pub const UNREAD: &str = "unread usage";
 
 pub struct Appraisal {
     pub figures: Figures,
@@ -15,6 +21,10 @@ pub struct Appraisal {
 }
 
 pub fn appraise(prices: &Prices, at: Time, call: &LlmReported) -> Result<Appraisal> {
+    if call.usage_is_unread {
+        let figures = Figures { spend: Spend::of_call(call.usage, Cost::Unknown), uncached: Usd::ZERO };
+        return Ok(Appraisal { figures, basis: Some(UNREAD.to_owned()) });
+    }
     let (cost, uncached, basis) = match prices.price(at, call)? {
         Some((price, _)) => (Cost::Priced(price), uncached(prices, at, call)?.unwrap_or(price), None),
         None => match estimate(prices, at, call)? {
@@ -33,7 +43,17 @@ fn uncached(prices: &Prices, at: Time, call: &LlmReported) -> Result<Option<Usd>
     }
     let usage = Tokens { input: usage.prompt(), output: usage.output, ..Tokens::default() };
     let (model, provider, tier) = (call.model.clone(), call.provider.clone(), call.tier.clone());
-    let plain = LlmReported { usage, model, provider, tier, extent: call.extent, ..LlmReported::default() };
+    let (media, web_searches) = (MediaTokens { cache_read_audio: 0, ..call.media }, call.web_searches);
+    let plain = LlmReported {
+        usage,
+        model,
+        provider,
+        tier,
+        media,
+        web_searches,
+        extent: call.extent,
+        ..LlmReported::default()
+    };
     Ok(prices.price(at, &plain)?.map(|(cost, _)| cost))
 }
 
@@ -42,9 +62,35 @@ fn estimate(prices: &Prices, at: Time, call: &LlmReported) -> Result<Option<(Usd
     if let Some(share) = call.agent_price.and_then(|price| share_of(price, call.usage)) {
         return Ok(Some((share, Estimate::AGENT.to_owned())));
     }
+    if call.tier.is_some()
+        && let Some((usual, _)) = prices.price(at, &LlmReported { tier: None, ..call.clone() })?
+    {
+        return Ok(Some(match prices.price(AFTER_EVERY_CHANGE, call)? {
+            Some((later, _)) => (later, Estimate::LATER_PRICE.to_owned()),
+            None => (usual, Estimate::USUAL_TIER.to_owned()),
+        }));
+    }
     let Some(basis) = prices.nearest(model)? else { return Ok(None) };
     let stand_in = LlmReported { model: Some(basis.clone()), provider: None, ..call.clone() };
-    Ok(prices.price(at, &stand_in)?.map(|(cost, _)| (cost, basis)))
+    let price = match prices.price(at, &stand_in)? {
+        None => prices.price(at, &LlmReported { tier: None, ..stand_in })?,
+        price => price,
+    };
+    Ok(price.map(|(cost, _)| (cost, basis)))
+}
+
+/// The sum of all that these reports' agent said about the price of the call's model, in its session.
+pub fn agent_price(reports: &[Report], call: &LlmReported) -> Option<AgentPrice> {
+    call.session_id.as_ref()?;
+    let mut sum: Option<AgentPrice> = None;
+    for report in reports.iter().map(|report| &report.body) {
+        if let Some(price) = report.agent_price
+            && (&report.session_id, &report.model) == (&call.session_id, &call.model)
+        {
+            *sum.get_or_insert_default() += price;
+        }
+    }
+    sum
 }
 
 /// Splits an agent's dollars among its calls, by the usual ratios between the prices of each kind of token.
@@ -66,7 +112,7 @@ mod tests {
     use spine_core::EventId;
 
     use super::*;
-    use crate::{calls::count_once, keys::Report};
+    use crate::calls::{Context, count_once};
 
     const AT: Time = Time::from_micros(1_798_000_000_000_000);
 
@@ -122,13 +168,14 @@ mod tests {
                 let usage = Tokens { input, cache_read, cache_write, output, reasoning: 0 };
                 price.usage += usage;
                 let body = LlmReported { message_id: Some(format!("m{number}")), session_id: Some("s".into()), ..call("new", usage) };
-                reports.push(Report { at: AT, body, id: EventId::derive(AT, &[]), trace: None, span: None, parent: None });
+                reports.push(Report { at: AT, body, id: EventId::derive(AT, &[]), trace: None, span: None, parent: None, seq: spine_core::Seq(number as i64) });
             }
             let mut again = reports[0].clone();
             again.body.agent_price = Some(price);
             reports.push(again);
             let (prices, mut spend) = (Prices::current(Path::new(""), Default::default()), Spend::default());
-            for call in count_once(reports, Vec::new()) {
+            for mut call in count_once(reports.clone(), Context::of(&reports)) {
+                call.report.agent_price = agent_price(&reports, &call.report);
                 spend += appraise(&prices, AT, &call.report).unwrap().figures.spend;
             }
             prop_assert_eq!(spend.estimated_calls, counts.len() as u64);

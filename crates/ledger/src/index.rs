@@ -1,7 +1,6 @@
 //! The ledger index: the counted calls in derived storage, kept in step with the timeline.
 
 use std::{
-    collections::{BTreeSet, HashMap},
     path::Path,
     sync::{Arc, PoisonError},
 };
@@ -14,11 +13,11 @@ use spine_core::{
 };
 use spine_timeline::{
     Query, Timeline,
-    derived::{CallRow, CycleRow, Derived, Fault, Labels, Scope},
+    derived::{CycleRow, Derived, Fault, Scope},
     now,
 };
 
-use crate::{Ledger, calls::count_once, estimates::appraise, keys::Report, prices::Prices};
+use crate::{Ledger, keys::Report, prices::Prices, recount::Recount};
 
 const CURSOR: &str = "ledger";
 /// The prices that the stored calls were priced at, and when they were read.
@@ -56,7 +55,9 @@ impl Ledger {
         let answer = timeline.derived(|index| {
             loop {
                 let answer = index.reading(|| match self.cursor(index)? {
-                    Some(cursor) if is_current(timeline, cursor, head)? => read(index).map(Some),
+                    Some(cursor) if is_current(timeline, cursor, head)? && !index.has_late_keys()? => {
+                        read(index).map(Some)
+                    }
                     _ => Ok(None),
                 })?;
                 if let Some(answer) = answer {
@@ -105,16 +106,20 @@ impl Ledger {
         }
         let after = cursor.unwrap_or_default();
         let until = head.min(Seq(after.0 + PAGE)).max(after);
-        if until < head {
+        let is_long = head.0 - until.0 > LONG_COUNT.cast_signed() || index.has_late_keys()?;
+        if until < head || is_long {
             index.widen_cache()?;
         }
-        let mut page = Page { index, touched: BTreeSet::new(), fresh: HashMap::new() };
+        let mut recount = Recount::new(index, timeline, &prices);
         for event in timeline.read(&Query { after, until: Some(until), ..Query::default() }.kinds(KINDS))? {
-            page.enter(&event)?;
+            enter(&event, index, &mut recount)?;
         }
-        while let Some(scope) = page.touched.pop_first() {
-            page.recount(scope, timeline, &prices)?;
+        if until >= head {
+            recount.take_up_late_keys()?;
+        } else if is_long {
+            recount.put_off_keys()?;
         }
+        recount.finish()?;
         index.set_cursor(CURSOR, until).map(|()| until)
     }
 }
@@ -125,130 +130,64 @@ fn is_current(timeline: &Timeline, cursor: Seq, head: Seq) -> Result<bool> {
     Ok(cursor >= head || (head.0 - cursor.0 < PAGE && timeline.read(&tail)?.is_empty()))
 }
 
-struct Page<'a> {
-    index: &'a Derived<'a>,
-    /// The scopes to count again.
-    touched: BTreeSet<Scope>,
-    /// This page's reports, which need not be read twice.
-    fresh: HashMap<Seq, Report>,
-}
-
-impl Page<'_> {
-    /// Fields are read one by one, so that a cycle from another version of Spine still owns its calls.
-    fn enter(&mut self, event: &Event) -> Result<(), Fault> {
-        let index = self.index;
-        let text = |key: &str| event.data.get(key)?.as_str();
-        match (event.kind.as_str(), event.cycle()) {
-            (LlmReported::KIND, _) => {
-                let Some(report) = Report::of(event) else { return Ok(()) };
-                let scope = report.scope();
-                index.add_report(scope, event.seq)?;
-                for key in report.keys() {
-                    index.add_key(&key, scope)?;
-                }
-                for other in report.neighbours() {
-                    index.link(scope, other)?;
-                }
-                self.touched.insert(scope);
-                self.fresh.insert(event.seq, report);
-            }
-            (AgentConfigured::KIND | TurnStarted::KIND, Some(cycle)) => {
-                let Some(session) = text("session_id") else { return Ok(()) };
-                index.add_claim(cycle, session, text("turn_id"))?;
-                self.touched.insert(Scope::of(session));
-            }
-            (CycleFinished::KIND, Some(cycle)) => {
-                let (status, reason) = CycleFinished::outcome_in(&event.data);
-                index.finish_cycle(
-                    cycle,
-                    event.at,
-                    Some(status.as_str()),
-                    reason.map(spine_core::Reason::as_str),
-                )?;
-                self.touched.extend(index.claimed_by(cycle)?);
-            }
-            (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
-                let imported = event.kind == SessionImported::KIND;
-                let inner = |outer: &str, key: &str| event.data.get(outer)?[key].as_str();
-                let labels = event.data.get("labels").and_then(|labels| labels.as_array());
-                let original_folder = || {
-                    let within =
-                        Path::new(inner("settings", "cwd")?).strip_prefix(inner("worktree", "path")?).ok()?;
-                    Some(Path::new(inner("worktree", "repository")?).join(within))
-                };
-                let folder = original_folder();
-                index.describe_cycle(&CycleRow {
-                    id,
-                    at: text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at),
-                    // What the worker recorded wins over what the sender expected.
-                    rank: match event.kind == CycleAssigned::KIND {
-                        true => String::new(),
-                        false => format!("{} {}", text("subagent").is_some(), event.id),
-                    },
-                    session: if imported { text("session_id").map(Scope::of) } else { None },
-                    agent: text("agent").or(text("driver")),
-                    // Or each worktree would be a project of its own.
-                    project: inner("worktree", "repository").or(text("cwd")).or(inner("settings", "cwd")),
-                    host: text("host"),
-                    requester: text("requested_by"),
-                    follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),
-                    job: text("job"),
-                    folder: folder.as_deref().and_then(Path::to_str),
-                    labels: labels.into_iter().flatten().filter_map(|label| label.as_str()).collect(),
-                })?;
-                self.touched.extend(index.claimed_by(id)?);
-            }
-            _ => {}
+/// Fields are read one by one, so that a cycle from another version of Spine still owns its calls.
+fn enter(event: &Event, index: &Derived<'_>, recount: &mut Recount<'_>) -> Result<(), Fault> {
+    let text = |key: &str| event.data.get(key)?.as_str();
+    match (event.kind.as_str(), event.cycle()) {
+        (LlmReported::KIND, _) => {
+            let Some(report) = Report::of(event) else { return Ok(()) };
+            recount.add_report(report)?;
         }
-        Ok(())
-    }
-
-    /// Counts a scope again from its reports, with every scope that is linked to it.
-    fn recount(&mut self, scope: Scope, timeline: &Timeline, prices: &Prices) -> Result<(), Fault> {
-        let (mut scopes, mut unvisited) = (BTreeSet::from([scope]), vec![scope]);
-        let (mut reports, mut older, mut claims) = (Vec::new(), Vec::new(), Vec::new());
-        while let Some(scope) = unvisited.pop() {
-            self.touched.remove(&scope);
-            unvisited.extend(self.index.linked(scope)?.into_iter().filter(|other| scopes.insert(*other)));
-            claims.extend(self.index.claims(scope)?);
-            for seq in self.index.reports(scope)? {
-                match self.fresh.remove(&seq) {
-                    Some(report) => reports.push(report),
-                    None => older.push(seq),
-                }
-            }
+        (AgentConfigured::KIND | TurnStarted::KIND, Some(cycle)) => {
+            let Some(session) = text("session_id") else { return Ok(()) };
+            recount.add_claim(cycle, session, text("turn_id").filter(|turn| !turn.is_empty()))?;
         }
-        for seqs in older.chunks(500) {
-            let events = timeline.read(&Query { seqs: Some(seqs.to_vec()), ..Query::default() })?;
-            reports.extend(events.iter().filter_map(Report::of));
+        (CycleFinished::KIND, Some(cycle)) => {
+            let (status, reason) = CycleFinished::outcome_in(&event.data);
+            let [_, ended] = index.lifetime(cycle)?;
+            index.finish_cycle(
+                cycle,
+                event.at,
+                Some(status.as_str()),
+                reason.map(spine_core::Reason::as_str),
+            )?;
+            recount.touch_calls_of(cycle, ended.unwrap_or(event.at).min(event.at))?;
         }
-        let calls = count_once(reports, claims);
-        let appraisals = calls.iter().map(|call| appraise(prices, call.at, &call.report));
-        let appraisals = appraisals.collect::<Result<Vec<_>>>()?;
-        let rows = calls.iter().zip(&appraisals).map(|(call, appraisal)| {
-            let report = &call.report;
-            let labels = Labels {
-                cycle: call.cycle,
-                model: report.model.as_deref(),
-                agent: report.agent.as_deref(),
-                project: report.project.as_deref(),
-                host: report.host.as_deref(),
-                requester: report.requested_by.as_deref(),
-                basis: appraisal.basis.as_deref(),
-                trace: call.trace,
+        (CycleQueued::KIND | CycleAssigned::KIND | SessionImported::KIND, Some(id)) => {
+            let imported = event.kind == SessionImported::KIND;
+            let inner = |outer: &str, key: &str| event.data.get(outer)?[key].as_str();
+            let labels = event.data.get("labels").and_then(|labels| labels.as_array());
+            let original_folder = || {
+                let within =
+                    Path::new(inner("settings", "cwd")?).strip_prefix(inner("worktree", "path")?).ok()?;
+                Some(Path::new(inner("worktree", "repository")?).join(within))
             };
-            CallRow {
-                at: call.at,
-                labels,
-                figures: appraisal.figures,
-                session: report.session_id.as_deref(),
-                provider: report.provider.as_deref(),
-                tier: report.tier.as_deref(),
-                sources: &call.sources,
-            }
-        });
-        self.index.replace_calls(&Vec::from_iter(scopes), &rows.collect::<Vec<_>>())
+            let (folder, [began, _]) = (original_folder(), index.lifetime(id)?);
+            let at = text("queued_at").and_then(|at| at.parse().ok()).unwrap_or(event.at);
+            index.describe_cycle(&CycleRow {
+                id,
+                at,
+                // What the worker recorded wins over what the sender expected.
+                rank: match event.kind == CycleAssigned::KIND {
+                    true => String::new(),
+                    false => format!("{} {}", text("subagent").is_some(), event.id),
+                },
+                session: if imported { text("session_id").map(Scope::of) } else { None },
+                agent: text("agent").or(text("driver")),
+                // Or each worktree would be a project of its own.
+                project: inner("worktree", "repository").or(text("cwd")).or(inner("settings", "cwd")),
+                host: text("host"),
+                requester: text("requested_by"),
+                follows: text("retries").or(text("continues")).and_then(|earlier| earlier.parse().ok()),
+                job: text("job"),
+                folder: folder.as_deref().and_then(Path::to_str),
+                labels: labels.into_iter().flatten().filter_map(|label| label.as_str()).collect(),
+            })?;
+            recount.touch_calls_of(id, began.unwrap_or(at).min(at))?;
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -276,5 +215,27 @@ mod tests {
         };
         assert_eq!(add(0..3), [0; 0]);
         assert_eq!(add(3..120_003), Vec::from_iter((0..12).rev().map(|pages| 10_000 * pages)));
+    }
+
+    #[test]
+    fn a_long_count_finds_the_repeats_whose_keys_it_put_off() {
+        let folder = tempfile::tempdir().unwrap();
+        let timeline = Timeline::open(folder.path(), Default::default()).unwrap();
+        let fact = |number: i64| {
+            let at = Time::from_micros(1000 * number);
+            let usage = spine_core::Tokens { input: 1, ..Default::default() };
+            let call = LlmReported {
+                request_id: Some(format!("req_{}", number % 100_000)),
+                usage,
+                ..LlmReported::default()
+            };
+            let payload = if number % 1000 == 0 { call.into() } else { Level::Info.notice("").into() };
+            Fact::apart(EventId::derive(at, &[]), at, &payload)
+        };
+        timeline.append((0..125_000).map(fact).collect()).unwrap();
+        let all = crate::period::EARLIEST..crate::period::LATEST;
+        let spent =
+            Ledger::new(folder.path(), Default::default()).breakdown(&timeline, all, |_| true).unwrap();
+        assert_eq!(spent.total.usage.calls, 100);
     }
 }

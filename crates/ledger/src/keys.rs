@@ -1,10 +1,17 @@
 //! A usage report, and the keys by which it is known to be the same call as another.
 
-use spine_core::{Event, EventId, SpanId, Time, TraceId, kinds::LlmReported};
+use std::time::Duration;
+
+use spine_core::{
+    Event, EventId, Seq, SpanId, Time, TraceId,
+    kinds::{Extent, LlmReported},
+};
 use spine_timeline::derived::Scope;
 
 /// Providers' ids are at least this long. A shorter one comes from a mock or a local server that may reuse it.
 const UNIQUE_ID_BYTES: usize = 20;
+/// A log may give a reply's usage this long after the reply.
+const USAGE_DELAY: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Report {
@@ -14,6 +21,7 @@ pub struct Report {
     pub trace: Option<TraceId>,
     pub span: Option<SpanId>,
     pub parent: Option<SpanId>,
+    pub seq: Seq,
 }
 
 impl Report {
@@ -34,7 +42,8 @@ impl Report {
             id: event.id,
             trace: event.trace_id,
             span: event.span_id,
-            parent: event.parent_id,
+            parent: event.parent_id.filter(|parent| Some(*parent) != event.span_id),
+            seq: event.seq,
         })
     }
 
@@ -47,11 +56,48 @@ impl Report {
         }
     }
 
-    /// Other scopes that may hold the same calls, whatever their keys.
-    pub fn neighbours(&self) -> impl Iterator<Item = Scope> {
-        let trace = if self.body.source == LlmReported::OTLP_SPAN { self.trace } else { None };
-        let parent = self.body.forked_from.as_ref().map(|fork| Scope::of(&fork.session_id));
-        parent.into_iter().chain(trace.map(|trace| Scope::of(trace.0)))
+    pub fn began(&self) -> Time {
+        self.body.began.unwrap_or(self.at)
+    }
+
+    /// For a sum, the last moment at which one of its calls can end.
+    pub fn until(&self) -> Time {
+        if self.body.usage_is_unread { self.at.plus(USAGE_DELAY) } else { self.at }
+    }
+
+    pub fn is_sum(&self) -> bool {
+        self.body.extent == Some(Extent::Sum)
+    }
+
+    pub fn is_span(&self) -> bool {
+        self.body.source == LlmReported::OTLP_SPAN
+    }
+
+    pub fn is_otlp(&self) -> bool {
+        self.is_span() || self.body.source == LlmReported::OTLP_LOG
+    }
+
+    /// The trace that its sender put it in. Any other report's trace is only that of its cycle.
+    pub fn sent_trace(&self) -> Option<TraceId> {
+        if self.is_otlp() { self.trace } else { None }
+    }
+
+    /// The nearest span above that may have usage.
+    pub fn above(&self) -> Option<SpanId> {
+        self.body.ancestor.or(self.parent)
+    }
+
+    /// What every source agrees on. They differ in whether they give reasoning and cache writes apart.
+    pub fn counts(&self) -> [u64; 3] {
+        let usage = self.body.usage;
+        [usage.prompt(), usage.cache_read, usage.output]
+    }
+
+    /// Reports that share one of these may be a call and a fork's replay of it.
+    pub fn replay_keys(&self) -> impl Iterator<Item = String> {
+        let parent = self.body.forked_from.as_ref().map(|fork| &fork.session_id);
+        let sessions = self.body.session_id.iter().chain(parent);
+        sessions.filter_map(|session| Some(format!("replay {} of {session}", self.body.running_total?)))
     }
 
     pub fn has_id(&self) -> bool {

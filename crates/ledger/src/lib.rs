@@ -10,6 +10,7 @@ mod hints;
 mod index;
 mod keys;
 mod list;
+mod marks;
 mod meter;
 mod names;
 mod nearest;
@@ -19,9 +20,12 @@ mod prices;
 mod question;
 mod quotes;
 mod rate;
+mod recount;
 pub mod report;
 mod selection;
 mod sums;
+mod tiers;
+mod unread;
 
 use std::{
     path::{Path, PathBuf},
@@ -36,6 +40,7 @@ pub use quotes::Quote;
 pub use selection::Selection;
 use spine_core::Time;
 use spine_timeline::now;
+pub use unread::UnreadUsage;
 
 use crate::prices::Prices;
 

@@ -7,6 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use spine_core::{Error, Time, Usd, kinds::LlmReported, text::one_line};
 
+/// What Anthropic and OpenAI charge for a thousand.
+const WEB_SEARCHES: Usd = Usd::from_nanos(10_000_000_000);
+
 /// Prices by model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overrides(BTreeMap<Pattern, Price>);
@@ -39,6 +42,8 @@ struct Price {
     cache_read: Option<Usd>,
     cache_write: Option<Usd>,
     cache_write_1h: Option<Usd>,
+    /// For a thousand searches.
+    web_searches: Option<Usd>,
     /// The conditions under which this price holds.
     #[serde(default, deserialize_with = "first_day")]
     since: Option<Time>,
@@ -94,6 +99,7 @@ impl Price {
             (tokens.cache_write - hour, write),
             (hour, self.cache_write_1h.unwrap_or(write)),
             (tokens.output, self.output),
+            (call.web_searches.saturating_mul(1000), self.web_searches.unwrap_or(WEB_SEARCHES)),
         ];
         let amounts = parts.map(|(count, rate)| u128::from(count) * u128::from(rate.nanos()));
         let millionths = amounts.into_iter().fold(500_000, u128::saturating_add);

@@ -7,7 +7,7 @@ use std::{
     sync::{Mutex, OnceLock, PoisonError},
 };
 
-use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
+use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_core::{
@@ -16,7 +16,7 @@ use spine_core::{
     text::{not_one_of, one_line},
 };
 
-use crate::{Overrides, list, nearest::nearest};
+use crate::{Overrides, list, nearest::nearest, tiers};
 
 /// Where the makers of the bundled list publish its latest edition.
 pub const PRICE_LIST_URL: &str = genai_prices::REMOTE_DATA_URL;
@@ -30,7 +30,7 @@ const TIERS: [&str; 7] = ["batch", "default", "fast", "flex", "priority", "stand
 const TIER_KEYS: [&str; 3] = ["service_tier", "processing", "speed"];
 
 /// The start of the year 2100.
-const AFTER_EVERY_CHANGE: Time = Time::from_micros(4_102_444_800_000_000);
+pub const AFTER_EVERY_CHANGE: Time = Time::from_micros(4_102_444_800_000_000);
 
 /// Everything that a price depends on. Stored calls are priced again when it changes.
 #[derive(Serialize, Deserialize)]
@@ -104,43 +104,55 @@ impl Prices {
         Ok(nearest)
     }
 
-    /// A call at its own date and tier, and where the price is from. An unknown model has none.
+    /// A call at its own date and tier, and where the price is from. An unknown model or tier has none.
     pub fn price(&self, at: Time, call: &LlmReported) -> Result<Option<(Usd, &'static str)>> {
         if let Some(cost) = self.edition.overrides.price(at, call) {
             return Ok(Some((cost, "config")));
         }
+        let Some((usual, source)) = self.listed(at, call, None)? else { return Ok(None) };
+        let mut dollars = usual.total_price;
+        if let Some(tier) = call.tier.as_deref().filter(|tier| !tiers::is_usual(tier))
+            && dollars > 0.0
+        {
+            // Asked about a tier that it does not know, a list gives the usual price.
+            let listed = self
+                .listed(at, call, Some(tier))?
+                .map(|(price, _)| price.total_price)
+                .filter(|price| *price != dollars);
+            let by_factor = tiers::factor(&usual.model_id, tier).map(|factor| {
+                let fees = dollars - usual.input_price - usual.output_price;
+                (usual.input_price + usual.output_price) * factor + fees
+            });
+            let Some(own) = listed.or(by_factor) else { return Ok(None) };
+            dollars = own;
+        }
+        Ok(Usd::from_dollars(dollars * shares(call)).map(|cost| (cost, source)))
+    }
+
+    /// What a list charges for one of the call's [`shares`].
+    fn listed(
+        &self,
+        at: Time,
+        call: &LlmReported,
+        tier: Option<&str>,
+    ) -> Result<Option<(PriceCalculation, &'static str)>> {
         let Some(model) = &call.model else { return Ok(None) };
         // Claude Code names a model's long context as `NAME[1m]`.
         let model = model.split_once('[').map_or(model.as_str(), |(name, _)| name);
-        let tokens = call.usage;
-        // A sum of many prompts is priced in shares, or it would be charged as one long prompt.
-        let shares = if call.extent == Some(Extent::Sum) {
-            tokens.prompt().div_ceil(SHORT_PROMPT).next_power_of_two() as f64
-        } else {
-            1.0
-        };
-        let counts = [
-            (UsageKey::INPUT_TOKENS, tokens.prompt()),
-            (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
-            (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
-            (UsageKey::CACHE_WRITE_1H_TOKENS, call.cache_write_1h.min(tokens.cache_write)),
-            (UsageKey::OUTPUT_TOKENS, tokens.output),
-        ];
-        let usage = Usage::from(counts.map(|(key, count)| (key, count as f64 / shares)));
+        let usage = usage_of(call);
         let mut request = PriceRequest::new(model, &usage).with_timestamp(at);
-        if let Some(tier) = &call.tier {
+        if let Some(tier) = tier {
             request =
                 TIER_KEYS.into_iter().fold(request, |request, key| request.with_price_context(key, tier));
         }
         let provider = call.provider.as_deref();
         let refreshed = self.refreshed()?.and_then(|list| list::look_up(list, &request, provider));
-        let found = (refreshed.map(|price| (price, "refreshed"))).or_else(|| {
+        Ok((refreshed.map(|price| (price, "refreshed"))).or_else(|| {
             Some((
                 list::calculate(&request, provider).or_else(|| list::calculate_by_name(&request))?,
                 "bundled",
             ))
-        });
-        Ok(found.and_then(|(price, source)| Some((Usd::from_dollars(price.total_price * shares)?, source))))
+        }))
     }
 
     /// Refuses an unknown tier, for which a list would silently give its usual price.
@@ -168,6 +180,46 @@ impl Prices {
             .map(|_| self.refreshed.get_or_init(load).as_ref().map_err(Error::clone))
             .transpose()
     }
+}
+
+/// A sum of many prompts is priced in equal shares, or it would be charged as one long prompt.
+fn shares(call: &LlmReported) -> f64 {
+    if call.extent == Some(Extent::Sum) {
+        call.usage.prompt().div_ceil(SHORT_PROMPT).next_power_of_two() as f64
+    } else {
+        1.0
+    }
+}
+
+/// A list refuses parts that exceed their whole, so each is held within it.
+fn usage_of(call: &LlmReported) -> Usage {
+    let (tokens, media, shares) = (call.usage, call.media, shares(call));
+    let cached_audio = media.cache_read_audio.min(tokens.cache_read).min(media.input_audio);
+    // What cannot fit in the uncached input must have been cached.
+    let audio = media.input_audio.min(tokens.input.saturating_add(tokens.cache_read));
+    let cached_audio = cached_audio.max(audio.saturating_sub(tokens.input));
+    let room = tokens.input - (audio - cached_audio);
+    let (image, spoken) = (media.input_image.min(room), media.output_audio.min(tokens.output));
+    let counts = [
+        (UsageKey::INPUT_TOKENS, tokens.prompt()),
+        (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
+        (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
+        (UsageKey::CACHE_WRITE_1H_TOKENS, call.cache_write_1h.min(tokens.cache_write)),
+        (UsageKey::OUTPUT_TOKENS, tokens.output),
+    ];
+    let rare = [
+        (UsageKey::INPUT_AUDIO_TOKENS, audio),
+        (UsageKey::CACHE_AUDIO_READ_TOKENS, cached_audio),
+        (UsageKey::INPUT_IMAGE_TOKENS, image),
+        (UsageKey::CACHE_IMAGE_READ_TOKENS, 0),
+        (UsageKey::INPUT_VIDEO_TOKENS, media.input_video.min(room - image)),
+        (UsageKey::OUTPUT_AUDIO_TOKENS, spoken),
+        (UsageKey::OUTPUT_IMAGE_TOKENS, media.output_image.min(tokens.output - spoken)),
+        (UsageKey::WEB_SEARCHES, call.web_searches),
+    ];
+    let is_plain = media.is_none() && call.web_searches == 0;
+    let counts = counts.into_iter().chain(rare.into_iter().filter(|_| !is_plain));
+    counts.map(|(key, count)| (key, count as f64 / shares)).collect()
 }
 
 fn tiers_of(list: &Value) -> impl Iterator<Item = &str> {
@@ -221,6 +273,27 @@ mod tests {
         );
         assert_eq!(price("gpt-5.5[1m]", |call| call.usage = usage), Some(0.0047));
         assert_eq!(price("no-such-model", |call| call.usage = usage), None);
+    }
+
+    #[test]
+    fn a_tier_with_no_price_of_its_own_does_not_get_the_usual_one() {
+        let under = |model, tier: &str| {
+            price(model, |call| (call.usage.input, call.tier) = (10_000, Some(tier.into())))
+        };
+        assert_eq!((under("gpt-5.5", "default"), under("gpt-5.5", "scale")), (Some(0.05), None));
+        assert_eq!((under("claude-opus-4-6", "fast"), under("claude-opus-4-7", "fast")), (Some(0.3), None));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn counts_of_media_never_make_a_call_unpriced(counts in proptest::array::uniform9(0..4u64), model in "gemini-2\\.5-flash|gpt-realtime|gemini-2\\.5-flash-image") {
+            let [input, cache_read, output, input_audio, input_image, input_video, cache_read_audio, output_audio, output_image] = counts.map(|count| 1000 * count);
+            let media = spine_core::kinds::MediaTokens { input_audio, input_image, input_video, cache_read_audio, output_audio, output_image };
+            let usage = Tokens { input, cache_read, output, ..Tokens::default() };
+            proptest::prop_assert!(price(&model, |call| (call.usage, call.media) = (usage, media)).is_some());
+        }
     }
 
     #[test]

@@ -18,7 +18,7 @@ use spine_timeline::{
 };
 
 use crate::{
-    Ledger, Selection, Standing,
+    Ledger, Selection, Standing, UnreadUsage,
     period::{EARLIEST, LATEST, date_of, midnight, zone_name},
     rate::DAY,
 };
@@ -52,6 +52,8 @@ pub struct Answer {
     /// The unpriced models that have no estimate either.
     #[serde(skip)]
     unknown_models: BTreeSet<String>,
+    /// By agent, the unpriced calls whose usage its logs do not give.
+    pub unread_usage: UnreadUsage,
     pub budgets: Vec<Standing>,
     #[serde(skip)]
     pub days: BTreeMap<Date, Spend>,
@@ -100,11 +102,12 @@ impl Answer {
 
     /// `3 calls to` the models that have neither a price nor an estimate.
     pub fn unpriced(&self) -> Option<String> {
-        if self.total.unknown_calls() == 0 {
+        let calls = self.total.unknown_calls().saturating_sub(self.unread_usage.calls());
+        if calls == 0 {
             return None;
         }
         let models = one_line(&listed(self.unknown_models.iter().map(String::as_str)), 200);
-        Some(format!("{} to {models}", counted(self.total.unknown_calls(), "call")))
+        Some(format!("{} to {models}", counted(calls, "call")))
     }
 
     /// `$1.20 for 3 unpriced calls:` and what that rests on.
@@ -119,7 +122,12 @@ impl Answer {
 
     /// The first few unpriced models that a table in the config could price.
     pub fn models_to_price(&self) -> impl Iterator<Item = &str> {
-        self.unpriced_models.iter().map(String::as_str).filter(|model| *model != NO_MODEL).take(MAX_TABLES)
+        let lacks_only_a_tier = |model: &str| {
+            let is_of_tier = |basis: &str| [Estimate::USUAL_TIER, Estimate::LATER_PRICE].contains(&basis);
+            self.estimates.iter().any(|estimate| estimate.model == model && is_of_tier(&estimate.basis))
+        };
+        let models = self.unpriced_models.iter().map(String::as_str);
+        models.filter(move |model| *model != NO_MODEL && !lacks_only_a_tier(model)).take(MAX_TABLES)
     }
 
     /// Budgets keep the machine's own days. Says so if those are not the question's.
@@ -175,6 +183,7 @@ impl Ledger {
             let (mut total, mut failed) = (Figures::default(), Spend::default());
             let (mut failed_cycles, mut unpriced_models) = (BTreeSet::new(), BTreeSet::new());
             let (mut estimates, mut unknown_models) = (BTreeSet::new(), BTreeSet::new());
+            let mut unread_usage = UnreadUsage::default();
             let (mut key, mut keyed) = (Vec::from_iter(by.iter().map(|by| (*by, None))), None);
             let mut count = |row: &SpendRow<'_>| {
                 let (spend, date) = (row.figures.spend, date_of(row.at, zone));
@@ -204,7 +213,7 @@ impl Ledger {
                     failed += spend;
                     failed_cycles.insert(row.labels.cycle);
                 }
-                if spend.unpriced_calls > 0 {
+                if spend.unpriced_calls > 0 && !unread_usage.add(row) {
                     let model = row.labels.model.unwrap_or(NO_MODEL).to_owned();
                     unpriced_models.insert(model.clone());
                     match row.labels.basis {
@@ -250,6 +259,7 @@ impl Ledger {
                 unpriced_models,
                 estimates,
                 unknown_models,
+                unread_usage,
                 budgets: self.budgets.standings(index, question.now)?,
                 days,
             })

@@ -1,17 +1,23 @@
 //! Spans that add up other calls. A sum counts only where none of its calls is reported.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use spine_core::{
-    Tokens,
+    SpanId, Tokens, TraceId,
     kinds::{Extent, LlmReported},
 };
 
 use crate::keys::Report;
 
+/// A span that only wraps a call ends within this time of it.
+pub const WRAPPER_DELAY: Duration = Duration::from_secs(30);
+
 /// The reports that stand for calls. `reports` must be sorted.
 pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
-    let is_span = |report: &Report| report.body.source == LlmReported::OTLP_SPAN;
+    let is_span = Report::is_span;
     let mut children: HashMap<_, Vec<&Report>> = HashMap::new();
     for report in reports.iter().filter(|report| is_span(report)) {
         if let Some(parent) = report.trace.zip(report.parent) {
@@ -19,7 +25,7 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
         }
     }
     // The spans whose usage repeats their own children's.
-    let parents: HashSet<_> = (reports.iter().filter(|report| is_span(report)))
+    let mut parents: HashSet<_> = (reports.iter().filter(|report| is_span(report)))
         .filter_map(|report| {
             report
                 .trace
@@ -27,7 +33,8 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
                 .filter(|span| children.get(span).is_some_and(|children| repeats(report, children)))
         })
         .collect();
-    let (mut sums, mut parts, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+    parents.extend(distant_wrappers(&reports));
+    let (mut sums, mut parts, mut calls, mut wrappers) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for report in reports {
         // Two layers of instrumentation give one call a span each.
         let wraps =
@@ -35,20 +42,28 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
         match report.body.extent {
             Some(Extent::Part) => parts.push(report),
             Some(Extent::Sum) => sums.push(report),
-            None if wraps => sums.push(report),
+            None if wraps => wrappers.push((report.trace, report.span, report.parent)),
             None => calls.push(report),
         }
     }
     // Innermost first, so that an agent's sum can stand in for its calls and still cover its own parent's.
-    let wraps = |sum: &Report| sum.trace.zip(sum.span).is_some_and(|span| parents.contains(&span));
-    sums.sort_by_key(|sum| (sum.at.since(sum.body.began.unwrap_or(sum.at)), wraps(sum)));
-    let all_sums: Vec<_> = sums.iter().map(|sum| (sum.trace, sum.span, sum.parent)).collect();
+    let wraps =
+        |sum: &Report| sum.is_span() && sum.trace.zip(sum.span).is_some_and(|span| parents.contains(&span));
+    sums.sort_by_key(|sum| {
+        (sum.body.usage_is_unread, sum.at.since(sum.body.began.unwrap_or(sum.at)), wraps(sum))
+    });
+    let all_sums: Vec<_> = sums
+        .iter()
+        .filter(|sum| sum.is_span())
+        .map(|sum| (sum.trace, sum.span, sum.parent))
+        .chain(wrappers)
+        .collect();
     for sum in sums {
         let mut total = Tokens::default();
         for part in parts.iter().filter(|part| holds(&sum, part)) {
             total += part.body.usage;
         }
-        if total == sum.body.usage {
+        if total == sum.body.usage && !sum.body.usage_is_unread {
             calls.extend(parts.extract_if(.., |part| holds(&sum, part)).map(|part| adopted(part, &sum)));
             continue;
         }
@@ -62,16 +77,65 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
                 && call.trace == sum.trace
                 && (call.parent == sum.parent || call.parent.is_some_and(|parent| siblings.contains(&parent)))
         };
-        let within: Vec<&Report> = calls
-            .iter()
-            .filter(|call| (began_in(&sum, call) || shares_turn(&sum, call)) && !beside(call))
-            .collect();
-        if !wraps(&sum) && !repeats(&sum, &within) {
+        // One source's sums, as for each model of a turn, never repeat each other. Only spans are nested.
+        let is_peer = |call: &Report| {
+            call.is_sum()
+                && !call.is_otlp()
+                && call.body.source == sum.body.source
+                && !sum.body.usage_is_unread
+        };
+        let says_less = |call: &Report| call.body.usage_is_unread && !sum.body.usage_is_unread;
+        let fills_in = |call: &Report| sum.body.usage_is_unread && call.is_sum() && shares_turn(call, &sum);
+        let is_within = |call: &Report| began_in(&sum, call) || shares_turn(&sum, call) || fills_in(call);
+        let within = Vec::from_iter(
+            calls
+                .iter()
+                .filter(|call| is_within(call) && !beside(call) && !is_peer(call) && !says_less(call)),
+        );
+        let is_reported = if sum.body.usage_is_unread {
+            within.iter().any(|call| !call.body.usage_is_unread || call.began() == sum.began())
+        } else {
+            repeats(&sum, &within)
+        };
+        if !wraps(&sum) && !is_reported {
             calls.push(sum);
         }
     }
     calls.sort();
     calls
+}
+
+/// The spans of calls that another layer of instrumentation reports again, with spans of no usage between the two.
+fn distant_wrappers(reports: &[Report]) -> Vec<(TraceId, SpanId)> {
+    let mut alike: HashMap<_, Vec<&Report>> = HashMap::new();
+    for report in reports.iter().filter(|report| report.is_span() && report.body.extent.is_none()) {
+        alike.entry((report.trace, report.counts())).or_default().push(report);
+    }
+    let is_around = |outer: &Report, inner: &Report| {
+        // The spans between may have come in another request. Then only the times can tell.
+        let is_beside =
+            inner.above().is_none() || inner.above() == outer.above() || inner.parent == outer.parent;
+        let ends_after = (inner.at..=inner.at.plus(WRAPPER_DELAY)).contains(&outer.at);
+        let seems_around =
+            !is_beside && outer.began() < inner.began() && inner.began() <= inner.at && ends_after;
+        outer.span != inner.span && (inner.above() == outer.span || seems_around) && repeats(outer, &[inner])
+    };
+    let mut wrappers = Vec::new();
+    for spans in alike.values() {
+        let outers = spans.iter().filter(|outer| spans.iter().any(|inner| is_around(outer, inner)));
+        wrappers.extend(outers.filter_map(|outer| outer.trace.zip(outer.span)));
+    }
+    wrappers
+}
+
+/// Each part as it would be if a sum around it took it in.
+pub fn adoptable(reports: &[Report]) -> Vec<Report> {
+    let mut adoptable = Vec::new();
+    for part in reports.iter().filter(|report| report.body.extent == Some(Extent::Part)) {
+        let sums = reports.iter().filter(|sum| sum.is_sum() && holds(sum, part));
+        adoptable.extend(sums.map(|sum| adopted(part.clone(), sum)));
+    }
+    adoptable
 }
 
 /// Whether `outer` includes some of `inner`. An embedding inside an agent's span is no part of that span's sum,
@@ -100,17 +164,21 @@ fn began_in(sum: &Report, call: &Report) -> bool {
     if holds(sum, call) {
         return true;
     }
-    let is_call_in_trace = call.body.extent.is_none() && sum.trace.is_some() && call.trace == sum.trace;
+    let is_call_in_trace = call.body.extent.is_none() && shares_trace(sum, call);
     is_call_in_trace
         && call.body.began.is_some_and(|began| (sum.body.began.unwrap_or(sum.at)..sum.at).contains(&began))
 }
 
 fn during(sum: &Report, call: &Report) -> bool {
-    (sum.body.began.unwrap_or(sum.at)..=sum.at).contains(&call.at)
+    (sum.began()..=sum.until()).contains(&call.at)
 }
 
 fn holds(sum: &Report, call: &Report) -> bool {
-    call.trace == sum.trace && during(sum, call)
+    shares_trace(sum, call) && during(sum, call)
+}
+
+fn shares_trace(sum: &Report, call: &Report) -> bool {
+    sum.sent_trace().is_some() && call.sent_trace() == sum.sent_trace()
 }
 
 fn shares_turn(sum: &Report, call: &Report) -> bool {
@@ -122,7 +190,16 @@ fn shares_turn(sum: &Report, call: &Report) -> bool {
 }
 
 fn adopted(part: Report, sum: &Report) -> Report {
-    let body =
-        LlmReported { usage: part.body.usage, began: part.body.began, extent: None, ..sum.body.clone() };
+    let body = LlmReported {
+        usage: part.body.usage,
+        began: part.body.began,
+        extent: None,
+        // These tell one call, and so cannot be shared out.
+        message_id: None,
+        request_id: None,
+        response_id: None,
+        running_total: None,
+        ..sum.body.clone()
+    };
     Report { body, ..part }
 }

@@ -23,7 +23,7 @@ pub(crate) fn stream(action: &Action, key: &str, _request: &[u8]) -> Vec<Value> 
     vec![
         json!({"type": "response.created", "response": {"id": id}}),
         json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
-        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
+        json!({"type": "response.completed", "response": {"id": id, "output": [item], "usage": usage}}),
     ]
 }
 

@@ -61,6 +61,13 @@ impl Machine {
 
     pub fn agent_config(&self, name: &str) -> Result<&AgentConfig> {
         self.agents.get(name).ok_or_else(|| {
+            if let Some(package) = spine_agents::install::Package::named(name) {
+                return Error::new(format!(
+                    "{} is not installed: there is no `{name}` on PATH",
+                    package.title
+                ))
+                .hint(format!("Run `spine agents install {name}`, or set `command` under [agents.{name}]."));
+            }
             let names: Vec<&str> = self.agents.keys().map(String::as_str).collect();
             Error::new(format!("unknown agent: {}", not_one_of(name, &names).message))
                 .hint(format!("Agents are defined as [agents.NAME] in {}.", self.home.config_file.display()))

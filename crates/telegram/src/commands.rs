@@ -118,6 +118,7 @@ impl Bot<'_> {
         let lines = lines
             .into_iter()
             .chain(report.budgets.iter().map(ToString::to_string))
+            .chain(report.unread_usage.warning().map(|warning| warning.message))
             .chain(report.estimated().map(|calls| format!("estimated: {calls}")))
             .chain(report.unpriced().map(|calls| format!("unpriced: {calls}")));
         let rate = report.rate.text();

@@ -10,9 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use spine_core::{
     Error, Failure, Reason, Result, Sandbox,
-    kinds::{
-        AgentConfigured, ApprovalRequested, Extent, LlmReported, TurnCompleted, TurnStarted, TurnStatus,
-    },
+    kinds::{AgentConfigured, ApprovalRequested, LlmReported, TurnCompleted, TurnStarted, TurnStatus},
     provider::{Cause, ProviderFault},
     spec::Effective,
 };
@@ -26,7 +24,7 @@ use super::{
     decoder::{Decoder, content},
     messages, schema,
     state::StateFolders,
-    usage,
+    usage::Meter,
 };
 use crate::{
     Agent, Driver, Invocation, NO_MODEL_CALL, Step, Steps, field,
@@ -44,6 +42,7 @@ pub struct Acp {
     enforcer: String,
     protocol: Protocol,
     decoder: Decoder,
+    meter: Meter,
     sent: BTreeMap<u64, (&'static str, Value)>,
     next_id: u64,
     version: Option<String>,
@@ -108,6 +107,7 @@ impl Acp {
             enforcer,
             protocol,
             decoder,
+            meter: Meter::new(&agent),
             sent: BTreeMap::new(),
             next_id: 0,
             version: None,
@@ -151,6 +151,7 @@ impl Acp {
             }
             ("initialize", None) => {
                 self.version = field(&result["agentInfo"]["version"]);
+                self.meter.meet(result["agentInfo"]["name"].as_str().unwrap_or_default());
                 if self.invocation.resume.is_some() && result["agentCapabilities"]["loadSession"] != true {
                     return Err(Reason::AgentError.because(
                         "this agent cannot go on with a conversation",
@@ -193,7 +194,12 @@ impl Acp {
     fn adjust(&mut self, steps: &mut Steps) -> Result<(), Failure> {
         let settings = self.invocation.settings.clone();
         for (category, wanted) in [("model", &settings.model), ("thought_level", &settings.effort)] {
-            if wanted.is_none() || *wanted == self.current(category) || self.adjusted.contains(&category) {
+            let is_our_model = category == "model" && *wanted == self.meter.model(self.current(category));
+            if wanted.is_none()
+                || is_our_model
+                || *wanted == self.current(category)
+                || self.adjusted.contains(&category)
+            {
                 continue;
             }
             self.adjusted.push(category);
@@ -214,7 +220,12 @@ impl Acp {
             network: Some(true),
             add_dirs: Some(settings.add_dirs),
             cwd: None,
-            model: self.current("model"),
+            // The agent's own word stays where the user asked by it.
+            model: if settings.model == self.current("model") && settings.model.is_some() {
+                settings.model
+            } else {
+                self.meter.model(self.current("model"))
+            },
             effort: self.current("thought_level"),
             approval_policy: field(&self.state["modes"]["currentModeId"]),
         };
@@ -228,6 +239,17 @@ impl Acp {
         Ok(())
     }
 
+    /// What every report of a turn has.
+    fn report_for(&self, turn: &str) -> LlmReported {
+        LlmReported {
+            source: LlmReported::WIRE.to_owned(),
+            model: self.meter.model(self.current("model")),
+            session_id: Some(self.session.clone()),
+            turn_id: Some(turn.to_owned()),
+            ..LlmReported::default()
+        }
+    }
+
     fn end_turn(
         &mut self,
         response: &Value,
@@ -236,18 +258,8 @@ impl Acp {
     ) -> Result<(), Failure> {
         self.decoder.end_message(steps);
         let turn_id = self.turn.take().unwrap_or_default();
-        match usage::of_turn(response) {
-            Some(usage) => steps.record(LlmReported {
-                source: LlmReported::WIRE.to_owned(),
-                model: usage::model(response).map(str::to_owned).or_else(|| self.current("model")),
-                usage,
-                session_id: Some(self.session.clone()),
-                turn_id: Some(turn_id.clone()),
-                extent: Some(Extent::Sum),
-                ..LlmReported::default()
-            }),
-            None => steps.push(Step::Unreported),
-        }
+        let base = self.report_for(&turn_id);
+        self.meter.end_turn(response, &base, steps);
         let (status, message) = match (error, response["stopReason"].as_str()) {
             (None, Some("end_turn")) => (TurnStatus::Completed, None),
             (None, Some("cancelled")) => {
@@ -267,10 +279,7 @@ impl Acp {
         };
         let mut failure = message.as_ref().map(|message| ProviderFault::from(cause).failure(message));
         // The protocol does not say whether a model was called, and an agent runs its own commands without one.
-        if failure.is_none()
-            && self.may_be_command
-            && usage::of_turn(response).is_none_or(|usage| usage.total() == 0)
-        {
+        if failure.is_none() && self.may_be_command && !self.meter.saw_a_call() {
             failure = Some(
                 Reason::AgentError
                     .because("the agent ended its turn with no sign of a model call", NO_MODEL_CALL),
@@ -330,7 +339,9 @@ impl Driver for Acp {
             }
             // Outside a turn, updates are the replay of a loaded session.
             (Some("session/update"), None, Some(turn)) => {
-                self.decoder.update(&message["params"]["update"], turn, steps)
+                let (update, base) = (&message["params"]["update"], self.report_for(turn));
+                self.decoder.update(update, turn, steps);
+                self.meter.update(update, &base, steps);
             }
             _ => {}
         }
@@ -354,6 +365,7 @@ impl Driver for Acp {
         let Invocation { cycle, round, resumptions, .. } = &self.invocation;
         let turn_id = format!("{cycle}.{round}.{}{}", self.next_id, "+".repeat(*resumptions as usize));
         self.turn = Some(turn_id.clone());
+        self.meter.begin_turn();
         steps.record(TurnStarted { session_id: self.session.clone(), turn_id, subagent: None });
         self.request(messages::prompt(&self.invocation, &self.session, &text), steps)
     }

@@ -9,12 +9,6 @@ use spine_core::{Context, Result};
 
 use crate::Agent;
 
-/// What Gemini CLI must keep.
-const SESSIONS: &[&str] = &["history", "tmp"];
-const LOGIN: &str = "oauth_creds.json";
-/// It replaces this by renaming, which a mount would prevent, and can rebuild it.
-const REBUILT: &str = "projects.json";
-
 #[derive(Default)]
 pub struct StateFolders {
     pub writable: Vec<PathBuf>,
@@ -30,24 +24,32 @@ impl StateFolders {
                 .map(|()| folder)
         };
         let mut state = Self::default();
-        for folder in agent.state_dirs() {
-            if agent.config.state_dirs.is_some() {
-                state.writable.push(create(folder)?);
-                continue;
-            }
-            for name in SESSIONS {
-                create(folder.join(name))?;
-            }
-            for entry in
-                fs::read_dir(&folder).context(format_args!("cannot read {}", folder.display()))?.flatten()
-            {
-                match entry.file_name().to_str().unwrap_or_default() {
-                    REBUILT => {}
-                    name if name == LOGIN || SESSIONS.contains(&name) => state.writable.push(entry.path()),
-                    _ => state.read_only.push(entry.path()),
+        if agent.config.state_dirs.is_some() {
+            state.writable = agent.state_dirs().into_iter().map(create).collect::<Result<_>>()?;
+        } else {
+            for own in agent.tested().into_iter().flat_map(|package| package.state) {
+                let Some(folder) = agent.folder_of(own).map(create).transpose()? else { continue };
+                let folder = folder.canonicalize().unwrap_or(folder);
+                if own.sessions.contains(&"") {
+                    state.writable.push(folder);
+                    continue;
                 }
+                for name in own.sessions {
+                    create(folder.join(name))?;
+                }
+                for entry in
+                    fs::read_dir(&folder).context(format_args!("cannot read {}", folder.display()))?.flatten()
+                {
+                    match entry.file_name().to_str().unwrap_or_default() {
+                        name if own.logins.contains(&name) || own.sessions.contains(&name) => {
+                            state.writable.push(entry.path())
+                        }
+                        name if own.rebuilt.iter().any(|start| name.starts_with(start)) => {}
+                        _ => state.read_only.push(entry.path()),
+                    }
+                }
+                state.screened.push(folder);
             }
-            state.screened.push(folder);
         }
         state.writable.sort();
         Ok(state)

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod driver;
+mod inner_calls;
 mod limits;
 mod permissions;
 mod settings;
@@ -12,6 +13,7 @@ mod user_settings;
 pub use decoder::describe;
 pub use driver::Claude;
 pub(crate) use driver::no_schema;
+pub use inner_calls::inner_calls;
 use serde_json::Value;
 use spine_core::{Result, text::shell_word};
 

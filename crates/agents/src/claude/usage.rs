@@ -16,6 +16,7 @@ use spine_core::{
     kinds::{AgentPrice, LlmReported},
 };
 
+use super::inner_calls;
 use crate::{Step, Steps, field};
 
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct Meter {
     totals: BTreeMap<String, Tokens>,
     /// The part of those that Claude Code had a price for, with its dollars.
     prices: BTreeMap<String, AgentPrice>,
+    /// By model, the searches that the results counted. Its WebSearch tool makes them in calls of its own.
+    web_searches: BTreeMap<String, u64>,
 }
 
 impl Meter {
@@ -43,6 +46,11 @@ impl Meter {
                     raise(call, &event["usage"]);
                     *complete = true;
                     steps.record(call.clone());
+                    let inner = inner_calls(&event["usage"]["iterations"], call);
+                    for call in inner {
+                        steps.record(call.clone());
+                        self.calls.insert(call.message_id.clone().unwrap_or_default(), (call, true));
+                    }
                 }
             }
             _ => {}
@@ -87,6 +95,7 @@ impl Meter {
                 reasoning: 0,
             };
             *self.totals.entry(model.clone()).or_default() += tokens;
+            *self.web_searches.entry(model.clone()).or_default() += count("webSearchRequests");
             // It gives dollars for a model that it does not know too, at its default model's prices.
             let knew_model = usage["costBasis"].as_str().is_some_and(|basis| basis != "unknown");
             if knew_model && let Some(usd) = usage["costUSD"].as_f64().and_then(Usd::from_dollars) {
@@ -117,6 +126,9 @@ impl Meter {
             call.agent_price = key.as_ref().and_then(|key| self.prices.remove(key));
             let key = key
                 .or_else(|| unseen.iter().max_by_key(|(_, left)| left.total()).map(|(key, _)| key.clone()));
+            if let Some(left) = key.as_ref().and_then(|key| self.web_searches.get_mut(key)) {
+                *left = left.saturating_sub(call.web_searches);
+            }
             if let Some(left) = key.and_then(|key| unseen.get_mut(&key)) {
                 *left = left.saturating_sub(call.usage);
             }
@@ -126,7 +138,14 @@ impl Meter {
         }
         for (model, usage) in unseen.into_iter().filter(|(_, usage)| usage.total() > 0) {
             let agent_price = self.prices.remove(&model);
-            steps.record(LlmReported { model: Some(model), usage, agent_price, ..base.clone() });
+            let web_searches = self.web_searches.remove(&model).unwrap_or(0);
+            steps.record(LlmReported {
+                model: Some(model),
+                usage,
+                agent_price,
+                web_searches,
+                ..base.clone()
+            });
         }
         if self.streaming.is_some() {
             steps.push(Step::Unreported);
@@ -146,6 +165,9 @@ impl Meter {
                 && let Some((call, _)) = message["id"].as_str().and_then(|id| self.calls.get_mut(id))
             {
                 raise(call, &message["usage"]);
+                for call in inner_calls(&message["usage"]["iterations"], call) {
+                    self.calls.entry(call.message_id.clone().unwrap_or_default()).or_insert((call, false));
+                }
             }
         }
     }
@@ -159,6 +181,7 @@ fn raise(call: &mut LlmReported, usage: &Value) {
         (&mut call.usage.cache_write, &usage["cache_creation_input_tokens"]),
         (&mut call.usage.output, &usage["output_tokens"]),
         (&mut call.usage.reasoning, &usage["output_tokens_details"]["thinking_tokens"]),
+        (&mut call.web_searches, &usage["server_tool_use"]["web_search_requests"]),
         (&mut call.cache_write_1h, &usage["cache_creation"]["ephemeral_1h_input_tokens"]),
     ];
     for (count, reported) in counts {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use spine_agents::{AgentConfig, install::PACKAGES};
+use spine_agents::{AgentConfig, install::Package};
 use spine_core::{
     Context, Error, Result, Time,
     kinds::Destination,
@@ -160,7 +160,7 @@ impl Config {
     }
 
     fn check_references(&self) -> Result<()> {
-        let built_in = PACKAGES.iter().map(|package| package.name);
+        let built_in = Package::all().map(|package| package.name);
         let agents: Vec<&str> = self.agents.keys().map(String::as_str).chain(built_in).collect();
         let agent = |name: Option<&str>| match name {
             Some(name) if !agents.contains(&name) => Err(not_one_of(name, &agents)),

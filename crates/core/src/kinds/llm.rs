@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, Tokens, Usd};
+use crate::{SpanId, Time, Tokens, Usd};
 
 /// One source's absolute observation of one model call. The ledger works out what was spent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,6 +20,15 @@ pub struct LlmReported {
     /// How many of `usage.cache_write` were kept for an hour, which costs more.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_write_1h: u64,
+    /// How many of the tokens are sound or pictures, which some models price apart.
+    #[serde(skip_serializing_if = "MediaTokens::is_none")]
+    pub media: MediaTokens,
+    /// Searches that the provider made, and charges for.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub web_searches: u64,
+    /// The log has a model's reply, and no usage that Spine can read. A fuller report replaces this one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub usage_is_unread: bool,
     pub message_id: Option<String>,
     pub request_id: Option<String>,
     pub response_id: Option<String>,
@@ -32,6 +41,9 @@ pub struct LlmReported {
     /// When the call began, if the source says. The event's own time is its end.
     pub began: Option<Time>,
     pub extent: Option<Extent>,
+    /// Where a span's parent has no usage: the first span above that has some or came in another request, or else the root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ancestor: Option<SpanId>,
     /// What the agent says that its calls to this model cost. It is used only if the model has no price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_price: Option<AgentPrice>,
@@ -60,6 +72,24 @@ impl LlmReported {
 pub struct Fork {
     pub session_id: String,
     pub at: Time,
+}
+
+/// Each is a part of the count that its name begins with. The input figures include what was cached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MediaTokens {
+    pub input_audio: u64,
+    pub input_image: u64,
+    pub input_video: u64,
+    pub cache_read_audio: u64,
+    pub output_audio: u64,
+    pub output_image: u64,
+}
+
+impl MediaTokens {
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// An agent's own dollars for some tokens, which may be those of several calls.

@@ -10,6 +10,9 @@ use crate::{Data, DriverKind, Time, words};
 /// The head of one log file. A session with subagents has several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionImported {
+    /// The agent's name. Heads that the first release wrote have only the driver's.
+    pub agent: Option<String>,
+    /// `acp` stands for every agent but Codex and Claude Code, since older releases can read no other word.
     pub driver: DriverKind,
     pub session_id: String,
     /// Set when the file is that of one of the session's subagents.
@@ -22,6 +25,12 @@ pub struct SessionImported {
     /// Where it was imported, and by whom. The logs name neither.
     pub host: String,
     pub requested_by: String,
+}
+
+impl SessionImported {
+    pub fn agent(&self) -> &str {
+        self.agent.as_deref().unwrap_or(self.driver.as_str())
+    }
 }
 
 /// A finished OpenTelemetry span. The event's own time is its start.

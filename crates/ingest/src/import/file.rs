@@ -9,7 +9,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use spine_core::{Context, Result, Time, kinds::is_pruned};
+use spine_agents::store::{MAGIC, Store};
+use spine_core::{Context, Error, Result, Time, kinds::is_pruned};
 use spine_timeline::Prepared;
 
 use super::{
@@ -21,7 +22,10 @@ use super::{
     summary::Update,
     walk::{Found, Stamp},
 };
-use crate::json;
+use crate::{
+    json,
+    sources::{Log, Output, Sample},
+};
 
 /// Events are sent to the committer after about this much of a file.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -29,6 +33,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 const MAX_UNRECOGNISED_LINES: usize = 200;
 /// This much at each end of what was read must be unchanged, or the file is read again.
 const FINGERPRINT_BYTES: u64 = 4096;
+const ONLY_ERRORS: &str = "it gave nothing but errors";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bookmark {
@@ -85,7 +90,8 @@ pub fn read(
     updates: &SyncSender<Update>,
 ) -> ControlFlow<()> {
     let decoded = Decoded::new(importer.relay.is_some());
-    let mut reader = Reader { importer, found, updates, pruned, format: None, decoded, counted: 0 };
+    let mut reader =
+        Reader { importer, found, updates, pruned, format: None, decoded, counted: 0, gave_events: false };
     let sent = match reader.read(bookmark) {
         Err(Halt::File(cause)) => {
             let problem = reader.problem(None, format!("it cannot be read: {cause}"));
@@ -106,11 +112,18 @@ struct Reader<'a> {
     decoded: Decoded,
     /// How much of the file the progress already covers.
     counted: u64,
+    gave_events: bool,
 }
 
 impl Reader<'_> {
     fn read(&mut self, bookmark: Option<Bookmark>) -> Result<(), Halt> {
         let file = File::open(&self.found.path)?;
+        let mut start = [0; MAGIC.len()];
+        if file.read_exact_at(&mut start, 0).is_ok() && start == *MAGIC {
+            // Closing a file ends every lock that this process has on it, SQLite's too.
+            drop(file);
+            return self.read_store(bookmark);
+        }
         let intact = |mark: &Bookmark| {
             mark.format.is_some()
                 && mark.version == env!("CARGO_PKG_VERSION")
@@ -125,6 +138,7 @@ impl Reader<'_> {
             None => Lines::open(file.try_clone()?)?,
         };
         let (mut reached, mut flushed) = ((lines.offset, lines.number), lines.offset);
+        let (is_whole, mut has_errors) = (lines.offset == 0, false);
         // Held back until the format is known: a file of no known format has no broken lines.
         let (mut flaws, mut unrecognised) = (Vec::new(), 0);
         let bookmark = |format: &Option<Format>, (offset, line), stamp, resumable: bool| Bookmark {
@@ -165,9 +179,12 @@ impl Reader<'_> {
                     flaws.push(Update::Unfinished(problem));
                     break;
                 }
-                Err(flaw) => flaws.push(Update::Problem(
-                    self.problem(Some(number + flaw.line), format!("skipped: {}", flaw.message)),
-                )),
+                Err(flaw) => {
+                    has_errors = true;
+                    flaws.push(Update::Problem(
+                        self.problem(Some(number + flaw.line), format!("skipped: {}", flaw.message)),
+                    ));
+                }
                 Ok(()) => {}
             }
             reached = (lines.offset, lines.number);
@@ -196,6 +213,12 @@ impl Reader<'_> {
             for flaw in flaws {
                 self.send(flaw)?;
             }
+            if is_whole && has_errors && !self.gave_events && self.decoded.is_empty() {
+                return Err(io::Error::other(ONLY_ERRORS).into());
+            }
+        }
+        if let Some(Format::Log(log)) = &mut self.format {
+            log.reach_end(&mut self.decoded.entries);
         }
         self.flush(
             self.found.stamp.size,
@@ -207,16 +230,71 @@ impl Reader<'_> {
         })
     }
 
+    /// A store's bookmark is saved only at its end, since its rows have no one order.
+    fn read_store(&mut self, bookmark: Option<Bookmark>) -> Result<(), Halt> {
+        let unreadable = |error: Error| Halt::File(io::Error::other(error.message));
+        let (found, store) = (self.found, Store::open(&self.found.path).map_err(unreadable)?);
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let resumed = bookmark.filter(|mark| {
+            mark.version == version && mark.stamp.is_some_and(|stamp| stamp.is_of_same_file(found.stamp))
+        });
+        let is_whole = resumed.is_none();
+        let mut log = match resumed.and_then(|mark| mark.format) {
+            Some(Format::Log(log)) => Some(log),
+            _ => Log::of(Sample::Store(&store), &found.path),
+        };
+        if let Some(log) = &mut log {
+            let mut has_ended = false;
+            let mut send = |entries| {
+                self.decoded.entries = entries;
+                has_ended = self.flush(0, None).is_err() || self.importer.interrupted.load(Ordering::Relaxed);
+                if has_ended { Err(Error::new("the import has ended")) } else { Ok(()) }
+            };
+            let mut output = Output { entries: Vec::new(), problems: Vec::new(), send: &mut send };
+            let read = log.read_store(&store, &mut output);
+            let Output { entries, problems, .. } = output;
+            if has_ended {
+                return Err(Halt::Ended);
+            }
+            self.decoded.entries = entries;
+            if !store.held_still() {
+                // With no bookmark, the next import reads these rows again.
+                self.flush(found.stamp.size, None)?;
+                return self.send(Update::Done { file: found.path.clone(), format: Some(log.agent()) });
+            }
+            let has_errors = !problems.is_empty();
+            for (row, cause) in problems {
+                self.send(Update::Problem(
+                    self.problem(None, format!("skipped {row}: {}", Flaw::from(cause).message)),
+                ))?;
+            }
+            read.map_err(unreadable)?;
+            if is_whole && has_errors && !self.gave_events && self.decoded.is_empty() {
+                return Err(io::Error::other(ONLY_ERRORS).into());
+            }
+        }
+        let mark = Bookmark {
+            stamp: Some(found.stamp),
+            version,
+            format: log.map(Format::Log),
+            offset: 0,
+            line: 0,
+            fingerprint: None,
+        };
+        let format = mark.format_name();
+        self.flush(found.stamp.size, Some(mark))?;
+        self.send(Update::Done { file: found.path.clone(), format })
+    }
+
     fn record(&mut self, record: &[u8]) -> Result<(), Flaw> {
         if self.format.is_none() && crate::chat::recognises(record) {
             self.format = Some(Format::Telegram);
         }
         if self.format.is_none() {
-            let name = self.found.path.file_name().unwrap_or_default().to_string_lossy();
             let is_request =
                 |key: &str| record.windows(key.len()).take(100).any(|bytes| bytes == key.as_bytes());
             self.format = match json::parse(record) {
-                Ok(record) => Format::of(&record, name.split('.').next().unwrap_or_default()),
+                Ok(record) => Format::of(&record, &self.found.path),
                 // A file that holds one broken request has no valid line, so its format is told by its keys.
                 Err(_) if ["\"resourceSpans\"", "\"resourceLogs\""].into_iter().any(is_request) => {
                     Some(Format::Otlp)
@@ -224,10 +302,11 @@ impl Reader<'_> {
                 Err(cause) => return Err(cause.into()),
             };
         }
-        self.format.as_mut().map_or(Ok(()), |format| format.read(record, &mut self.decoded))
+        self.format.as_mut().map_or(Ok(()), |format| format.read(record, &self.found.path, &mut self.decoded))
     }
 
     fn flush(&mut self, offset: u64, bookmark: Option<Bookmark>) -> Result<(), Halt> {
+        self.gave_events |= !self.decoded.is_empty();
         let (mut events, mut records) = (Vec::new(), Vec::new());
         let taken = match self.importer.relay {
             Some(_) => self.records().map(|taken| records = taken),

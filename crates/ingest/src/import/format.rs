@@ -1,5 +1,7 @@
 //! The formats that can be imported, told apart by content.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_core::{
@@ -14,14 +16,13 @@ use super::record::{Record, is_from_a_log};
 use crate::{
     Origin, chat, json,
     otlp::{self, Refusal},
-    sources::{Entry, Rollout, Transcript, Unread},
+    sources::{Entry, Log, Sample, Unread},
 };
 
 /// A file's format, with the state that its decoder keeps from line to line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Format {
-    Claude(Transcript),
-    Codex(Box<Rollout>),
+    Log(Log),
     Otlp,
     /// Telegram Desktop's `result.json`.
     Telegram,
@@ -31,7 +32,7 @@ pub enum Format {
 
 /// What has been decoded and not yet sent to the committer.
 pub struct Decoded {
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     facts: Vec<Fact>,
     /// OTLP requests as they were read, if they are for a server to decode.
     requests: Option<Vec<Value>>,
@@ -62,60 +63,62 @@ impl From<serde_json::Error> for Flaw {
     }
 }
 
+impl From<Unread> for Flaw {
+    fn from(cause: Unread) -> Self {
+        match cause {
+            Unread::Json(cause) => cause.into(),
+            Unread::Lacks(field) => format!("it has no `{field}`").into(),
+            Unread::Foreign => "it is of another format".to_owned().into(),
+            Unread::Damaged(cause) => format!("it cannot be decompressed: {cause}").into(),
+        }
+    }
+}
+
 impl Format {
-    pub fn of(record: &Value, file_stem: &str) -> Option<Self> {
+    pub fn of(record: &Value, path: &Path) -> Option<Self> {
         let is_event =
             ["id", "at", "kind"].iter().all(|key| record[key].is_string()) && record["data"].is_object();
         match otlp::signal_of(record) {
             Some(_) => Some(Self::Otlp),
             None if is_event => Some(Self::Export),
-            None if Rollout::recognises(record) => Some(Self::Codex(Box::new(Rollout::named(file_stem)))),
-            None if Transcript::recognises(record) => Some(Self::Claude(Transcript::named(file_stem))),
-            None => None,
+            None => Log::of(Sample::Record(record, path), path).map(Self::Log),
         }
     }
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Claude(_) => "claude",
-            Self::Codex(_) => "codex",
+            Self::Log(log) => log.agent(),
             Self::Otlp => "otlp",
             Self::Telegram => "telegram",
             Self::Export => "spine",
         }
     }
 
-    pub fn read(&mut self, record: &[u8], decoded: &mut Decoded) -> Result<(), Flaw> {
-        if matches!(self, Self::Claude(_) | Self::Codex(_)) {
-            json::check_count(record)?;
-        }
-        let mut log = |bytes: &[u8]| match self {
-            Self::Claude(transcript) => Some(transcript.read(bytes, &mut decoded.entries)),
-            Self::Codex(rollout) => Some(rollout.read(bytes, &mut decoded.entries)),
-            Self::Otlp | Self::Telegram | Self::Export => None,
-        };
-        let read = match log(record) {
-            Some(Err(Unread::Json(cause))) => {
-                json::mend(record).and_then(|mended| log(&mended)).or(Some(Err(cause.into())))
+    pub fn read(&mut self, record: &[u8], path: &Path, decoded: &mut Decoded) -> Result<(), Flaw> {
+        match self {
+            Self::Log(log) => {
+                json::check_count(record)?;
+                let mut read = |bytes: &[u8]| log.read_record(bytes, path, &mut decoded.entries);
+                let read = match read(record) {
+                    Err(Unread::Json(cause)) => {
+                        json::mend(record).map_or(Err(cause.into()), |mended| read(&mended))
+                    }
+                    read => read,
+                };
+                read.map_err(Flaw::from)
             }
-            read => read,
-        };
-        match read {
-            Some(Ok(())) => Ok(()),
-            Some(Err(Unread::Json(cause))) => Err(cause.into()),
-            Some(Err(Unread::Lacks(field))) => Err(format!("it has no `{field}`").into()),
-            None if matches!(self, Self::Otlp) => {
+            Self::Otlp => {
                 let read = json::parse(record)?;
                 if let Some(requests) = &mut decoded.requests {
                     requests.push(read.clone());
                 }
                 request(read, &mut decoded.facts)
             }
-            None if matches!(self, Self::Telegram) => match chat::read(record, &mut decoded.facts)? {
+            Self::Telegram => match chat::read(record, &mut decoded.facts)? {
                 0 => Ok(()),
                 unread => Err(format!("{unread} of its messages: they have no id or no date").into()),
             },
-            None => exported(json::parse(record)?, &mut decoded.facts),
+            Self::Export => exported(json::parse(record)?, &mut decoded.facts),
         }
     }
 }

@@ -14,7 +14,9 @@ pub(super) enum Record {
 
 pub(super) fn is_from_a_log(payload: &Payload) -> bool {
     match payload {
-        Payload::LlmReported(call) => call.usage.total() <= MAX_TOKENS && call.cache_write_1h <= MAX_TOKENS,
+        Payload::LlmReported(call) => {
+            call.usage.total().max(call.cache_write_1h).max(call.web_searches) <= MAX_TOKENS
+        }
         Payload::SessionImported(_)
         | Payload::MessageSent(_)
         | Payload::MessageReceived(_)

@@ -8,16 +8,18 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use spine_agents::store::companion;
 use spine_core::{Context, Result};
 use walkdir::WalkDir;
 
 use super::Problem;
+use crate::sources::is_log_name;
 
 /// A file or a folder.
 #[derive(Clone, Debug)]
 pub struct ImportPath {
     pub path: PathBuf,
-    /// One of an agent's own folders. It may not exist yet, and only the `.jsonl` files in it are looked at.
+    /// One of an agent's own folders. It may not exist yet, and only its logs are looked at.
     pub is_log_folder: bool,
 }
 
@@ -27,6 +29,14 @@ pub struct Stamp {
     pub size: u64,
     inode: u64,
     changed: (i64, i64),
+    /// The size and time of a store's write-ahead log, which takes its changes first.
+    log: Option<(u64, i64, i64)>,
+}
+
+impl Stamp {
+    pub fn is_of_same_file(self, other: Self) -> bool {
+        self.inode == other.inode
+    }
 }
 
 pub struct Found {
@@ -42,7 +52,11 @@ pub struct Found {
 pub fn files(roots: &[ImportPath], problem: &mut dyn FnMut(Problem)) -> Result<Vec<Found>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     let mut add = |path: PathBuf, real: PathBuf, file: &Metadata| {
-        let stamp = Stamp { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) };
+        let may_be_store = real.extension().is_none_or(|extension| extension != "jsonl");
+        let log = if may_be_store { fs::metadata(companion(&real, "-wal")).ok() } else { None };
+        let log = log.map(|log| (log.len(), log.mtime(), log.mtime_nsec()));
+        let stamp =
+            Stamp { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()), log };
         if seen.insert((file.dev(), file.ino())) {
             found.push(Found { path, real, stamp, is_stream: !file.is_file() });
         }
@@ -59,9 +73,10 @@ pub fn files(roots: &[ImportPath], problem: &mut dyn FnMut(Problem)) -> Result<V
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((file, path)) => {
-                    let is_log =
-                        path.file_name().is_some_and(|name| name.to_string_lossy().contains(".jsonl"));
-                    if file.is_file() && (is_log || !root.is_log_folder) {
+                    let name = path.file_name().unwrap_or_default().to_string_lossy();
+                    let store = name.strip_suffix("-wal").or(name.strip_suffix("-shm"));
+                    let is_companion = store.is_some_and(|store| path.with_file_name(store).exists());
+                    if file.is_file() && !is_companion && (!root.is_log_folder || is_log_name(&name)) {
                         add(path.clone(), real.join(path.strip_prefix(&root.path).unwrap_or(&path)), &file);
                     }
                 }

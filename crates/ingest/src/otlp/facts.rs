@@ -15,6 +15,7 @@ use spine_core::{
 };
 
 use super::{
+    ancestors::add_ancestors,
     request::{Export, Refusal, check_count, check_expanded},
     usage,
 };
@@ -70,6 +71,7 @@ pub fn of_traces(resources: Vec<ResourceSpans>, now: Time) -> Result<Export, Ref
             }
         }
     }
+    add_ancestors(&mut export.facts);
     Ok(Export { expanded_bytes: tally.bytes, ..export })
 }
 

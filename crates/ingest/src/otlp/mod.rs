@@ -1,5 +1,6 @@
 //! OpenTelemetry's traces and logs, in protobuf or JSON, as events.
 
+mod ancestors;
 mod facts;
 mod from_json;
 mod outline;

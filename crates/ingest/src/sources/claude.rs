@@ -1,6 +1,6 @@
 //! Claude Code's transcripts: `projects/*/ID.jsonl`, and `ID/subagents/*.jsonl`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
@@ -15,13 +15,8 @@ use spine_core::{
 use super::{
     Entry, Unread,
     folders::LogFolders,
-    values::{self, short_hash, text_of},
-};
-
-pub const FOLDERS: LogFolders = LogFolders {
-    variable: "CLAUDE_CONFIG_DIR",
-    defaults: &[".claude", ".config/claude"],
-    logs: &["projects"],
+    source::{Sample, Source},
+    values::{self, short_hash, stem, text_of},
 };
 
 /// What Claude Code names as the model of messages that it writes itself.
@@ -53,10 +48,12 @@ struct Message {
     model: Option<String>,
     #[serde(default)]
     content: Value,
+    /// Qwen Code has these in place of the content.
+    parts: Option<de::IgnoredAny>,
     usage: Option<Usage>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Usage {
     #[serde(default, deserialize_with = "count")]
     input_tokens: Option<u64>,
@@ -69,6 +66,10 @@ struct Usage {
     cache_creation: Option<CacheWrites>,
     service_tier: Option<String>,
     speed: Option<String>,
+    #[serde(default)]
+    server_tool_use: Value,
+    #[serde(default)]
+    iterations: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,12 +94,21 @@ pub struct Transcript {
     headed: bool,
 }
 
-impl Transcript {
-    pub fn named(file_stem: &str) -> Self {
-        Self { session: file_stem.to_owned(), headed: false }
+impl Source for Transcript {
+    const AGENT: &'static str = "claude";
+    const FOLDERS: LogFolders = LogFolders {
+        variable: "CLAUDE_CONFIG_DIR",
+        defaults: &[".claude", ".config/claude"],
+        logs: &["projects"],
+        files: &["*.jsonl*"],
+    };
+
+    fn start(path: &Path) -> Self {
+        Self { session: stem(path), headed: false }
     }
 
-    pub fn recognises(record: &Value) -> bool {
+    fn recognises(sample: Sample<'_>) -> bool {
+        let Sample::Record(record, _) = sample else { return false };
         let kind = record["type"].as_str().unwrap_or_default();
         match kind {
             // Its stream output has the same messages, with no times.
@@ -109,21 +119,26 @@ impl Transcript {
         }
     }
 
-    pub fn read(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
+    fn read_record(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
         let line: Line = match serde_json::from_slice(bytes) {
             Ok(line) => line,
             // A record of an unknown type may use these field names in any way.
             Err(cause) if cause.is_data() => {
                 let record: Value = serde_json::from_slice(bytes)?;
                 let wanted = !record.is_object() || record["type"] == "user" || record["type"] == "assistant";
-                return if wanted { Err(cause.into()) } else { Ok(()) };
+                return if wanted { Err(cause.into()) } else { Err(Unread::Foreign) };
             }
             Err(cause) => return Err(cause.into()),
         };
         let from_model = match (line.kind.as_deref(), line.subtype.as_deref()) {
+            _ if line.message.as_ref().is_some_and(|message| message.parts.is_some()) => {
+                return Err(Unread::Foreign);
+            }
+            (Some("user"), _) if line.message.is_none() => return Err(Unread::Foreign),
             (Some("assistant"), _) => true,
             (Some("user"), _) | (Some("system"), Some("api_error")) => false,
-            _ => return Ok(()),
+            (Some(_), _) if line.session_id.is_some() => return Ok(()),
+            _ => return Err(Unread::Foreign),
         };
         let at = line.timestamp.ok_or(Unread::Lacks("timestamp"))?;
         if let Some(session) = line.session_id.filter(|session| *session != self.session) {
@@ -141,6 +156,7 @@ impl Transcript {
         };
         if !std::mem::replace(&mut self.headed, true) {
             let head = SessionImported {
+                agent: Some(Self::AGENT.to_owned()),
                 driver: DriverKind::Claude,
                 session_id: self.session.clone(),
                 subagent: subagent.clone(),
@@ -162,15 +178,25 @@ impl Transcript {
         let model = message.model;
         if from_model
             && model.as_deref() != Some(NO_MODEL)
-            && let Some(call) = message.usage.map(report).filter(|call| call.usage.total() > 0)
+            && let (call, iterations) = report(message.usage)
+            && (call.usage.total() > 0 || call.usage_is_unread)
         {
             let (message_id, request_id, session_id) =
                 (message.id, line.request_id, Some(self.session.clone()));
             let key = message_id.as_ref().or(request_id.as_ref()).unwrap_or(&uuid);
-            let which = format!("{key} {}", call.usage.total());
+            let searches =
+                if call.web_searches > 0 { format!(" {}", call.web_searches) } else { String::new() };
+            let which = format!("{key} {}{searches}", call.usage.total());
             let call = LlmReported { model, message_id, request_id, session_id, ..call };
+            let inner = spine_agents::claude::inner_calls(&iterations, &call);
             if keep_fullest(entries, &call) {
                 entries.push(entry(which, call.into()));
+            }
+            for call in inner {
+                entries.push(entry(
+                    format!("{} {}", call.message_id.as_ref().unwrap_or(&uuid), call.usage.total()),
+                    call.into(),
+                ));
             }
         }
         let blocks = match message.content {
@@ -201,7 +227,11 @@ fn keep_fullest(entries: &mut Vec<Entry>, call: &LlmReported) -> bool {
         _ => None,
     });
     match last.filter(|(_, earlier)| call.message_id.is_some() && keys(earlier) == keys(call)) {
-        Some((_, earlier)) if earlier.usage.total() >= call.usage.total() => false,
+        Some((_, earlier))
+            if (earlier.usage.total(), earlier.web_searches) >= (call.usage.total(), call.web_searches) =>
+        {
+            false
+        }
         Some((index, _)) => {
             entries.remove(index);
             true
@@ -210,7 +240,15 @@ fn keep_fullest(entries: &mut Vec<Entry>, call: &LlmReported) -> bool {
     }
 }
 
-fn report(usage: Usage) -> LlmReported {
+/// The message's own call, and the list that may have others.
+fn report(usage: Option<Usage>) -> (LlmReported, Value) {
+    let usage = usage.unwrap_or_default();
+    let counts = [
+        usage.input_tokens,
+        usage.cache_read_input_tokens,
+        usage.cache_creation_input_tokens,
+        usage.output_tokens,
+    ];
     let writes = usage.cache_creation.unwrap_or_default();
     let [minutes, hour] =
         [writes.ephemeral_5m_input_tokens, writes.ephemeral_1h_input_tokens].map(Option::unwrap_or_default);
@@ -221,7 +259,7 @@ fn report(usage: Usage) -> LlmReported {
         output: usage.output_tokens.unwrap_or(0),
         reasoning: 0,
     };
-    LlmReported {
+    let call = LlmReported {
         source: LlmReported::LOG.to_owned(),
         provider: Some("anthropic".to_owned()),
         tier: usage
@@ -230,8 +268,11 @@ fn report(usage: Usage) -> LlmReported {
             .or(usage.service_tier.filter(|tier| tier != "standard")),
         usage: tokens,
         cache_write_1h: hour,
+        web_searches: values::count(&usage.server_tool_use["web_search_requests"]).unwrap_or(0),
+        usage_is_unread: counts == [None; 4] && tokens.total() == 0,
         ..LlmReported::default()
-    }
+    };
+    (call, usage.iterations)
 }
 
 fn decode(mut block: Value, from_model: bool, subagent: &Option<String>) -> Option<Payload> {

@@ -1,6 +1,6 @@
 //! Codex's rollouts: `sessions/YYYY/MM/DD/rollout-*.jsonl`, and `archived_sessions/`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,11 +16,13 @@ use spine_core::{
 use super::{
     Entry, Unread,
     folders::LogFolders,
-    values::{self, short_hash, text_of},
+    source::{Sample, Source},
+    thread::unread_usage,
+    values::{self, short_hash, stem, text, text_of},
 };
 
-pub const FOLDERS: LogFolders =
-    LogFolders { variable: "CODEX_HOME", defaults: &[".codex"], logs: &["sessions", "archived_sessions"] };
+/// How many running totals can take turns in one rollout.
+const MAX_TOTALS: usize = 16;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rollout {
@@ -36,8 +38,15 @@ pub struct Rollout {
     model: Option<String>,
     tier: Option<String>,
     turn: Option<String>,
-    /// The last cumulative total.
-    total: Option<Tokens>,
+    /// The cumulative totals, the latest last. Processes that share a thread each keep their own.
+    totals: Vec<Tokens>,
+    /// Whether anything but heads has been read.
+    past_heads: bool,
+    /// When the model first answered, in the file and in this turn, and whether each has any usage.
+    first_reply: Option<Time>,
+    has_usage: bool,
+    turn_reply: Option<Time>,
+    turn_has_usage: bool,
     /// Reported call by call, and not yet seen in the total.
     ahead: Tokens,
     /// The name of each tool call that has no output yet.
@@ -47,8 +56,17 @@ pub struct Rollout {
     messages: u64,
 }
 
-impl Rollout {
-    pub fn named(file_stem: &str) -> Self {
+impl Source for Rollout {
+    const AGENT: &'static str = "codex";
+    const FOLDERS: LogFolders = LogFolders {
+        variable: "CODEX_HOME",
+        defaults: &[".codex"],
+        logs: &["sessions", "archived_sessions"],
+        files: &["*.jsonl*"],
+    };
+
+    fn start(path: &Path) -> Self {
+        let file_stem = &stem(path);
         let id = if file_stem.starts_with("rollout-") {
             file_stem.get(file_stem.len().saturating_sub(36)..)
         } else {
@@ -57,27 +75,39 @@ impl Rollout {
         Self { thread: id.unwrap_or(file_stem).to_owned(), ..Self::default() }
     }
 
-    pub fn recognises(record: &Value) -> bool {
+    fn recognises(sample: Sample<'_>) -> bool {
+        let Sample::Record(record, _) = sample else { return false };
         let kinds = ["session_meta", "turn_context", "response_item", "event_msg", "token_usage_record"];
         is_bare_head(record)
             || (record["payload"].is_object() && kinds.iter().any(|kind| record["type"] == *kind))
     }
 
-    pub fn read(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
+    fn read_record(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
         let record = Value::Object(serde_json::from_slice(bytes)?);
         let (kind, payload) = match (record["type"].as_str(), record.get("payload")) {
             _ if is_bare_head(&record) => ("session_meta", &record),
             (Some(kind), Some(payload)) => (kind, payload),
             _ => ("response_item", &record),
         };
+        if kind == "session_meta" && self.headed && !self.is_copied_head(&record, payload) {
+            self.reach_end(entries);
+            *self = Self::default();
+        }
+        self.past_heads |= kind != "session_meta";
+        let at_before = self.at;
         self.at = time(&record).or(time(payload)).or(self.at);
         let mut found: Vec<(String, Payload)> = Vec::new();
         match (kind, payload["type"].as_str().unwrap_or_default()) {
-            // A fork copies its parent's head after its own.
             ("session_meta", _) if !self.headed => found.push(self.head(payload)),
             ("turn_context", _) => self.settings(payload, false),
             ("event_msg", "thread_settings_applied") => self.settings(&payload["thread_settings"], true),
-            ("event_msg", "task_started") => self.turn = text(&payload["turn_id"]),
+            ("event_msg", "task_started") => {
+                (self.turn, self.turn_reply, self.turn_has_usage) = (text(&payload["turn_id"]), None, false)
+            }
+            // A fork may replay its parent's turns without their usage.
+            ("event_msg", "task_complete") if self.fork.is_none() && !self.turn_has_usage => {
+                found.extend(self.turn_reply.take().map(|began| self.unread(began)))
+            }
             ("token_usage_record", _) => found.extend(self.call(payload)),
             ("event_msg", "token_count") => found.extend(self.count(&payload["info"])),
             ("event_msg", "user_message") => {
@@ -98,6 +128,49 @@ impl Rollout {
             ("response_item", _) => found.extend(self.tool(payload)),
             _ => {}
         }
+        if found.is_empty() && record.get("payload").is_none() {
+            self.at = at_before;
+            return Err(Unread::Foreign);
+        }
+        for (_, payload) in &found {
+            match payload {
+                Payload::LlmReported(_) => (self.has_usage, self.turn_has_usage) = (true, true),
+                Payload::MessageReceived(_) | Payload::ToolStarted(_) => {
+                    (self.first_reply, self.turn_reply) =
+                        (self.first_reply.or(self.at), self.turn_reply.or(self.at));
+                }
+                _ => {}
+            }
+        }
+        self.add(found, entries)
+    }
+
+    fn reach_end(&mut self, entries: &mut Vec<Entry>) {
+        if let Some(began) = self.first_reply.filter(|_| !self.has_usage) {
+            self.add(vec![self.unread(began)], entries).ok();
+        }
+    }
+}
+
+impl Rollout {
+    /// A fork copies its parent's head after its own. Any other head begins a file that was joined to this one.
+    fn is_copied_head(&self, record: &Value, meta: &Value) -> bool {
+        self.fork.as_ref().is_some_and(|fork| {
+            !self.past_heads || (meta["id"] == *fork.session_id && time(record) >= Some(fork.at))
+        })
+    }
+
+    fn unread(&self, began: Time) -> (String, Payload) {
+        let report = LlmReported {
+            session_id: Some(self.thread.clone()),
+            turn_id: self.turn.clone(),
+            model: self.model.clone(),
+            ..unread_usage(began)
+        };
+        ("unread".to_owned(), report.into())
+    }
+
+    fn add(&mut self, mut found: Vec<(String, Payload)>, entries: &mut Vec<Entry>) -> Result<(), Unread> {
         if found.is_empty() {
             return Ok(());
         }
@@ -127,6 +200,7 @@ impl Rollout {
         self.root = spawner
             .map(|spawner| text(&meta["session_id"]).filter(|root| *root != self.thread).unwrap_or(spawner));
         let head = SessionImported {
+            agent: Some(Self::AGENT.to_owned()),
             driver: DriverKind::Codex,
             session_id: self.root.clone().unwrap_or(self.thread.clone()),
             subagent: self.subagent(),
@@ -157,7 +231,7 @@ impl Rollout {
     fn call(&mut self, record: &Value) -> Option<(String, Payload)> {
         let (usage, response_id) = (tokens(&record["usage"])?, text(&record["response_id"]));
         let total = tokens(&record["thread_token_usage"]);
-        if total.is_none() || total != self.total {
+        if total.is_none_or(|total| !self.totals.contains(&total)) {
             self.ahead += usage;
         }
         let report = self.report(usage, total);
@@ -180,17 +254,11 @@ impl Rollout {
     fn count(&mut self, info: &Value) -> Option<(String, Payload)> {
         let last = tokens(&info["last_token_usage"]);
         let total = tokens(&info["total_token_usage"]).or_else(|| {
-            let mut total = self.total.unwrap_or_default();
+            let mut total = self.totals.last().copied().unwrap_or_default();
             total += last?;
             Some(total)
         })?;
-        let gained = match self.total.replace(total) {
-            Some(before) if total.total() >= before.total() => total.saturating_sub(before),
-            // The count began again, or starts from a parent's.
-            Some(_) => last.unwrap_or(total),
-            None if self.fork.is_some() || self.ahead.total() > 0 => last.unwrap_or(total),
-            None => total,
-        };
+        let gained = self.gain(total, last);
         let unreported = gained.saturating_sub(self.ahead);
         self.ahead = self.ahead.saturating_sub(gained);
         self.model = text(&info["model"]).or(self.model.take());
@@ -198,6 +266,40 @@ impl Rollout {
             return None;
         }
         Some((total.total().to_string(), self.report(unreported, Some(total)).into()))
+    }
+
+    /// Finds the running total that `total` goes on from, and moves it on.
+    fn gain(&mut self, total: Tokens, last: Option<Tokens>) -> Tokens {
+        let from = |sum: u64| self.totals.iter().rposition(|before| before.total() == sum);
+        let by_last = last.and_then(|last| total.total().checked_sub(last.total()));
+        let nearest = self
+            .totals
+            .iter()
+            .enumerate()
+            .filter(|(_, before)| before.total() < total.total())
+            .max_by_key(|(_, before)| before.total());
+        let continued = from(total.total()).or_else(|| from(by_last?)).or(match by_last {
+            Some(0) => None,
+            // A gap in the only total is a lost line. Among several, it cannot be told from another's start.
+            Some(before)
+                if self.totals.len() > 1 || nearest.is_some_and(|(_, nearest)| nearest.total() > before) =>
+            {
+                None
+            }
+            _ => nearest.map(|(index, _)| index),
+        });
+        let gained = match continued {
+            Some(index) => total.saturating_sub(self.totals.remove(index)),
+            // It starts from zero, from a parent's, or from where another file of this thread ended.
+            None => last.unwrap_or(total),
+        };
+        if self.totals.len() >= MAX_TOTALS {
+            self.totals.remove(0);
+        }
+        if total.total() > 0 {
+            self.totals.push(total);
+        }
+        gained
     }
 
     fn report(&self, usage: Tokens, total: Option<Tokens>) -> LlmReported {
@@ -315,10 +417,6 @@ fn is_injected(text: &str) -> bool {
         (tag.contains('_') || tag == "skill") && text.trim_end().ends_with(&format!("</{tag}>"))
     });
     wrapped || text.starts_with("# AGENTS.md instructions")
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
 fn time(record: &Value) -> Option<Time> {

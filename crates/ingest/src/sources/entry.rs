@@ -18,6 +18,9 @@ pub struct Entry {
 pub enum Unread {
     Json(serde_json::Error),
     Lacks(&'static str),
+    /// It is not of this source's format, or of a type that the source does not know.
+    Foreign,
+    Damaged(std::io::Error),
 }
 
 impl From<serde_json::Error> for Unread {

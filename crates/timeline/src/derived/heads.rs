@@ -202,7 +202,7 @@ mod tests {
     use super::*;
     use crate::{
         Timeline,
-        derived::{CallRow, CycleRow, Labels, Scope},
+        derived::{CallRow, CycleRow, Figures, Labels, Recounts},
     };
 
     /// Each cycle is dispatched in the hour of its number. Odd ones spend later, or by a slow clock earlier.
@@ -219,10 +219,11 @@ mod tests {
         for number in 0..200 {
             let labels =
                 Labels { cycle: Some(id(number)), model: Some(model_of(number)), ..Labels::default() };
-            let call = || CallRow {
+            let call = CallRow {
+                seq: spine_core::Seq(number),
                 at: hour(spent_at(number)),
                 labels,
-                figures: Default::default(),
+                figures: Figures::of([1; Figures::COUNT]),
                 session: None,
                 provider: None,
                 tier: None,
@@ -231,10 +232,11 @@ mod tests {
             timeline
                 .derived(|books| {
                     books.describe_cycle(&CycleRow::bare(id(number), hour(number)))?;
-                    books.replace_calls(
-                        &[Scope::of([number as u8])],
-                        &Vec::from_iter((number % 2 == 1).then(call)),
-                    )
+                    let mut recounts = Recounts::default();
+                    if number % 2 == 1 {
+                        books.add_call(&call, &mut recounts)?;
+                    }
+                    books.update_sums(recounts)
                 })
                 .unwrap();
         }

@@ -1,16 +1,13 @@
-//! What the ledger keeps so that it need recount only the sessions that a new report touches.
+//! What the ledger keeps about cycles: their descriptions, and the sessions that they ran.
 
 use rusqlite::params;
-use spine_core::{CycleId, Seq, Time, TraceId};
+use spine_core::{CycleId, Time, TraceId};
 
 use super::{Derived, Fault};
 use crate::sqlite::sql_limit;
 
 pub(super) const SCHEMA: &str = "
-CREATE TABLE reports (scope INTEGER, seq INTEGER, PRIMARY KEY (scope, seq)) WITHOUT ROWID;
-CREATE TABLE keys (key INTEGER PRIMARY KEY, scope INTEGER NOT NULL);
-CREATE TABLE links (scope INTEGER, other INTEGER, PRIMARY KEY (scope, other)) WITHOUT ROWID;
-CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY KEY (scope, cycle, turn)) WITHOUT ROWID;
+CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY KEY (scope, turn, cycle)) WITHOUT ROWID;
 CREATE INDEX claims_cycle ON claims (cycle);
 CREATE TABLE heads (
     id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
@@ -97,50 +94,40 @@ impl CycleRow<'_> {
 
 impl Derived<'_> {
     pub fn clear_ledger_index(&self) -> Result<(), Fault> {
-        let tables = ["reports", "keys", "links", "claims", "heads", "calls", "spend", "quarters"];
+        let tables = [
+            "marks",
+            "senders",
+            "rivals",
+            "keys",
+            "late_keys",
+            "links",
+            "claims",
+            "heads",
+            "calls",
+            "spend",
+            "quarters",
+        ];
         Ok(self.connection.execute_batch(&tables.map(|table| format!("DELETE FROM {table};")).concat())?)
     }
 
-    pub fn add_report(&self, scope: Scope, seq: Seq) -> Result<(), Fault> {
-        self.execute("INSERT OR IGNORE INTO reports VALUES (?, ?)", [scope.0, seq.0]).map(drop)
-    }
-
-    pub fn reports(&self, scope: Scope) -> Result<Vec<Seq>, Fault> {
-        self.rows("SELECT seq FROM reports WHERE scope = ?", [scope.0], |row| row.get(0).map(Seq))
-    }
-
-    /// Links `scope` to the first scope that had the same key.
-    pub fn add_key(&self, key: &str, scope: Scope) -> Result<(), Fault> {
-        let key = Scope::of(key).0;
-        if self.execute("INSERT OR IGNORE INTO keys VALUES (?, ?)", [key, scope.0])? == 0 {
-            for first in self.rows("SELECT scope FROM keys WHERE key = ?", [key], |row| row.get(0))? {
-                self.link(scope, Scope(first))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// From now on the two are counted together.
-    pub fn link(&self, scope: Scope, other: Scope) -> Result<(), Fault> {
-        if scope != other {
-            self.execute("INSERT OR IGNORE INTO links VALUES (?1, ?2), (?2, ?1)", [scope.0, other.0])?;
-        }
-        Ok(())
-    }
-
-    pub fn linked(&self, scope: Scope) -> Result<Vec<Scope>, Fault> {
-        self.rows("SELECT other FROM links WHERE scope = ?", [scope.0], |row| row.get(0).map(Scope))
-    }
-
-    pub fn add_claim(&self, cycle: CycleId, session: &str, turn: Option<&str>) -> Result<(), Fault> {
+    /// With no `turn`, the claim is on the session for as long as the cycle lasts. Says whether it is new.
+    pub fn add_claim(&self, cycle: CycleId, session: &str, turn: Option<&str>) -> Result<bool, Fault> {
         let values = params![Scope::of(session).0, cycle.trace().0, turn.unwrap_or_default(), session];
-        self.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)", values).map(drop)
+        Ok(self.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)", values)? > 0)
     }
 
-    pub fn claims(&self, scope: Scope) -> Result<Vec<Claim>, Fault> {
+    /// When a cycle was asked for and when it ended, as far as they are known.
+    pub fn lifetime(&self, cycle: CycleId) -> Result<[Option<Time>; 2], Fault> {
+        let found = self.rows("SELECT at, finished_at FROM heads WHERE id = ?", [cycle.trace().0], |row| {
+            Ok([row.get(0)?, row.get(1)?])
+        });
+        Ok(found?.pop().unwrap_or([None; 2]).map(|time| time.map(Time::from_micros)))
+    }
+
+    pub fn claims(&self, scope: Scope, turn: Option<&str>) -> Result<Vec<Claim>, Fault> {
         let sql = "SELECT at, finished_at, cycle, claims.session, nullif(turn, '')
-                   FROM claims LEFT JOIN heads ON id = cycle WHERE scope = ?";
-        self.rows(sql, [scope.0], |row| {
+                   FROM claims LEFT JOIN heads ON id = cycle WHERE scope = ? AND turn = ?";
+        self.rows(sql, params![scope.0, turn.unwrap_or_default()], |row| {
             Ok(Claim {
                 from: row.get::<_, Option<_>>(0)?.map(Time::from_micros),
                 until: row.get::<_, Option<_>>(1)?.map(Time::from_micros),
@@ -152,7 +139,9 @@ impl Derived<'_> {
     }
 
     pub fn claimed_by(&self, cycle: CycleId) -> Result<Vec<Scope>, Fault> {
-        self.rows("SELECT scope FROM claims WHERE cycle = ?", [cycle.trace().0], |row| row.get(0).map(Scope))
+        self.rows("SELECT DISTINCT scope FROM claims WHERE cycle = ?", [cycle.trace().0], |row| {
+            row.get(0).map(Scope)
+        })
     }
 
     /// A worker that is older than jobs or labels leaves them out of its own description, so they are kept.

@@ -9,6 +9,8 @@ mod ledger_index;
 mod names;
 mod offsets;
 mod quarters;
+mod recounts;
+mod reports;
 mod spend;
 mod words;
 
@@ -26,14 +28,16 @@ pub use figures::Figures;
 pub use heads::{CycleFilter, Head, Stage};
 pub use ledger_index::{Claim, CycleRow, Scope};
 pub use names::Named;
+pub use recounts::{CallRow, Recounts};
+pub use reports::{Key, Mark, Search, Sender, Tag};
 use rusqlite::{Connection, ErrorCode};
-pub use spend::{CallRow, Labels, Owner, QUARTER_HOUR, SpendRow};
+pub use spend::{Labels, Owner, QUARTER_HOUR, SpendRow};
 use spine_core::{Error, Result};
 
 use crate::store::Store;
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 8;
+const VERSION: u32 = 9;
 const BUSY_POLLS: i32 = 30_000;
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";
@@ -114,7 +118,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         thread::sleep(BUSY_POLL);
         polls < BUSY_POLLS
     }))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(64);
     // A lost commit is only worked out again, so none is synced.
     connection.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608",
@@ -129,6 +133,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
                 &[
                     META,
                     ledger_index::SCHEMA,
+                    reports::SCHEMA,
                     ids::SCHEMA,
                     spend::SCHEMA,
                     quarters::SCHEMA,

@@ -7,7 +7,7 @@ use spine_core::Time;
 
 use super::{Derived, Fault, Figures};
 
-/// Sums are 128 bits wide, so that taking a session out again is exact, however absurd its counts.
+/// Sums are 128 bits wide, so that taking a sum out again is exact, however absurd its counts.
 pub(super) const SCHEMA: &str = "CREATE TABLE quarters (at INTEGER PRIMARY KEY, sums BLOB NOT NULL);";
 
 type Sums = [i128; Figures::COUNT];
@@ -16,8 +16,8 @@ type Sums = [i128; Figures::COUNT];
 pub(super) struct Changes(BTreeMap<i64, Sums>);
 
 impl Changes {
-    pub fn add(&mut self, quarter: i64, figures: Figures, sign: i128) {
-        for (sum, number) in self.0.entry(quarter).or_default().iter_mut().zip(figures.numbers()) {
+    pub fn add(&mut self, quarter: i64, numbers: [i64; Figures::COUNT], sign: i128) {
+        for (sum, number) in self.0.entry(quarter).or_default().iter_mut().zip(numbers) {
             *sum += sign * i128::from(number);
         }
     }

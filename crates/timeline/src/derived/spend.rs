@@ -1,33 +1,30 @@
 //! Counted calls, and their sums by quarter of an hour, which is the grain of every time zone's midnight.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
-use rusqlite::{Row, ToSql, params};
+use rusqlite::Row;
 use spine_core::{CycleId, Estimate, Spend, Status, Time, TraceId};
 
-use super::{Derived, Fault, Figures, Scope, quarters::Changes};
+use super::{Derived, Fault, Figures};
 
 /// In microseconds.
 pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
 
 pub(super) const SCHEMA: &str = "
-CREATE TABLE spend (
-    scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+CREATE TABLE spend (labels_hash INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
     basis TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
     cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER);
-CREATE TABLE calls (
-    scope INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
+CREATE TABLE calls (labels_hash INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
     basis TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
     cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER,
-    session TEXT, provider TEXT, tier TEXT, sources TEXT);
-CREATE INDEX spend_scope ON spend (scope);
-CREATE INDEX spend_at ON spend (at);
+    session TEXT, provider TEXT, tier TEXT, sources TEXT, seq INTEGER PRIMARY KEY);
+CREATE INDEX spend_at ON spend (at, labels_hash);
 CREATE INDEX spend_cycle ON spend (cycle);
 CREATE INDEX spend_model ON spend (model, at);
 CREATE INDEX spend_unpriced ON spend (unpriced) WHERE unpriced > 0;
-CREATE INDEX calls_scope ON calls (scope);
+CREATE INDEX calls_unpriced ON calls (session) WHERE unpriced > 0;
 CREATE INDEX calls_at ON calls (at);
 ";
 
@@ -63,16 +60,6 @@ impl Owner<'_> {
     }
 }
 
-pub struct CallRow<'a> {
-    pub at: Time,
-    pub labels: Labels<'a>,
-    pub figures: Figures,
-    pub session: Option<&'a str>,
-    pub provider: Option<&'a str>,
-    pub tier: Option<&'a str>,
-    pub sources: &'a str,
-}
-
 /// One call, or the sum of some in one quarter of an hour.
 pub struct SpendRow<'a> {
     pub at: Time,
@@ -84,65 +71,6 @@ pub struct SpendRow<'a> {
 }
 
 impl Derived<'_> {
-    /// Replaces the calls of scopes that are counted together.
-    pub fn replace_calls(&self, scopes: &[Scope], calls: &[CallRow<'_>]) -> Result<(), Fault> {
-        let mut changes = Changes::default();
-        for scope in scopes {
-            self.visit(&select("spend", "scope = ?"), [scope.0], &mut |row| {
-                changes.add(row.at.micros(), row.figures, -1)
-            })?;
-            self.execute("DELETE FROM calls WHERE scope = ?", [scope.0])?;
-            self.execute("DELETE FROM spend WHERE scope = ?", [scope.0])?;
-        }
-        let Some(&scope) = scopes.first() else { return Ok(()) };
-        let mut sums: BTreeMap<_, Figures> = BTreeMap::new();
-        for call in calls {
-            let at = call.at.micros();
-            let sql = "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
-            let more = params![call.session, call.provider, call.tier, call.sources];
-            self.insert(sql, (scope, at), call.labels, call.figures, more)?;
-            *sums.entry((quarter_of(at), call.labels)).or_default() += call.figures;
-        }
-        for ((at, labels), figures) in sums {
-            changes.add(at, figures, 1);
-            self.insert(
-                "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                (scope, at),
-                labels,
-                figures,
-                &[],
-            )?;
-        }
-        self.change_quarters(changes)
-    }
-
-    fn insert(
-        &self,
-        sql: &str,
-        (scope, at): (Scope, i64),
-        labels: Labels<'_>,
-        figures: Figures,
-        more: &[&dyn ToSql],
-    ) -> Result<(), Fault> {
-        let numbers = figures.numbers();
-        let (cycle, trace) = (labels.cycle.map(|cycle| cycle.trace().0), labels.trace.map(|trace| trace.0));
-        let head = params![
-            scope.0,
-            at,
-            cycle,
-            labels.model,
-            labels.agent,
-            labels.project,
-            labels.host,
-            labels.requester,
-            labels.basis,
-            trace
-        ];
-        let numbers = numbers.iter().map(|number| number as &dyn ToSql);
-        let values = head.iter().copied().chain(numbers).chain(more.iter().copied());
-        self.execute(sql, rusqlite::params_from_iter(values)).map(drop)
-    }
-
     /// Visits everything spent in `range`: whole quarters as sums, and the ragged ends call by call.
     pub fn spent_in(&self, range: Range<Time>, mut visit: impl FnMut(&SpendRow<'_>)) -> Result<(), Fault> {
         let [start, first, last, end] = edges(range);
@@ -182,8 +110,7 @@ impl Derived<'_> {
     }
 
     pub fn estimates_of(&self, cycle: CycleId) -> Result<Vec<Estimate>, Fault> {
-        let sql =
-            "SELECT DISTINCT model, basis FROM spend WHERE cycle = ? AND basis IS NOT NULL ORDER BY 1, 2";
+        let sql = "SELECT DISTINCT model, basis FROM spend WHERE cycle = ? AND estimated > 0 ORDER BY 1, 2";
         self.rows(sql, [cycle.trace().0], |row| Ok(Estimate { model: row.get(0)?, basis: row.get(1)? }))
     }
 
@@ -217,7 +144,7 @@ fn edges(range: Range<Time>) -> [i64; 4] {
     [start, first, quarter_of(end).max(first), end]
 }
 
-fn quarter_of(micros: i64) -> i64 {
+pub(super) fn quarter_of(micros: i64) -> i64 {
     micros.saturating_sub(micros.rem_euclid(QUARTER_HOUR))
 }
 

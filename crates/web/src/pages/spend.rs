@@ -123,7 +123,7 @@ pub fn page(call: &Call<'_>) -> Answer {
                 span { (report.total.cost_text()) span.dim { " in this range" } }
             }
             @if report.total.usage.calls == 0 {
-                p.empty { "No model calls in this range. " code { "spine import" } " reads Claude Code's and Codex's own logs." }
+                p.empty { "No model calls in this range. " code { "spine import" } " reads your agents' own logs." }
             } @else {
                 .columns {
                     (chart("By model", 1, BY_MODEL))
@@ -156,6 +156,7 @@ fn remarks(report: &Report, tables: &str, config_file: &Path) -> Markup {
         dl.facts {
             @if let Some(text) = report.caching() { dt { "caching" } dd { (text) } }
             @if let Some(text) = report.failures() { dt { "failures" } dd { a href="/?status=failed" { (text) } } }
+            @if let Some(warning) = report.unread_usage.warning() { dt { "unread" } dd.warn { (warning.sentences()) } }
             @if let Some(text) = report.estimated() { dt { "estimated" } dd.warn { (text) } }
             @if let Some(text) = report.unpriced() { dt { "unpriced" } dd.warn { (sentence(&text)) } }
             @if !tables.is_empty() {
