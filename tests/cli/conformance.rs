@@ -17,6 +17,13 @@ enum Agent {
     ClaudePlan,
 }
 
+/// The list changes this model's prices from month to month.
+fn gemini_call_nanos() -> u64 {
+    let ledger = spine_ledger::Ledger::new("".as_ref(), Default::default());
+    let quote = ledger.quote("gemini-2.5-pro", None, spine_timeline::now()).unwrap().unwrap();
+    (600 * quote.input.nanos() + 400 * quote.cache_read.nanos() + 50 * quote.output.nanos()) / 1_000_000
+}
+
 impl Agent {
     fn has_plan(self) -> bool {
         matches!(self, Self::CodexPlan | Self::ClaudePlan)
@@ -41,7 +48,7 @@ impl Agent {
         let (reports, input, cache_write, reasoning, nanos) = match self {
             Self::Codex | Self::CodexPlan => (calls, 600, 0, 20, 4_700_000),
             Self::Claude | Self::ClaudePlan => (calls, 1000, 200, 0, 4_620_000),
-            Self::Gemini => (turns, 600, 0, 20, 1_300_000),
+            Self::Gemini => (turns, 600, 0, 20, gemini_call_nanos()),
         };
         let usage = json!({"calls": reports, "input": input * calls, "cache_read": 400 * calls,
                            "cache_write": cache_write * calls, "output": 50 * calls, "reasoning": reasoning * calls});

@@ -45,6 +45,7 @@ fn it_is_noticed_in_every_agents_logs() {
         ("gemini", "\"tokens\""),
         ("opencode", "\"tokens\""),
         ("pi", "\"usage\""),
+        ("pi", "\"output\""),
         ("qwen", "ount\""),
         ("copilot", "Tokens\""),
         ("cline", "\"metrics\""),

@@ -1,5 +1,4 @@
-//! Google's Gemini API. A call is 600 uncached, 400 cached, 30 visible and 20 thought tokens: $0.0013 on
-//! `gemini-2.5-pro`.
+//! Google's Gemini API. A call is 600 uncached, 400 cached, 30 visible and 20 thought tokens.
 
 use serde_json::{Value, json};
 

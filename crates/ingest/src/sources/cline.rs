@@ -11,7 +11,7 @@ use super::{
     folders::LogFolders,
     source::{Sample, Source},
     thread::{Record, Thread},
-    values::{folder_name, items, text, text_of, time, tokens},
+    values::{folder_name, items, text, text_of, time},
 };
 use crate::json;
 
@@ -87,7 +87,7 @@ fn read_message(message: &Value, id: &str, record: &mut Record<'_>) {
         }
     }
     let names = ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens", "reasoningTokenCount"];
-    if let Some(usage) = tokens(&message["metrics"], names).map(Tokens::without_cache_in_input) {
+    if let Some(usage) = record.tokens(&message["metrics"], names).map(Tokens::without_cache_in_input) {
         let (provider, model) = (text(&message["modelInfo"]["provider"]), text(&message["modelInfo"]["id"]));
         let message_id = Some(format!("cline {id} {}", record.at.micros()));
         record.call(LlmReported { provider, model, usage, message_id, ..LlmReported::default() });

@@ -13,8 +13,8 @@ use super::{
     Entry, Unread,
     folders::LogFolders,
     source::{Sample, Source},
-    thread::Thread,
-    values::{self, folder_name, items, text, text_of, time},
+    thread::{Record, Thread},
+    values::{folder_name, items, text, text_of, time},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -91,7 +91,7 @@ impl Source for Copilot {
             }
             "session.usage_record" => {
                 let given = &data["usage"];
-                let Some(usage) = tokens(given) else { return Ok(()) };
+                let Some(usage) = tokens(&mut record, given) else { return Ok(()) };
                 self.has_calls = true;
                 let (model, response_id) = (text(&given["model"]), text(&given["apiCallId"]));
                 let message_id = if response_id.is_none() { Some(id.to_owned()) } else { None };
@@ -106,7 +106,7 @@ impl Source for Copilot {
             }
             "session.shutdown" => {
                 for (model, metrics) in data["modelMetrics"].as_object().into_iter().flatten() {
-                    let Some(total) = tokens(&metrics["usage"]) else { continue };
+                    let Some(total) = tokens(&mut record, &metrics["usage"]) else { continue };
                     let before = self
                         .totals
                         .insert(model.clone(), total)
@@ -140,10 +140,11 @@ fn provider(usage: &Value) -> Option<String> {
     if usage["isByok"] == true { text(&usage["providerType"]) } else { Some("github-copilot".to_owned()) }
 }
 
-fn tokens(usage: &Value) -> Option<Tokens> {
-    values::tokens(
-        usage,
-        ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens", "reasoningTokens"],
-    )
-    .map(Tokens::without_cache_in_input)
+fn tokens(record: &mut Record<'_>, usage: &Value) -> Option<Tokens> {
+    record
+        .tokens(
+            usage,
+            ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens", "reasoningTokens"],
+        )
+        .map(Tokens::without_cache_in_input)
 }

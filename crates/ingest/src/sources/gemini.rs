@@ -13,7 +13,7 @@ use super::{
     folders::LogFolders,
     source::{Sample, Source},
     thread::{Record, Thread},
-    values::{count, folder_name, items, stem, text, text_of, time, tokens},
+    values::{count, folder_name, items, stem, text, text_of, time},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +100,7 @@ impl Gemini {
             Some("user") => record.prompt(said),
             Some("error") => record.trouble(said),
             Some("gemini") => reply(message, said, &mut record),
+            _ if message["model"].is_string() => reply(message, said, &mut record),
             _ => {}
         }
         Ok(())
@@ -118,7 +119,7 @@ fn reply(message: &Value, said: String, record: &mut Record<'_>) {
         );
     }
     record.reply(said);
-    if let Some(given) = tokens(&message["tokens"], ["input", "cached", "", "output", "thoughts"]) {
+    if let Some(given) = record.tokens(&message["tokens"], ["input", "cached", "", "output", "thoughts"]) {
         let input = given.input.saturating_add(count(&message["tokens"]["tool"]).unwrap_or(0));
         let usage = Tokens { input, output: given.output.saturating_add(given.reasoning), ..given }
             .without_cache_in_input();

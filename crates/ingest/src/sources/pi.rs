@@ -11,7 +11,7 @@ use super::{
     folders::LogFolders,
     source::{Sample, Source},
     thread::{Record, Thread},
-    values::{count, items, short_hash, stem, text, text_of, time, tokens},
+    values::{count, items, short_hash, stem, text, text_of, time},
 };
 
 /// A shorter id comes from a local server, which may reuse it.
@@ -70,7 +70,11 @@ pub fn read(agent: &str, thread: &mut Thread, line: &Value, entries: &mut Vec<En
     }
     // A compaction or a summary of a branch has usage of its own.
     let message = match line["type"].as_str() {
-        Some("message") if line["message"].is_object() => &line["message"],
+        Some(kind)
+            if line["message"].is_object() && (kind == "message" || line.get("parentId").is_some()) =>
+        {
+            &line["message"]
+        }
         Some(_) if line.get("parentId").is_some() && line["usage"].is_object() => line,
         Some("model_change") => {
             thread.model = text(&line["modelId"]);
@@ -101,7 +105,8 @@ pub fn read(agent: &str, thread: &mut Thread, line: &Value, entries: &mut Vec<En
         }
         _ => {}
     }
-    let Some(usage) = tokens(&message["usage"], ["input", "cacheRead", "cacheWrite", "output", "reasoning"])
+    let Some(usage) =
+        record.tokens(&message["usage"], ["input", "cacheRead", "cacheWrite", "output", "reasoning"])
     else {
         return Ok(());
     };

@@ -12,7 +12,7 @@ use super::{
     gemini::response_text,
     source::{Sample, Source},
     thread::{Record, Thread},
-    values::{count, items, text, time, tokens},
+    values::{count, items, text, time},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,7 +66,9 @@ impl Source for Qwen {
                     "output_token_count",
                     "thoughts_token_count",
                 ];
-                let Some(usage) = usage(event, names, "total_token_count") else { return Ok(()) };
+                let Some(usage) = usage(&mut record, event, names, "total_token_count") else {
+                    return Ok(());
+                };
                 record.subagent = text(&event["subagent_id"]).or(text(&event["subagent_name"]));
                 self.reply_is_counted |= record.subagent.is_none();
                 let (model, response_id) = (text(&event["model"]), text(&event["response_id"]));
@@ -90,7 +92,9 @@ impl Source for Qwen {
                 ];
                 if std::mem::take(&mut self.reply_is_counted) || record.subagent.is_some() {
                     record.needs_no_usage();
-                } else if let Some(usage) = usage(&line["usageMetadata"], names, "totalTokenCount") {
+                } else if let Some(usage) =
+                    usage(&mut record, &line["usageMetadata"], names, "totalTokenCount")
+                {
                     record.call(LlmReported {
                         model: text(&line["model"]),
                         usage,
@@ -138,8 +142,8 @@ fn reply(parts: &Value, record: &mut Record<'_>) {
 }
 
 /// It passes on what its provider said, so only the total tells whether the output includes thought.
-fn usage(counts: &Value, names: [&str; 5], total: &str) -> Option<Tokens> {
-    let given = tokens(counts, names)?.without_cache_in_input();
+fn usage(record: &mut Record<'_>, counts: &Value, names: [&str; 5], total: &str) -> Option<Tokens> {
+    let given = record.tokens(counts, names)?.without_cache_in_input();
     let is_apart =
         count(&counts[total]).is_some_and(|total| total > given.total()) || given.reasoning > given.output;
     Some(Tokens { output: given.output.saturating_add(if is_apart { given.reasoning } else { 0 }), ..given })

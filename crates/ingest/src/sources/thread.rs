@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_core::{
-    DriverKind, Payload, Time,
+    DriverKind, Payload, Time, Tokens,
     kinds::{
         Extent, Fork, Level, LlmReported, MessageReceived, MessageSent, Purpose, SessionImported,
         ToolCompleted, ToolStarted, ToolStatus,
@@ -13,7 +13,10 @@ use spine_core::{
     text::one_line,
 };
 
-use super::{Entry, values::text};
+use super::{
+    Entry,
+    values::{self, text},
+};
 
 /// Agents' names for the tools that Spine calls `shell` and `edit`.
 const SHELLS: &[&str] = &["bash", "exec", "powershell", "run_commands", "run_shell_command", "terminal"];
@@ -59,7 +62,16 @@ impl Thread {
 
     /// `id` must be the same in every copy and revision of the record.
     pub fn record<'a>(&'a mut self, id: &'a str, at: Time, entries: &'a mut Vec<Entry>) -> Record<'a> {
-        Record { subagent: self.subagent.clone(), is_copy: false, at, thread: self, id, entries, texts: 0 }
+        Record {
+            subagent: self.subagent.clone(),
+            is_copy: false,
+            lacks_a_count: false,
+            at,
+            thread: self,
+            id,
+            entries,
+            texts: 0,
+        }
     }
 
     /// Reports a turn in which the model answered, and no usage was found.
@@ -102,6 +114,7 @@ pub struct Record<'a> {
     id: &'a str,
     entries: &'a mut Vec<Entry>,
     texts: usize,
+    lacks_a_count: bool,
 }
 
 impl Record<'_> {
@@ -169,6 +182,12 @@ impl Record<'_> {
         self.thread.has_usage = true;
     }
 
+    /// As [`values::tokens`]. With only one of input and output, the next call is marked as unread.
+    pub fn tokens(&mut self, usage: &Value, names: [&str; 5]) -> Option<Tokens> {
+        self.lacks_a_count = [names[0], names[3]].iter().any(|name| values::count(&usage[name]).is_none());
+        values::tokens(usage, names)
+    }
+
     pub fn call(&mut self, call: LlmReported) {
         self.thread.has_usage = true;
         if call.usage.total() == 0 {
@@ -180,6 +199,7 @@ impl Record<'_> {
             source: LlmReported::LOG.to_owned(),
             session_id: call.session_id.or_else(|| Some(self.thread.session.clone())),
             subagent: self.subagent.clone(),
+            usage_is_unread: self.lacks_a_count,
             forked_from: if self.is_copy { Some(fork) } else { None },
             ..call
         };
@@ -230,7 +250,7 @@ impl Record<'_> {
     fn add_text(&mut self, payload: Payload) {
         // A revision may put a thought in front of a reply, so the model's texts are not told by their places.
         let part = match &payload {
-            Payload::MessageReceived(message) => super::values::short_hash(message.text.as_bytes()),
+            Payload::MessageReceived(message) => values::short_hash(message.text.as_bytes()),
             _ => self.texts.to_string(),
         };
         self.texts += 1;
