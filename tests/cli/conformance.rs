@@ -290,7 +290,7 @@ fn budget(agent: Agent) {
         (Step::say("late").after(Duration::from_secs(600)), 1)
     };
     rig.model.script([Step::shell("true"), last]);
-    let receipt = rig.run(&agent.with(&[&FULL[..], &["--budget", "0.002"]].concat()));
+    let receipt = rig.run(&agent.with(&[&FULL[..], &["--budget", "0.001"]].concat()));
     like(&receipt, json!({"reason": "over_budget"}));
     like(&receipt, agent.spend(calls, 1));
 }

@@ -7,6 +7,7 @@ mod file;
 mod format;
 mod importer;
 mod lines;
+mod path;
 mod record;
 pub mod relay;
 mod summary;
@@ -19,11 +20,11 @@ use std::{
 };
 
 pub use importer::Importer;
+pub use path::ImportPath;
 use spine_core::Result;
 use spine_timeline::Prepared;
 use summary::Update;
 pub use summary::{Counts, Problem, Summary};
-pub use walk::ImportPath;
 
 /// More than most machines need for the parsing, since a reader spends much of its time waiting for blobs to sync.
 const READERS: usize = 8;

@@ -12,16 +12,8 @@ use spine_agents::store::companion;
 use spine_core::{Context, Result};
 use walkdir::WalkDir;
 
-use super::Problem;
+use super::{ImportPath, Problem};
 use crate::sources::is_log_name;
-
-/// A file or a folder.
-#[derive(Clone, Debug)]
-pub struct ImportPath {
-    pub path: PathBuf,
-    /// One of an agent's own folders. It may not exist yet, and only its logs are looked at.
-    pub is_log_folder: bool,
-}
 
 /// Changes whenever a file does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
