@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use platform::{adopt_orphans, follow_parent};
+pub use platform::{adopt_orphans, follow_parent, is_exiting};
 use rustix::process::{Pid, Signal, WaitOptions, wait};
 
 const GRACE: Duration = Duration::from_secs(2);
