@@ -140,9 +140,10 @@ pub fn burst(table: &Table, home: &Path) {
             BufReader::new(server.get(&format!("/live?view=timeline&agent=viewer-{viewer}")).send().unwrap())
                 .lines();
         ready.wait();
-        Vec::from_iter(
-            lines.map(Result::unwrap).filter(|line| line.contains("deploy")).take(2).map(|_| Instant::now()),
-        )
+        // A viewer that is late gets both events in one message.
+        let rows =
+            lines.map(Result::unwrap).flat_map(|line| vec![Instant::now(); line.matches("data-seq").count()]);
+        Vec::from_iter(rows.take(2))
     };
     let browse = || {
         let paths = ["/", "/timeline", "/timeline?agent=agent-3", "/spend", "/fleet"].into_iter().cycle();
