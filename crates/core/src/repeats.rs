@@ -23,6 +23,10 @@ pub fn fingerprint(project: &str, reason: Reason, text: &str) -> String {
         if is_unit(words[index]) && words[index - 1].parse::<f64>().is_ok() {
             (words[index - 1], words[index]) = ("0s", "0s");
         }
+        // A process's id can be a small number.
+        if words[index - 1].eq_ignore_ascii_case("pid") && words[index].parse::<u32>().is_ok() {
+            words[index] = "0s";
+        }
     }
     words.retain(|word| !varies(word));
     blake3::hash(format!("{project}\0{reason}\0{}", words.join(" ")).as_bytes()).to_hex()[..16].to_owned()
@@ -143,6 +147,7 @@ mod tests {
             "test a::c failed",
         ];
         assert_eq!(texts.map(print).iter().collect::<BTreeSet<_>>().len(), texts.len());
+        assert_eq!(print("died (pid 592)"), print("died (pid 1361)"));
         assert_ne!(fingerprint("other", Reason::CheckFailed, "x"), print("x"));
     }
 
