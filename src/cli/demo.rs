@@ -179,7 +179,8 @@ pub fn demo(json: bool) -> Result<Verdict> {
             && false_claim.reason == Some(Reason::CheckFailed)
             && !cheat.verified
             && fixed.verified
-            && job.status == JobStatus::Merged,
+            // Without a sandbox the original checks cannot be run, so the job rightly waits for a person.
+            && job.status == if sandbox.confines() { JobStatus::Merged } else { JobStatus::Ready },
     ))
 }
 

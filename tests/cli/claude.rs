@@ -60,12 +60,6 @@ fn a_setting_that_is_dropped_or_widened_stops_the_cycle() {
     let cases = [
         (json!({"permissions": {"allow": "everything"}}), &[][..], "found invalid"),
         (json!({"sandbox": {"excludedCommands": ["make"]}}), &[], "outside its sandbox"),
-        (json!({"sandbox": {"filesystem": {"allowWrite": ["/etc"]}}}), &[], "/etc is writable"),
-        (
-            json!({"sandbox": {"network": {"allowedDomains": ["example.com"]}}}),
-            &[],
-            "network `false` was requested",
-        ),
         (json!({}), &["--effort", "high"], "effort `high` was requested, but `none`"),
     ];
     for (settings, options, expected) in cases {
@@ -127,7 +121,7 @@ fn the_turn_that_a_background_task_starts_is_part_of_the_cycle() {
         json!({"answer": "it finished", "usage": {"calls": 3}, "changes": {"files": [{"path": "late"}]}}),
     );
     rig.model.script([task("sleep 600")]);
-    like(&run(&rig, &[]), json!({"status": "completed"}));
+    like(&run(&rig, &["--idle-timeout", "10s"]), json!({"status": "completed"}));
     assert_eq!(rig.processes(), []);
 }
 

@@ -54,7 +54,9 @@ fn at_a_terminal_the_demo_ends_by_offering_its_pages() {
     std::io::Write::write_all(&mut keys, b"y\n").unwrap();
     eventually("the link", || screen().contains("Ctrl-C ends"));
     let link = screen().split_whitespace().find(|word| word.contains("/login?token=")).unwrap().to_owned();
-    has(&rig.sh(&format!("curl -sL -b '' '{link}'")), &["Needs you", "check failed", "proved", "edited"]);
+    let cycles = format!("{}/cycles", link.split("/login").next().unwrap());
+    let pages = rig.sh(&format!("curl -sL -b '' '{link}' '{cycles}'"));
+    has(&pages, &["<title>Inbox", "check failed", "proved", "edited"]);
     std::io::Write::write_all(&mut keys, b"\x03").unwrap();
     running.finish().exits(0);
 }

@@ -101,7 +101,7 @@ fn backups_and_copies_give_identical_events_and_totals_on_every_store() {
     // The pages are served from either.
     for served in [&first, &shared].map(Served::start) {
         let pages = [
-            ("/", "the task"),
+            ("/cycles", "the task"),
             (&format!("/cycles/{cycle}"), "numbers"),
             ("/timeline?kind=tool.", "make"),
             ("/spend", "gpt-5.5"),

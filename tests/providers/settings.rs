@@ -26,9 +26,13 @@ fn what_the_users_rules_open_is_closed_again() {
     rig.write("other/seed", "");
     let permissions =
         json!({"allow": ["WebFetch(domain:127.0.0.1)"], "additionalDirectories": [rig.path("other")]});
-    rig.write("home/.claude/settings.json", &json!({"permissions": permissions}).to_string());
+    let sandbox = json!({"filesystem": {"allowWrite": [rig.path("other")]}, "network": {"allowedDomains": ["127.0.0.1"]}});
     let fetch = format!("curl -s --noproxy '' -m 20 {}/page", rig.model.url());
-    for (options, is_reached) in [(&["--network"][..], true), (&[], false)] {
+    let (by_rules, by_sandbox) = (json!({"permissions": permissions}), json!({"sandbox": sandbox}));
+    for (settings, options, is_reached) in
+        [(&by_rules, &["--network"][..], true), (&by_rules, &[], false), (&by_sandbox, &[], false)]
+    {
+        rig.write("home/.claude/settings.json", &settings.to_string());
         rig.write("try.sh", &format!("{fetch} > fetched; touch ../other/written; true"));
         rig.model.script([Step::shell("sh ../try.sh")]);
         like(&rig.run(&[&["--agent", "claude"], options].concat()), json!({"status": "completed"}));

@@ -382,7 +382,7 @@ mod tests {
                     "Brief plain | changed | 1 file, +2 −0",
                     "Full plain | changed | A a +2 −0",
                     "Full plain | changed | ignored by git: b/",
-                    "Brief plain | merge | git merge b",
+                    "Brief plain | merge | spine merge MNPQRS",
                     "Full plain | next | spine diff MNPQRS",
                 ],
             ),

@@ -221,8 +221,13 @@ mod tests {
     }
 
     #[test]
-    fn every_field_is_an_option_of_a_task() {
-        let keys = spine_core::Request::default().fields();
-        assert_eq!(all().map(|field| field.name).find(|name| !keys.contains_key(*name)), None);
+    fn every_field_is_an_option_of_a_task_or_a_job() {
+        let (task, job) =
+            (spine_core::Request::default().fields(), json!(spine_core::job::JobOptions::default()));
+        assert_eq!(
+            OPTIONS.iter().chain([&CHECKS]).map(|field| field.name).find(|name| !task.contains_key(*name)),
+            None
+        );
+        assert_eq!(SHIPPING.iter().map(|field| field.name).find(|name| job.get(name).is_none()), None);
     }
 }
