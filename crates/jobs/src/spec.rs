@@ -28,6 +28,8 @@ pub struct FrontMatter {
 impl FrontMatter {
     /// Other keys are some other tool's, and are left alone.
     pub fn of(spec: &str) -> Result<Self> {
+        // Checks must not be dropped for how a file's lines end.
+        let spec = &spec.replace("\r\n", "\n").replace('\r', "\n");
         let names_a_key = |line: &str| {
             line.split_once(':').is_some_and(|(key, _)| KEYS.contains(&&*key.trim().to_lowercase()))
         };
@@ -118,6 +120,7 @@ mod tests {
         };
         for text in [
             "---\nafter: a.md\nchecks: [pytest -q, true]\n---\nDo it",
+            "---\rafter: a.md\rchecks: [pytest -q, true]\r---\rDo it",
             "\n---  \r\ntitle: x\r\nAfter: [\"a.md\"]  # first\r\nlabels:\r\ncheck:\r\n- pytest -q\r\n- 'true'\r\n---\r\n",
         ] {
             assert_eq!(FrontMatter::of(text).unwrap(), expected, "{text}");
