@@ -33,6 +33,7 @@ fn what_the_users_rules_open_is_closed_again() {
         [(&by_rules, &["--network"][..], true), (&by_rules, &[], false), (&by_sandbox, &[], false)]
     {
         rig.write("home/.claude/settings.json", &settings.to_string());
+        rig.sh("rm -f fetched");
         rig.write("try.sh", &format!("{fetch} > fetched; touch ../other/written; true"));
         rig.model.script([Step::shell("sh ../try.sh")]);
         like(&rig.run(&[&["--agent", "claude"], options].concat()), json!({"status": "completed"}));
