@@ -26,7 +26,9 @@ impl Workspace {
     /// From what the agent left in the cycle's own repository, onto its head as that is now.
     pub fn plan_commit(&self) -> Result<PlannedCommit> {
         let (root, repository) = self.own_repository()?;
-        let (head, empty) = (repository.current_head()?, root.empty_tree()?);
+        let head = repository.current_head()?;
+        let empty =
+            if head.is_none() || repository.head.is_none() { root.empty_tree()? } else { String::new() };
         let base = head.as_ref().unwrap_or(&empty);
         let work = root.own_work(repository, repository.head.as_ref().unwrap_or(&empty), base)?;
         let tree = tree_with(&root.git(), &root.scratch, base, &work.files)?;

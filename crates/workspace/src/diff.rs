@@ -66,8 +66,9 @@ pub fn entries(git: &Git, before: &str, after: &str) -> Result<Entries> {
     if before == after {
         return Ok(entries);
     }
-    let output =
-        git.feed(&["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", before, after], &[])?;
+    let output = git.once(&[before, after], b"diff", || {
+        git.feed(&["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", before, after], &[])
+    })?;
     let mut records = records(&output);
     while let Some(record) = records.next() {
         if let Some(raw) = record.strip_prefix(b":") {
@@ -115,6 +116,16 @@ pub fn with_index_of(git: &Git, scratch: &Path, tree: &str) -> Result<Git> {
     git.text(&["read-tree", tree]).map(|_| git)
 }
 
+/// The same for commands that only read it, which then share one. `tree` is a whole id.
+pub fn with_shared_index_of(git: &Git, scratch: &Path, tree: &str) -> Result<Git> {
+    let file = scratch.join(format!("index-of-{tree}"));
+    let git = git.clone().env("GIT_INDEX_FILE", &file).config(&["core.splitIndex=false"]);
+    if !file.exists() {
+        git.text(&["read-tree", tree])?;
+    }
+    Ok(git)
+}
+
 /// `ours`, with the change from `base` to `theirs`. `None` if the two changes touch, or a file is not text.
 pub fn merged(git: &Git, scratch: &Path, [ours, base, theirs]: [&Blob; 3]) -> Result<Option<Blob>> {
     let mode = if base.mode == theirs.mode { &ours.mode } else { &theirs.mode }.clone();
@@ -143,9 +154,13 @@ pub fn tree_with(git: &Git, scratch: &Path, base: &str, files: &Files) -> Result
     if files.is_empty() {
         return git.text(&["rev-parse", &format!("{base}^{{tree}}")]);
     }
-    let git = with_index_of(git, scratch, base)?;
-    git.feed(&["update-index", "-z", "--index-info"], &index_info(files, base))?;
-    git.text(&["write-tree", "--missing-ok"])
+    let edits = index_info(files, base);
+    let written = git.once(&[base], &edits, || {
+        let git = with_index_of(git, scratch, base)?;
+        git.feed(&["update-index", "-z", "--index-info"], &edits)?;
+        git.feed(&["write-tree", "--missing-ok"], &[])
+    })?;
+    Ok(String::from_utf8_lossy(&written).trim_end().to_owned())
 }
 
 /// How the files whose content was not kept have changed.

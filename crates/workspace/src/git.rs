@@ -1,12 +1,14 @@
 //! Runs git's plumbing.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     io::{self, Read},
     os::unix::process::{CommandExt, ExitStatusExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{
+        Arc, Mutex, PoisonError,
         atomic::Ordering,
         mpsc::{self, RecvTimeoutError},
     },
@@ -42,6 +44,7 @@ const INHERITED: &[&str] = &[
 /// A filter or a file system that hangs must not hold a cycle for ever.
 const PATIENCE: Duration = Duration::from_secs(300);
 const MAX_PATCH_BYTES: u64 = 8 << 20;
+const MAX_REMEMBERED_BYTES: usize = 64 << 10;
 const STOP_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -49,7 +52,12 @@ pub struct Git {
     cwd: PathBuf,
     env: Vec<(&'static str, PathBuf)>,
     config: Vec<&'static str>,
+    answers: Answers,
 }
+
+/// What was worked out from objects, which never change. It holds for one object store.
+#[derive(Clone, Debug, Default)]
+pub struct Answers(Arc<Mutex<HashMap<Vec<u8>, Vec<u8>>>>);
 
 pub struct Output {
     pub success: bool,
@@ -59,7 +67,32 @@ pub struct Output {
 
 impl Git {
     pub fn in_folder(cwd: &Path) -> Self {
-        Self { cwd: cwd.to_owned(), env: Vec::new(), config: CONFIG.to_vec() }
+        Self { cwd: cwd.to_owned(), env: Vec::new(), config: CONFIG.to_vec(), answers: Answers::default() }
+    }
+
+    #[must_use]
+    pub fn knowing(self, answers: &Answers) -> Self {
+        Self { answers: answers.clone(), ..self }
+    }
+
+    /// What `work` gives, which must follow from `objects` and `question` alone. It is remembered if those are whole ids.
+    pub fn once(
+        &self,
+        objects: &[&str],
+        question: &[u8],
+        work: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let is_id = |name: &&str| name.len() >= 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let key = [objects.join(" ").as_bytes(), b"\0", question].concat();
+        let answers = || self.answers.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = answers().get(&key) {
+            return Ok(known.clone());
+        }
+        let answer = work()?;
+        if objects.iter().all(is_id) && key.len() + answer.len() <= MAX_REMEMBERED_BYTES {
+            answers().insert(key, answer.clone());
+        }
+        Ok(answer)
     }
 
     #[must_use]
@@ -220,6 +253,18 @@ pub fn terminated(records: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_answer_about_whole_ids_is_remembered() {
+        let (git, id) = (Git::in_folder(Path::new("/")), "a".repeat(40));
+        let ask = |object: &str, question: u8, answer: u8| {
+            git.once(&[object], &[question], || Ok(vec![answer])).unwrap()[0]
+        };
+        assert_eq!(
+            [ask(&id, 0, 1), ask(&id, 0, 2), ask(&id, 1, 3), ask("HEAD", 0, 4), ask("HEAD", 0, 5)],
+            [1, 1, 3, 4, 5]
+        );
+    }
 
     #[test]
     fn a_git_that_was_killed_has_not_said_no() {

@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 use crate::{
     changes::Rewrite,
     commit::PlannedCommit,
-    diff::{Blob, entries, with_index_of},
+    diff::{Blob, entries, with_index_of, with_shared_index_of},
     git::{records, terminated},
     paths::{as_path, bytes_of, key},
     root::Root,
@@ -134,7 +134,9 @@ impl Workspace {
                 "--stdin",
                 &format!("--prefix={}/", target.join(inside).display()),
             ];
-            with_index_of(&root.git(), &root.scratch, &tree)?.feed(&args, &terminated(changed))?;
+            if !changed.is_empty() {
+                with_shared_index_of(&root.git(), &root.scratch, &tree)?.feed(&args, &terminated(changed))?;
+            }
         }
         if let Some(folder) = view.with {
             copy_over(folder, target).context(format_args!("cannot copy {}", folder.display()))?;
@@ -236,7 +238,7 @@ impl Root {
         gap.extra.extend(self.current.unread.keys().map(|path| bytes_of(path)));
         // Git keeps no empty folder.
         let args = ["ls-files", "-z", "--others", "--directory", "--exclude-standard"];
-        let untracked = with_index_of(&git, &self.scratch, tree)?.feed(&args, &[])?;
+        let untracked = with_shared_index_of(&git, &self.scratch, tree)?.feed(&args, &[])?;
         for folder in records(&untracked).filter(|path| path.ends_with(b"/")) {
             let (name, place) = (key(folder), self.top.join(as_path(folder)));
             let holds_ignored = self.current.ignores(&name)

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use spine_core::{Context, Result, changes::Commit};
 
 use crate::{
-    git::{Git, records, terminated},
+    git::{Answers, Git, records, terminated},
     paths::{as_path, bytes_of, shown},
     repository::Repository,
     state::{Folder, State, stamp_at},
@@ -47,6 +47,8 @@ pub struct Root {
     /// Those that were made between the first look and the last.
     #[serde(default)]
     pub commits: Vec<Commit>,
+    #[serde(skip)]
+    answers: Answers,
 }
 
 impl Root {
@@ -59,9 +61,20 @@ impl Root {
         own: &[PathBuf],
     ) -> Result<Self> {
         let excluded = own.iter().filter(|folder| folder.starts_with(&top)).cloned().collect();
-        let (before, latest, current, first_tree, commits) = Default::default();
-        let root =
-            Self { top, prefix, repository, scratch, excluded, before, first_tree, latest, current, commits };
+        let (before, latest, current, first_tree, commits, answers) = Default::default();
+        let root = Self {
+            top,
+            prefix,
+            repository,
+            scratch,
+            excluded,
+            before,
+            first_tree,
+            latest,
+            current,
+            commits,
+            answers,
+        };
         root.prepare().context(format_args!("cannot write a snapshot to {}", root.scratch.display()))?;
         root.watch_every_file().map(|()| root)
     }
@@ -150,5 +163,6 @@ impl Root {
         git.env("GIT_INDEX_FILE", self.scratch.join("index"))
             .env("GIT_OBJECT_DIRECTORY", self.scratch.join("objects"))
             .config(SCRATCH_CONFIG)
+            .knowing(&self.answers)
     }
 }
