@@ -1,5 +1,6 @@
 //! Cuts a large request into small ones. Decoded, a request takes about twenty times its size.
 
+use rustix::process::{Resource, getrlimit};
 use std::ops::Range;
 
 use prost::{Message, bytes::Bytes};
@@ -17,7 +18,8 @@ use crate::json;
 const PART_BYTES: usize = 1 << 20;
 /// What a record takes besides its own bytes.
 const RECORD_BYTES: usize = 100;
-/// A record cannot be cut. One at all of the SDKs' default limits has about a quarter of this.
+/// A record cannot be cut, so where memory is capped a larger one would end the process. One at all of the SDKs' default
+/// limits has about a quarter of this.
 const MAX_RECORD_VALUES: usize = 500_000;
 
 /// The records of one scope, still encoded.
@@ -84,10 +86,10 @@ impl Parts {
     pub fn bodies(&self) -> impl Iterator<Item = Result<Vec<u8>, Refusal>> {
         self.parts.iter().map(|runs| {
             let body = if self.encoding == Encoding::Json { self.json(runs) } else { self.protobuf(runs) };
-            if body.len() > PART_BYTES && self.encoding.has_more_values(&body, MAX_RECORD_VALUES) {
+            if body.len() > PART_BYTES && is_memory_capped() && self.encoding.has_more_values(&body, MAX_RECORD_VALUES) {
                 let limit = grouped(MAX_RECORD_VALUES as u64);
                 return Err(Refusal::TooLarge(format!(
-                    "one record can hold at most {limit} values; record fewer attributes and events"
+                    "under this server's limit on memory, one record can hold at most {limit} values; record fewer attributes and events"
                 )));
             }
             Ok(body)
@@ -134,6 +136,10 @@ impl Parts {
         };
         Level { heads: runs.iter().map(resource).collect(), items: Vec::new() }.encode_to_vec()
     }
+}
+
+fn is_memory_capped() -> bool {
+    [Resource::Data, Resource::As].into_iter().any(|memory| getrlimit(memory).current.is_some())
 }
 
 /// Every signal nests alike. A request's resources are its first field. Below that, the first describes the second.
