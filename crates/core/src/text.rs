@@ -44,7 +44,11 @@ fn skip_control_sequence(chars: &mut Peekable<Chars<'_>>) {
 /// [`printable`] text on one line of at most `max` characters.
 pub fn one_line(text: &str, max: usize) -> String {
     let head = &text[..text.floor_char_boundary(max.saturating_mul(16))];
-    let line = printable(head).split_whitespace().collect::<Vec<_>>().join(" ");
+    let (shown, mut line) = (printable(head), String::with_capacity(head.len()));
+    for word in shown.split_whitespace() {
+        line.extend((!line.is_empty()).then_some(' '));
+        line.push_str(word);
+    }
     if head.len() == text.len() && line.chars().count() <= max {
         return line;
     }

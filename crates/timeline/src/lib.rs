@@ -149,8 +149,7 @@ impl Timeline {
     pub fn prepare(&self, mut fact: Fact) -> Result<Prepared> {
         let mut data = std::mem::take(&mut fact.data);
         self.clean(&mut data);
-        spill::spill(&mut data, &mut |bytes| Ok(self.blobs.put(bytes)?.to_string()))?;
-        let text = serde_json::to_string(&data).context("cannot encode an event")?;
+        let text = spill::encode(&mut data, &mut |bytes| Ok(self.blobs.put(bytes)?.to_string()))?;
         Ok(Prepared { fact, text, seq: None })
     }
 

@@ -42,17 +42,38 @@ pub fn is_small(data: &Data) -> bool {
     data_size(data) < MAX_DATA_BYTES - 1024
 }
 
-pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
+/// The JSON to store. Most data is small, and its texts are then gone through only once.
+pub fn encode(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<Vec<u8>> {
+    let least = least_data_size(data);
+    if least <= MAX_DATA_BYTES && !data.contains_key(BLOBS_KEY) {
+        let json = encoded(data, least)?;
+        if json.len() <= MAX_DATA_BYTES {
+            return Ok(json);
+        }
+    }
+    spill(data, put)?;
+    encoded(data, least_data_size(data))
+}
+
+/// Room is made at once, since growing would copy a long text several times.
+fn encoded(value: &impl Serialize, least: usize) -> Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(least + least / 8 + 128);
+    serde_json::to_writer(&mut json, value).context("cannot encode an event").map(|()| json)
+}
+
+fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> Result<()> {
     // Only the timeline may name blobs. If the data already has that key, it is renamed.
     if let Some(foreign) = data.shift_remove(BLOBS_KEY) {
         data.insert(format!("_{BLOBS_KEY}"), foreign);
     }
-    if data_size(data) <= MAX_DATA_BYTES {
+    if least_data_size(data) <= MAX_DATA_BYTES && data_size(data) <= MAX_DATA_BYTES {
         return Ok(());
     }
     let mut root = Value::Object(mem::take(data));
     let mut references: Vec<Reference> = Vec::new();
-    while size(&root) + size(&json!({ BLOBS_KEY: references })) > MAX_DATA_BYTES {
+    while least_size(&root) > MAX_DATA_BYTES
+        || size(&root) + size(&json!({ BLOBS_KEY: references })) > MAX_DATA_BYTES
+    {
         let mut path = largest(&root);
         // Moving more would gain nothing, or the references themselves would not fit: move the whole.
         if size(&json!(references)) + path.len() > MAX_DATA_BYTES / 2
@@ -61,7 +82,7 @@ pub fn spill(data: &mut Data, put: &mut dyn FnMut(&[u8]) -> Result<String>) -> R
             path.clear();
         }
         let Some(value) = root.pointer_mut(&path) else { break };
-        let bytes = serde_json::to_vec(value).context("cannot encode an event")?;
+        let bytes = encoded(value, least_size(value))?;
         *value = preview(value, if path.is_empty() { MAX_DATA_BYTES / 4 } else { PREVIEW_BYTES });
         let whole = path.is_empty();
         references.push(Reference { hash: put(&bytes)?, bytes: bytes.len(), path });
@@ -146,6 +167,20 @@ fn data_size(data: &Data) -> usize {
     1 + data.iter().map(|(key, field)| text_size(key) + size(field) + 2).sum::<usize>().max(1)
 }
 
+/// No more than [`size`], and found without reading any text.
+fn least_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => 2 + text.len(),
+        Value::Array(items) => items.iter().map(|item| least_size(item) + 1).sum(),
+        Value::Object(fields) => least_data_size(fields),
+        _ => 1,
+    }
+}
+
+fn least_data_size(data: &Data) -> usize {
+    data.iter().map(|(key, field)| key.len() + least_size(field) + 4).sum()
+}
+
 fn text_size(text: &str) -> usize {
     // No branches, and sums that fit a narrow type, so that this is vectorised.
     let escapes = |byte: &u8| {
@@ -169,11 +204,12 @@ mod tests {
     fn spilled(data: &Data) -> (Data, Data) {
         let mut blobs: Vec<Vec<u8>> = Vec::new();
         let mut stored = data.clone();
-        spill(&mut stored, &mut |bytes| {
+        let json = encode(&mut stored, &mut |bytes| {
             blobs.push(bytes.to_vec());
             Ok(format!("{:064}", blobs.len() - 1))
         })
         .unwrap();
+        assert_eq!(json, serde_json::to_vec(&stored).unwrap());
         let mut restored = stored.clone();
         restore(&mut restored, &|hash| Ok(blobs[hash.parse::<usize>().unwrap()].clone())).unwrap();
         (stored, restored)
@@ -210,15 +246,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn any_data_fits_and_comes_back_whole(fields in collection::btree_map("[a-z]{1,4}", values(), 0..20)) {
-            let data: Data = fields.into_iter().collect();
-            let (stored, restored) = spilled(&data);
-            prop_assert_eq!(data_size(&data), serde_json::to_vec(&data).unwrap().len());
-            prop_assert!(data_size(&stored) <= MAX_DATA_BYTES, "{} bytes", data_size(&stored));
-            prop_assert_eq!(restored, data);
+            #[test]
+            fn any_data_fits_and_comes_back_whole(fields in collection::btree_map("[a-z]{1,4}", values(), 0..20)) {
+                let data: Data = fields.into_iter().collect();
+                let (stored, restored) = spilled(&data);
+                prop_assert_eq!(data_size(&data), serde_json::to_vec(&data).unwrap().len());
+                prop_assert!(least_data_size(&data) <= data_size(&data));
+    prop_assert!(data_size(&stored) <= MAX_DATA_BYTES, "{} bytes", data_size(&stored));
+                prop_assert_eq!(restored, data);
+            }
         }
-    }
 }

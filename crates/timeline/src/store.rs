@@ -13,7 +13,7 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Prepared {
     /// Its data has moved to `text`.
     pub(crate) fact: Fact,
-    pub(crate) text: String,
+    pub(crate) text: Vec<u8>,
     /// The `seq` that a copied event had. It keeps it if that is beyond the head.
     pub(crate) seq: Option<Seq>,
 }
@@ -21,8 +21,7 @@ pub struct Prepared {
 impl Prepared {
     /// An event exactly as another timeline stores it.
     pub(crate) fn copy(Event { seq, mut fact }: Event) -> Result<Self> {
-        let text =
-            serde_json::to_string(&std::mem::take(&mut fact.data)).context("cannot encode an event")?;
+        let text = serde_json::to_vec(&std::mem::take(&mut fact.data)).context("cannot encode an event")?;
         Ok(Self { fact, text, seq: Some(seq) })
     }
 

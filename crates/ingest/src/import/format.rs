@@ -194,6 +194,7 @@ impl Decoded {
 
 pub fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -> Fact {
     let cycle = CycleId::of_session(&session);
+    let root = cycle.root_span();
     let tool = match &mut payload {
         Payload::SessionImported(head) => {
             (head.host, head.requested_by) = (origin.host.clone(), origin.requested_by.clone());
@@ -208,8 +209,8 @@ pub fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -
         at,
         kind: payload.kind().to_owned(),
         trace_id: Some(cycle.trace()),
-        span_id: tool.or(Some(cycle.root_span())),
-        parent_id: tool.map(|_| cycle.root_span()),
+        span_id: tool.or(Some(root)),
+        parent_id: tool.map(|_| root),
         data: payload.to_data(),
     }
 }

@@ -32,13 +32,15 @@ pub struct Lines {
     /// Set for indented JSON, in which a record ends where its value does.
     document: Option<Vec<u8>>,
     buffer: Vec<u8>,
+    /// The last line was lent from the reader's own buffer, and has this many bytes.
+    lent: usize,
 }
 
 impl Lines {
     pub fn resume(mut file: File, offset: u64, number: u64) -> io::Result<Self> {
         file.seek(SeekFrom::Start(offset))?;
         let reader = Box::new(BufReader::with_capacity(BUFFER_BYTES, file));
-        Ok(Self { reader, resumable: true, offset, number, document: None, buffer: Vec::new() })
+        Ok(Self { reader, resumable: true, offset, number, document: None, buffer: Vec::new(), lent: 0 })
     }
 
     pub fn open(file: File) -> io::Result<Self> {
@@ -69,6 +71,7 @@ impl Lines {
             number: 1,
             document,
             buffer: Vec::new(),
+            lent: 0,
         })
     }
 
@@ -76,6 +79,12 @@ impl Lines {
     pub fn next(&mut self) -> io::Result<Option<(u64, Line<'_>)>> {
         if let Some(document) = &self.document {
             return Ok(next_value(document, &mut self.offset, &mut self.number));
+        }
+        self.reader.consume(std::mem::take(&mut self.lent));
+        if let Some(end) = memchr::memchr(b'\n', self.reader.fill_buf()?).filter(|end| *end <= MAX_LINE_BYTES)
+        {
+            (self.lent, self.offset, self.number) = (end + 1, self.offset + end as u64 + 1, self.number + 1);
+            return Ok(Some((self.number - 1, Line::Whole(trimmed(&self.reader.fill_buf()?[..end])))));
         }
         self.buffer.clear();
         let mut length =
@@ -88,9 +97,7 @@ impl Lines {
         }
         self.offset += length as u64;
         self.number += u64::from(ended || too_long);
-        // Concatenated files have a byte-order mark at each join, and a crash can leave a run of NULs.
-        let text = self.buffer.strip_prefix(BOM).unwrap_or(&self.buffer);
-        let text = text[text.iter().take_while(|byte| **byte == 0).count()..].trim_ascii();
+        let text = trimmed(&self.buffer);
         Ok(match length {
             0 => None,
             _ if too_long => Some((number, Line::TooLong)),
@@ -98,6 +105,12 @@ impl Lines {
             _ => Some((number, Line::Unended(text))),
         })
     }
+}
+
+/// Concatenated files have a byte-order mark at each join, and a crash can leave a run of NULs.
+fn trimmed(line: &[u8]) -> &[u8] {
+    let text = line.strip_prefix(BOM).unwrap_or(line);
+    text[text.iter().take_while(|byte| **byte == 0).count()..].trim_ascii()
 }
 
 fn whole(reader: &mut impl Read) -> io::Result<Vec<u8>> {

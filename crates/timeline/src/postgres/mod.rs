@@ -196,13 +196,13 @@ fn cycle(row: &tokio_postgres::Row) -> Result<CycleId, tokio_postgres::Error> {
 
 /// Encoded JSON as `jsonb`, which the server then parses before the writer takes its turn.
 #[derive(Debug)]
-struct Json<'a>(&'a str);
+struct Json<'a>(&'a [u8]);
 
 impl ToSql for Json<'_> {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn StdError + Sync + Send>> {
         // The version of the wire format.
         out.extend_from_slice(&[1]);
-        out.extend_from_slice(self.0.as_bytes());
+        out.extend_from_slice(self.0);
         Ok(IsNull::No)
     }
 

@@ -12,7 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter, types::Value};
+use rusqlite::{
+    Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter,
+    types::{Value, ValueRef},
+};
 use spine_core::{
     CycleId, Error, Event, EventId, Fact, Result, Seq, SpanId, Time, TraceId, error::DISK_FULL,
     receipt::ToolCounts,
@@ -262,7 +265,7 @@ fn insert(transaction: &Connection, facts: &[Prepared]) -> rusqlite::Result<Vec<
             fact.trace_id.map(|id| id.0),
             fact.span_id.map(|id| id.0),
             fact.parent_id.map(|id| id.0),
-            text,
+            ValueRef::Text(text),
         ])?;
         seqs.push(Some(Seq(head)));
     }
