@@ -1,6 +1,4 @@
 //! The real ACP agents, by name and in Spine's sandbox, seen on the wire, over OTLP and in their logs.
-//!
-//! All but Gemini CLI take minutes to install, and Qwen Code needs Node 22, so they run only when asked for.
 
 use std::os::unix::fs::symlink;
 
@@ -8,8 +6,9 @@ use serde_json::{Value, json};
 use spine_agents::install::{COPILOT, OPENCODE, Package, QWEN};
 use spine_mock_model::Step;
 use spine_test_support::{
-    Rig, changed_paths, like, pinned,
+    Rig, changed_paths, install_folder, like, pinned,
     served::{Served, TOKEN},
+    skip_outside_ci,
 };
 
 fn rig_with(package: &Package, variables: &[(&'static str, &str)]) -> Rig {
@@ -83,7 +82,6 @@ fn gemini_counts_once_on_the_wire_over_otlp_and_in_its_log() {
 }
 
 #[test]
-#[ignore = "installs OpenCode"]
 fn opencode_counts_once() {
     let off =
         ["OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_DEFAULT_PLUGINS"];
@@ -99,9 +97,12 @@ fn opencode_counts_once() {
 }
 
 #[test]
-#[ignore = "installs Qwen Code"]
 fn qwen_counts_once() {
-    let mut rig = rig_with(&QWEN, &[]);
+    let (mut rig, node) = (rig_with(&QWEN, &[]), install_folder().join("nodejs/bin/node"));
+    if !node.exists() {
+        return skip_outside_ci("Qwen Code needs Node 22, which scripts/prepare installs with micromamba");
+    }
+    rig.sh(&format!("ln -sf {} ../bin/node", node.display()));
     let settings = json!({"security": {"auth": {"selectedType": "anthropic"}}, "general": {"enableAutoUpdate": false},
                           "privacy": {"usageStatisticsEnabled": false}, "memory": {"enableManagedAutoMemory": false}});
     rig.write("home/.qwen/settings.json", &settings.to_string());
@@ -123,7 +124,6 @@ fn qwen_counts_once() {
 }
 
 #[test]
-#[ignore = "installs Copilot CLI"]
 fn copilot_counts_once() {
     let variables = [
         ("COPILOT_AUTO_UPDATE", "false"),

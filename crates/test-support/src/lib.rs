@@ -33,5 +33,5 @@ pub use ran::Ran;
 pub use rig::{CONFINED, FULL, NO_NAMESPACES, Rig, mock_agent_table};
 pub use rpc::Client;
 pub use running::Running;
-pub use skipping::skip;
+pub use skipping::{skip, skip_outside_ci};
 pub use waiting::eventually;

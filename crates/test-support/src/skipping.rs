@@ -19,7 +19,7 @@ pub fn skip(why: &str) {
 }
 
 /// The same, but a failure under CI, which must run everything.
-pub(crate) fn skip_outside_ci(why: &str) {
+pub fn skip_outside_ci(why: &str) {
     assert!(env::var_os("CI").is_none_or(|value| value.is_empty()), "{why}");
     skip(why);
 }
