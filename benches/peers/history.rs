@@ -1,4 +1,4 @@
-//! A year of a busy fleet: cycles of 30 tool calls, outside traces, and one very long cycle.
+//! A year of a busy fleet: cycles of 30 tool calls, twenty jobs a day, outside traces, and one very long cycle.
 
 use std::{path::Path, time::Duration};
 
@@ -8,6 +8,7 @@ use spine_test_support::corpus::Dice;
 use spine_timeline::{Redactor, Timeline, now};
 
 const TOOL_CALLS: u64 = 30;
+const CYCLES_A_JOB: usize = 6;
 const SPANS_A_CYCLE: u64 = 15;
 
 pub fn long_cycle() -> CycleId {
@@ -51,7 +52,7 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
         root,
         json!({
             "agent": agent, "driver": "codex", "prompt": prompt, "settings": settings, "timeout": limits, "idle_timeout": limits,
-            "host": host, "requested_by": "bench",
+            "checks": ["cargo test"], "host": host, "requested_by": "bench",
         }),
     );
     add("cycle.started", root, json!({"host": host, "pid": 1}));
@@ -91,6 +92,25 @@ pub fn cycle(id: CycleId, start: Time, calls: u64, dice: &mut Dice) -> Vec<Fact>
     facts
 }
 
+/// Makes a cycle's events those of a job's only step. The job ends as its cycle did.
+fn make_job(facts: &mut Vec<Fact>, dice: &mut Dice) {
+    let (start, last) = (facts[0].at, &facts[facts.len() - 1]);
+    let (job, step, end, is_merged) =
+        (new_id(start, dice), last.cycle(), last.at, last.data["status"] == "completed");
+    facts[0].data.extend([("job".into(), json!(job)), ("role".into(), json!("implement"))]);
+    let request = json!({"prompt": facts[0].data["prompt"], "agent": facts[0].data["agent"]});
+    let events = [
+        (
+            start,
+            "job.queued",
+            json!({"request": request, "options": {"into": "main"}, "repository": "/srv/app", "host": "host-0"}),
+        ),
+        (start, "job.step", json!({"cycle": step, "role": "implement", "attempt": 0, "commands": 0})),
+        (end, "job.state", json!({"status": if is_merged { "merged" } else { "failed" }, "commands": 0})),
+    ];
+    facts.extend(events.map(|(at, kind, data)| fact(job, at, kind, (job.root_span(), None), data)));
+}
+
 /// Makes the timeline of `home` unless it has one, with about 111 events for each cycle.
 pub fn write(home: &Path, cycles: usize) -> Timeline {
     std::fs::create_dir_all(home.join("spine")).unwrap();
@@ -108,7 +128,11 @@ pub fn write(home: &Path, cycles: usize) -> Timeline {
     timeline.append([vec![deploy], cycle(long_cycle(), first, 7000, &mut dice)].concat()).unwrap();
     for number in 0..cycles {
         let start = first.plus(year.mul_f64(number as f64 / cycles as f64));
-        batch.extend(cycle(new_id(start, &mut dice), start, TOOL_CALLS, &mut dice));
+        let mut facts = cycle(new_id(start, &mut dice), start, TOOL_CALLS, &mut dice);
+        if number % CYCLES_A_JOB == 0 {
+            make_job(&mut facts, &mut dice);
+        }
+        batch.extend(facts);
         let trace = new_id(start, &mut dice);
         for span in 0..SPANS_A_CYCLE {
             let at = start.plus(Duration::from_secs(span));

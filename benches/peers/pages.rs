@@ -37,10 +37,15 @@ pub fn measure(table: &Table, scratch: &Path) {
         cycles[cycles.len() / 2],
         now().minus(std::time::Duration::from_secs(40 * 86_400)).local(&jiff::tz::TimeZone::UTC, "%F"),
     );
+    let jobs = spine_cycles::jobs::all(&timeline).unwrap();
+    assert_eq!(jobs.len(), 7_500 * table.size);
     let pages = [
         "/".to_owned(),
         "/cycles".to_owned(),
         "/jobs".to_owned(),
+        "/jobs?status=ready".to_owned(),
+        format!("/jobs/{}", jobs[jobs.len() / 2].0),
+        "/stats?since=30d".to_owned(),
         "/traces".to_owned(),
         "/?status=failed&agent=agent-3".to_owned(),
         "/?host=nowhere".to_owned(),

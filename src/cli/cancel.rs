@@ -88,7 +88,7 @@ fn request(app: &App, args: &CancelArgs) -> Result<(Vec<JobId>, Vec<CycleId>)> {
 }
 
 fn queued_jobs(app: &App) -> Result<Vec<JobId>> {
-    let mut ids = spine_cycles::jobs::open(&app.timeline)?;
+    let mut ids = Vec::from_iter(app.open_jobs()?.into_iter().map(|job| job.id));
     ids.retain(|id| app.job(*id).is_ok_and(|job| job.status == JobStatus::Queued));
     Ok(ids)
 }

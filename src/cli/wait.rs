@@ -68,7 +68,7 @@ pub fn wait(app: &App, args: &WaitArgs, json: bool) -> Result<Verdict> {
 }
 
 fn unfinished_jobs(app: &App) -> Result<Vec<JobId>> {
-    let mut ids = spine_cycles::jobs::open(&app.timeline)?;
+    let mut ids = Vec::from_iter(app.open_jobs()?.into_iter().map(|job| job.id));
     ids.retain(|id| spine_cycles::jobs::job(&app.timeline, *id).is_ok_and(|job| !job.status().has_stopped()));
     Ok(ids)
 }

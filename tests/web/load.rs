@@ -13,6 +13,8 @@ use spine_test_support::{
     spine_program,
 };
 
+use crate::browser::Browser;
+
 /// A server under a limit that `ulimit` takes.
 fn limited(rig: &Rig, limit: &str) -> Served {
     let script = format!("ulimit {limit} && exec \"$@\"");
@@ -85,9 +87,11 @@ fn large_requests_at_once_fit_in_memory_and_are_stored_whole() {
     });
     assert_eq!(rig.events("otel.span").len(), 2 * SPANS);
     let one_span = request(3).replace(r#"},{"traceId""#, r#","traceId""#);
-    let (status, refusal) = answer(served.request("/v1/traces").body(one_span));
+    let (status, refusal) = answer(served.request("/v1/traces").body(one_span.clone()));
     assert_eq!(status, 413);
     has(refusal["message"].as_str().unwrap(), &["500,000 values"]);
+    drop(served);
+    assert_eq!(answer(limited(&rig, "-d unlimited").request("/v1/traces").body(one_span)).0, 200);
 }
 
 #[test]
@@ -108,6 +112,13 @@ fn a_page_that_waits_for_an_index_says_how_far_that_is() {
     let waiting = page();
     assert!(waiting.status() == 503 && waiting.headers().contains_key("refresh"));
     has(&waiting.text().unwrap(), &["Filters: 0 of 200,000 events"]);
+    let mut browser = Browser::open(&rig, &served.url);
+    // Its header would reload it in the middle of the check.
+    let script = r##"await page.route("**/timeline?*", async (route) => route.fulfill({ contentType: "text/html", body: given }));
+        await page.goto("/timeline?kind=note");
+        await expect(page.locator("progress")).toHaveCount(3);
+        expect(await axe()).toEqual([]);"##;
+    browser.with(page().text().unwrap().into(), script);
     drop(writer);
     eventually("the page", || page().text().unwrap().contains("event-200000"));
 }
@@ -131,4 +142,26 @@ fn a_filtered_reader_that_is_far_behind_gets_what_it_would_by_reading_everything
         json!(numbers),
         (0..5000).filter(|number| number % 2 == 1 && kind(*number) != "b").collect::<Value>()
     );
+}
+
+#[test]
+fn senders_wait_for_the_indexes_only_while_somebody_is_looking() {
+    let rig = Rig::mock();
+    let served = Served::start(&rig);
+    let send = |numbers: std::ops::Range<u32>| {
+        let span =
+            |number| json!({"traceId": "ab".repeat(16), "spanId": format!("{number:016x}"), "name": "step"});
+        let request =
+            json!({"resourceSpans": [{"scopeSpans": [{"spans": numbers.map(span).collect::<Value>()}]}]});
+        assert_eq!(served.post("/v1/traces", &request).0, 200);
+    };
+    let indexed = || {
+        let derived = rusqlite::Connection::open(rig.path("spine/derived.db")).unwrap();
+        let cursor = "SELECT coalesce(max(CAST(value AS INTEGER)), 0) FROM meta WHERE key = 'facets'";
+        derived.query_row(cursor, [], |row| row.get::<_, u32>(0)).unwrap()
+    };
+    served.get("/cycles").bearer_auth(TOKEN).send().unwrap().error_for_status().unwrap();
+    send(1..601);
+    send(601..602);
+    assert!(indexed() >= 600, "{}", indexed());
 }

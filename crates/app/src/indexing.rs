@@ -1,6 +1,7 @@
 //! Keeps a server's ledger and indexes up to date.
 
 use std::{
+    ops::Range,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
@@ -14,6 +15,9 @@ use crate::{app::App, live_config::LiveConfig};
 const LULL: Duration = Duration::from_secs(2);
 /// The ledger is also caught up this often when there is no lull, so that no runner finds much to count.
 const LEDGER_TIME: Duration = Duration::from_secs(10);
+
+/// In events. The most takes about two seconds, and exporters give up after ten.
+const WORTH_CATCHING_UP: Range<u64> = 500..50_000;
 
 /// Counts and indexes what has arrived, away from the path to any acknowledgement.
 pub(crate) fn keep_up(live: &LiveConfig, stop: &AtomicBool) {
@@ -38,5 +42,22 @@ pub(crate) fn keep_up(live: &LiveConfig, stop: &AtomicBool) {
         if let Some(error) = failure.news(live.keep_open(&mut opened).and_then(&mut step)) {
             tracing::warn!("reports and search are not being kept up: {error}");
         }
+    }
+}
+
+impl App {
+    /// Brings the indexes that most pages need up to date, if that is little work but more than a page should wait for.
+    pub fn catch_up_if_near(&self) -> Result<()> {
+        let [ledger, filters, _] = self
+            .timeline
+            .index_progress()?
+            .map(|index| WORTH_CATCHING_UP.contains(&index.total.saturating_sub(index.done)));
+        if ledger {
+            self.ledger.catch_up(&self.timeline)?;
+        }
+        if filters {
+            self.timeline.catch_up_facets()?;
+        }
+        Ok(())
     }
 }

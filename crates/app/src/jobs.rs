@@ -3,7 +3,6 @@
 use spine_core::{
     CycleId, Error, Request, Result, job::JobId, job_receipt::JobReceipt, kinds::WorkspaceChanged,
 };
-use spine_cycles::jobs;
 use spine_digest::inbox::{self, Item};
 use spine_dispatch::start_dispatcher::wake_or_start;
 use spine_forge::Forges;
@@ -12,6 +11,7 @@ use spine_jobs::{
     control::{self, MergeOptions},
     find::{self, Subject},
 };
+use spine_timeline::derived::{JobFilter, JobHead};
 
 use crate::{app::App, config::USUAL_URL};
 
@@ -36,7 +36,12 @@ impl App {
 
     /// Newest first.
     pub fn job_ids(&self) -> Result<Vec<JobId>> {
-        Ok(jobs::all(&self.timeline)?.into_iter().rev().map(|(id, _)| id).collect())
+        Ok(self.ledger.jobs(&self.timeline, JobFilter::All)?.into_iter().rev().map(|job| job.id).collect())
+    }
+
+    /// Those that are neither closed nor retried, oldest first.
+    pub fn open_jobs(&self) -> Result<Vec<JobHead>> {
+        self.ledger.jobs(&self.timeline, JobFilter::Open)
     }
 
     pub fn ship(&self, shipment: Shipment<'_>) -> Result<Vec<Shipped>> {

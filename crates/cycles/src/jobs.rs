@@ -1,14 +1,8 @@
 //! Jobs as folds over their stored events.
 
-use std::collections::HashSet;
-
-use spine_core::{
-    Error, Payload, Result,
-    job::JobId,
-    job_fold::Job,
-    kinds::{JobQueued, JobState},
-};
-use spine_timeline::{Query, Timeline};
+use spine_core::{Error, Payload, Result, job::JobId, job_fold::Job, kinds::JobQueued};
+use spine_ledger::Ledger;
+use spine_timeline::{Query, Timeline, derived::JobFilter};
 
 pub fn exists(timeline: &Timeline, id: JobId) -> Result<bool> {
     crate::record::has_event(timeline, id.as_cycle(), JobQueued::KIND)
@@ -31,22 +25,16 @@ pub fn all(timeline: &Timeline) -> Result<Vec<(JobId, JobQueued)>> {
     Ok(queued.collect())
 }
 
-/// The jobs that are neither discarded, nor merged with nothing left to say, nor retried. Oldest first.
-pub fn open(timeline: &Timeline) -> Result<Vec<JobId>> {
-    let mut settled = HashSet::new();
-    for event in timeline.read(&Query::default().kinds(&[JobState::KIND]))? {
-        if matches!(event.payload(), Some(Payload::JobState(state)) if state.status.is_closed() && state.error.is_none())
-        {
-            settled.extend(event.trace_id.map(JobId::from));
-        }
-    }
-    let all = all(timeline)?;
-    settled.extend(all.iter().filter_map(|(_, queued)| queued.retries));
-    Ok(all.into_iter().map(|(id, _)| id).filter(|id| !settled.contains(id)).collect())
-}
-
 /// The job that now stands for this one: itself, or its last retry.
-pub fn latest_try(all: &[(JobId, JobQueued)], id: JobId) -> JobId {
-    all.iter()
-        .fold(id, |latest, (other, queued)| if queued.retries == Some(latest) { *other } else { latest })
+pub fn latest_try(timeline: &Timeline, ledger: &Ledger, id: JobId) -> Result<JobId> {
+    let mut tries = vec![id];
+    // An imported timeline could have a loop.
+    while let Some(retry) = ledger
+        .jobs(timeline, JobFilter::RetriesOf(tries[tries.len() - 1]))?
+        .first()
+        .filter(|retry| !tries.contains(&retry.id))
+    {
+        tries.push(retry.id);
+    }
+    Ok(tries[tries.len() - 1])
 }

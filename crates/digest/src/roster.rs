@@ -17,7 +17,7 @@ use spine_core::{
 use spine_cycles::limits::{AgentLimits, limits};
 use spine_ledger::report::{Grouping, Question};
 use spine_runner::Machine;
-use spine_timeline::derived::{CycleFilter, Stage};
+use spine_timeline::derived::{CycleFilter, Head, Stage};
 
 use crate::{Setup, silence};
 
@@ -133,6 +133,7 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
         &Question { by, since: Some(now.minus(WEEK)), until: None, zone: TimeZone::UTC, now },
     )?;
     let (audit, watched) = (spine_audit::latest(&machine.timeline)?, silence::watched(machine, setup, now)?);
+    let head = machine.timeline.head()?;
     let members = |kind: MemberKind, column: usize| -> Result<Vec<Member>> {
         let (seen, mut spent) = (machine.timeline.last_active(kind)?, BTreeMap::<&str, Spend>::new());
         for (name, spend) in
@@ -153,9 +154,17 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
             .map(String::as_str)
             .chain(spent.keys().copied())
             .collect();
-        let member = |name: &str| {
+        let named = |name: &str, wanted: MemberKind| (kind == wanted).then(|| name.to_owned());
+        let filters = Vec::from_iter(names.iter().map(|name| CycleFilter {
+            agent: named(name, MemberKind::Agent),
+            host: named(name, MemberKind::Host),
+            dispatched: true,
+            ..CycleFilter::default()
+        }));
+        let cycles = machine.ledger.cycles_of_each(&machine.timeline, &filters, Some(MAX_STREAK))?;
+        let member = |(name, cycles): (&str, Vec<Head>)| {
             let (watch, last_activity) = (watched.get(&(kind, name.to_owned())), seen.get(name).copied());
-            let (last_outcome, failure_streak, unfinished) = outcomes(machine, kind, name)?;
+            let (last_outcome, failure_streak, unfinished) = outcomes(cycles);
             let worker = if kind == MemberKind::Host {
                 spine_cycles::workers::worker(&machine.timeline, name)?
             } else {
@@ -164,7 +173,7 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
             let trouble = match kind {
                 MemberKind::Host => worker.and_then(|worker| worker.trouble()),
                 MemberKind::Agent if last_outcome.is_none() && unfinished == 0 => {
-                    broken_schedule(machine, setup, name)?.or(only_errors(machine, name)?)
+                    broken_schedule(machine, setup, name)?.or(only_errors(machine, name, head)?)
                 }
                 MemberKind::Agent => broken_schedule(machine, setup, name)?,
             };
@@ -194,7 +203,7 @@ pub fn roster(machine: &Machine, setup: &Setup, now: Time) -> Result<Roster> {
                 trouble,
             })
         };
-        let mut members = names.into_iter().map(member).collect::<Result<Vec<_>>>()?;
+        let mut members = names.into_iter().zip(cycles).map(member).collect::<Result<Vec<_>>>()?;
         members.sort_by_key(|member| member.state);
         Ok(members)
     };
@@ -219,11 +228,11 @@ fn broken_schedule(machine: &Machine, setup: &Setup, agent: &str) -> Result<Opti
 }
 
 /// For an agent that Spine does not run. A model call's usage says nothing of how it went.
-pub(crate) fn only_errors(machine: &Machine, agent: &str) -> Result<Option<String>> {
+pub(crate) fn only_errors(machine: &Machine, agent: &str, until: Seq) -> Result<Option<String>> {
     const RECENT: usize = 10;
     let recent = machine.timeline.sift(
         &Filter { agent: Some(agent.to_owned()), ..Filter::default() },
-        Seq(i64::MAX),
+        Seq(until.0 + 1),
         RECENT,
     )?;
     let said = Vec::from_iter(
@@ -238,15 +247,7 @@ pub(crate) fn only_errors(machine: &Machine, agent: &str) -> Result<Option<Strin
 }
 
 /// The last outcome, the failures since the last success, and how many cycles are unfinished.
-fn outcomes(machine: &Machine, kind: MemberKind, name: &str) -> Result<(Option<Outcome>, usize, usize)> {
-    let named = |wanted: MemberKind| (kind == wanted).then(|| name.to_owned());
-    let filter = CycleFilter {
-        agent: named(MemberKind::Agent),
-        host: named(MemberKind::Host),
-        dispatched: true,
-        ..CycleFilter::default()
-    };
-    let mut heads = machine.ledger.cycles(&machine.timeline, &filter, Some(MAX_STREAK))?;
+fn outcomes(mut heads: Vec<Head>) -> (Option<Outcome>, usize, usize) {
     heads.sort_by_key(|head| std::cmp::Reverse(head.finished_at));
     let ended = heads
         .iter()
@@ -262,5 +263,5 @@ fn outcomes(machine: &Machine, kind: MemberKind, name: &str) -> Result<(Option<O
         reason: head.reason,
         at: head.finished_at,
     });
-    Ok((last, streak, heads.len() - ended.count()))
+    (last, streak, heads.len() - ended.count())
 }

@@ -127,10 +127,9 @@ impl Driver<'_> {
     }
 
     fn begin(&self, role: Role) -> Result<Flow, Halt> {
-        let all =
-            if self.job.queued.after.is_empty() { Vec::new() } else { jobs::all(&self.machine.timeline)? };
         let (mut awaited, short) = (Vec::new(), self.job.id.short());
-        for earlier in self.job.queued.after.iter().map(|earlier| jobs::latest_try(&all, *earlier)) {
+        for earlier in &self.job.queued.after {
+            let earlier = jobs::latest_try(&self.machine.timeline, &self.machine.ledger, *earlier)?;
             match jobs::job(&self.machine.timeline, earlier)?.status() {
                 JobStatus::Merged => {}
                 status @ (JobStatus::Failed | JobStatus::Cancelled | JobStatus::Discarded) => {

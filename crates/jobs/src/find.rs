@@ -3,7 +3,7 @@
 use spine_core::{CycleId, Error, Result, job::JobId, kinds::JobQueued, text::one_line};
 use spine_cycles::{is_dispatched, jobs, record};
 use spine_runner::Machine;
-use spine_timeline::Query;
+use spine_timeline::{Query, derived::JobFilter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
@@ -36,7 +36,12 @@ pub fn find(machine: &Machine, text: &str) -> Result<Subject> {
         return cycle.map(Subject::Cycle);
     }
     let fits = |id: &JobId| id.to_string().starts_with(&wanted) || id.to_string().ends_with(&wanted);
-    match (&Vec::from_iter(jobs::all(timeline)?.into_iter().map(|(id, _)| id).filter(fits))[..], cycle) {
+    match (
+        &Vec::from_iter(
+            machine.ledger.jobs(timeline, JobFilter::All)?.into_iter().map(|job| job.id).filter(fits),
+        )[..],
+        cycle,
+    ) {
         ([], cycle) => cycle.map(Subject::Cycle),
         ([job], Err(_)) => Ok(Subject::Job(*job)),
         ([job, ..], _) => Err(Error::new(format!("`{}` fits several ids", one_line(text, 40)))

@@ -22,12 +22,13 @@ mod ship;
 pub mod spec;
 pub mod stats;
 mod steps;
+mod task_outcomes;
 mod wake;
 pub mod worker;
 
 pub use drive::drive;
 pub use driver::Forge;
 
-pub use receipt::receipt;
+pub use receipt::{of as receipt_of, receipt};
 pub use ship::{Shipment, Shipped, retry, ship, shipped_by};
 pub use wake::{Waker, head_has_moved};

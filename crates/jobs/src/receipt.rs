@@ -16,7 +16,7 @@ pub fn receipt(machine: &Machine, id: JobId) -> Result<JobReceipt> {
     of(machine, &jobs::job(&machine.timeline, id)?)
 }
 
-pub(crate) fn of(machine: &Machine, job: &Job) -> Result<JobReceipt> {
+pub fn of(machine: &Machine, job: &Job) -> Result<JobReceipt> {
     let (queued, records) = (&job.queued, attempts::records(&machine.timeline, job)?);
     let outcomes = attempts::outcomes(&records);
     let all = attempts::all(job, &outcomes);

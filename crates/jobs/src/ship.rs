@@ -280,13 +280,15 @@ pub fn retry(machine: &Machine, forge: &dyn Forge, id: JobId, changes: Request, 
     if changes.agent.is_some() && changes.agent != queued.request.agent {
         (queued.request.model, queued.request.effort, queued.request.params) = (None, None, Vec::new());
     }
-    let (all, prompt) = (jobs::all(&machine.timeline)?, queued.request.prompt.clone());
+    let prompt = queued.request.prompt.clone();
     let (new, mut request) = (
         JobId::from(machine.new_cycle_id().trace()),
         Request { prompt, ..changes }.inheriting(queued.request),
     );
     let mut after = take_jobs(machine, &mut request.after)?;
-    after.extend(queued.after.iter().map(|earlier| jobs::latest_try(&all, *earlier)));
+    for earlier in &queued.after {
+        after.push(jobs::latest_try(&machine.timeline, &machine.ledger, *earlier)?);
+    }
     let on = request.on.take().or(queued.on).map(|on| worker_for_job(machine, &on, &request)).transpose()?;
     let (host, requested_by) = (on.clone().unwrap_or_else(|| machine.name.clone()), by.to_owned());
     let mut queued = JobQueued {

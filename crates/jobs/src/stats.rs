@@ -1,21 +1,13 @@
 //! Who is worth their price: outcomes, grades, and dollars for each merged change.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use spine_core::{
-    CycleId, Payload, Result, Spend, Status, Time, Usd,
-    grade::Grade,
-    job::{JobId, JobStatus, Role},
-    kinds::Notice,
-    words,
-};
-use spine_cycles::{jobs, record};
+use spine_core::{Result, Spend, Time, Usd, grade::Grade, words};
 use spine_runner::Machine;
-use spine_timeline::{Query, derived::CycleFilter};
 
-use crate::receipt;
+use crate::task_outcomes;
 
 words! {
     By as "StatsGroup" { Agent = "agent", Model = "model", Project = "project", Label = "label" }
@@ -44,24 +36,15 @@ pub struct Row {
     pub usd_per_merge: Option<Usd>,
 }
 
-struct Task {
-    agent: String,
-    model: Option<String>,
-    project: Option<String>,
-    labels: Vec<String>,
-    grade: Grade,
-    /// Those that build.
-    cycles: Vec<CycleId>,
-    is_merged: bool,
-    spend: Spend,
-}
-
 /// Dearest first.
 pub fn stats(machine: &Machine, by: &[By], since: Option<Time>) -> Result<Vec<Row>> {
     let by = if by.is_empty() { &[By::Agent, By::Model] } else { by };
     let mut rows = BTreeMap::<BTreeMap<String, Option<String>>, Row>::new();
-    for task in tasks(machine, since)? {
-        let cheated = was_edited(machine, &task.cycles)? || task.grade == Grade::Edited;
+    let tasks = task_outcomes::since(machine, since)?;
+    let spends = machine
+        .ledger
+        .spend_of_each(&machine.timeline, &Vec::from_iter(tasks.iter().map(|task| &task.spenders[..])))?;
+    for (task, spend) in tasks.iter().zip(spends) {
         let labels = if by.contains(&By::Label) && !task.labels.is_empty() {
             task.labels.iter().cloned().map(Some).collect()
         } else {
@@ -78,9 +61,9 @@ pub fn stats(machine: &Machine, by: &[By], since: Option<Time>) -> Result<Vec<Ro
             row.tasks += 1;
             row.passed += u64::from(task.grade >= Grade::Passed);
             *row.grades.entry(task.grade.to_string()).or_default() += 1;
-            row.cheats_caught += u64::from(cheated);
+            row.cheats_caught += u64::from(task.was_edited);
             row.merged += u64::from(task.is_merged);
-            row.spend += task.spend;
+            row.spend += spend;
         }
     }
     let finish = |(key, row): (_, Row)| {
@@ -96,102 +79,4 @@ pub fn stats(machine: &Machine, by: &[By], since: Option<Time>) -> Result<Vec<Ro
     let mut rows = Vec::from_iter(rows.into_iter().map(finish));
     rows.sort_by_key(|row| std::cmp::Reverse(row.spend.total()));
     Ok(rows)
-}
-
-fn tasks(machine: &Machine, since: Option<Time>) -> Result<Vec<Task>> {
-    let (Machine { timeline, ledger, .. }, mut tasks, mut counted) = (machine, Vec::new(), HashSet::new());
-    let shown = |path: Option<&std::path::Path>| path.map(|path| path.display().to_string());
-    for id in jobs::all(timeline)?.into_iter().map(|(id, _)| id).filter(|id: &JobId| Some(id.time()) >= since)
-    {
-        let job = receipt(machine, id)?;
-        counted.extend(job.cycles.iter().map(|cycle| cycle.id));
-        for attempt in job
-            .attempts
-            .iter()
-            .filter(|attempt| job.status.has_stopped() && attempt.outcome != Status::Cancelled.as_str())
-        {
-            let mut spend = attempt.spend;
-            for plan in job.cycles.iter().filter(|cycle| cycle.role == Role::Plan && attempt.chosen) {
-                spend += plan.spend;
-            }
-            tasks.push(Task {
-                agent: attempt.agent.clone(),
-                model: attempt.model.clone(),
-                project: shown(job.project.as_deref()),
-                labels: job.labels.clone(),
-                grade: attempt.grade,
-                cycles: job
-                    .cycles
-                    .iter()
-                    .filter(|cycle| cycle.attempt == attempt.number && cycle.role.builds())
-                    .map(|cycle| cycle.id)
-                    .collect(),
-                is_merged: attempt.chosen && job.status == JobStatus::Merged,
-                spend,
-            });
-        }
-    }
-    // Oldest first, so that each cycle replaces the one that it continues.
-    let mut conversations = HashMap::<CycleId, Task>::new();
-    for head in ledger
-        .cycles(
-            timeline,
-            &CycleFilter { dispatched: true, finished_since: since, ..CycleFilter::default() },
-            None,
-        )?
-        .iter()
-        .rev()
-    {
-        let Some(cycle) = (!counted.contains(&head.id)).then(|| record(timeline, head.id).ok()).flatten()
-        else {
-            continue;
-        };
-        let (spec, links) = (&cycle.queued.spec, &cycle.queued.links);
-        if !matches!(cycle.status(), Status::Completed | Status::Failed)
-            || links.job.is_some()
-            || !(spec.has_checks() || spec.worktree.is_some())
-        {
-            continue;
-        }
-        let earlier = links.continues.and_then(|earlier| conversations.remove(&earlier));
-        let (mut cycles, mut spend) = earlier.map(|task| (task.cycles, task.spend)).unwrap_or_default();
-        cycles.push(cycle.id);
-        spend += ledger.cycle_spend(timeline, cycle.id)?;
-        let receipt = cycle.receipt(spend);
-        let (grade, project) = (
-            receipt.evidence.map_or(Grade::None, |evidence| evidence.grade),
-            shown(receipt.project.as_deref()),
-        );
-        conversations.insert(
-            cycle.id,
-            Task {
-                agent: receipt.agent,
-                model: receipt.model,
-                project,
-                labels: receipt.labels,
-                grade,
-                cycles,
-                is_merged: false,
-                spend,
-            },
-        );
-    }
-    tasks.extend(conversations.into_values());
-    Ok(tasks)
-}
-
-fn was_edited(machine: &Machine, cycles: &[CycleId]) -> Result<bool> {
-    let says_so = |notice: &Notice| {
-        notice.guarded_patch.is_some() && notice.message.starts_with(Grade::Edited.as_str())
-    };
-    for cycle in cycles {
-        let notices = machine.timeline.read(&Query::cycle(*cycle).kinds(&[Notice::KIND]))?;
-        if notices
-            .iter()
-            .any(|event| matches!(event.payload(), Some(Payload::Notice(notice)) if says_so(&notice)))
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

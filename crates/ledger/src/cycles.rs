@@ -1,9 +1,9 @@
-//! Finding cycles in the ledger index, and what each has spent.
+//! Finding cycles and jobs in the ledger index, and what each has spent.
 
 use spine_core::{CycleId, Estimate, Event, Result, Spend};
 use spine_timeline::{
     Timeline,
-    derived::{CycleFilter, Head},
+    derived::{CycleFilter, Head, JobFilter, JobHead},
 };
 
 use crate::{
@@ -17,6 +17,36 @@ impl Ledger {
     /// What a cycle has spent so far, its agent's own subagents included.
     pub fn cycle_spend(&self, timeline: &Timeline, cycle: CycleId) -> Result<Spend> {
         self.read_index(timeline, |index| index.spent_by(cycle))
+    }
+
+    /// The sum for each of these sets of cycles.
+    pub fn spend_of_each(&self, timeline: &Timeline, sets: &[&[CycleId]]) -> Result<Vec<Spend>> {
+        self.read_index(timeline, |index| {
+            let mut sums = vec![Spend::default(); sets.len()];
+            for (sum, cycles) in sums.iter_mut().zip(sets) {
+                for cycle in *cycles {
+                    *sum += index.spent_by(*cycle)?;
+                }
+            }
+            Ok(sums)
+        })
+    }
+
+    /// For each cycle, up to `limit` that completed after it and may have had its task, oldest first.
+    pub fn later_successes(
+        &self,
+        timeline: &Timeline,
+        cycles: &[CycleId],
+        limit: usize,
+    ) -> Result<Vec<Vec<CycleId>>> {
+        self.read_index(timeline, |index| {
+            cycles.iter().map(|cycle| index.later_successes(*cycle, limit)).collect()
+        })
+    }
+
+    /// Oldest first.
+    pub fn jobs(&self, timeline: &Timeline, filter: JobFilter) -> Result<Vec<JobHead>> {
+        self.read_index(timeline, |index| index.job_heads(filter))
     }
 
     /// What the estimates in a cycle's spend rest on.
@@ -57,5 +87,15 @@ impl Ledger {
         limit: Option<usize>,
     ) -> Result<Vec<Head>> {
         self.read_index(timeline, |index| index.heads(filter, limit))
+    }
+
+    /// The same for each filter. While events pour in, this catches up once, where a question for each would do so each time.
+    pub fn cycles_of_each(
+        &self,
+        timeline: &Timeline,
+        filters: &[CycleFilter],
+        limit: Option<usize>,
+    ) -> Result<Vec<Vec<Head>>> {
+        self.read_index(timeline, |index| filters.iter().map(|filter| index.heads(filter, limit)).collect())
     }
 }

@@ -6,10 +6,12 @@ use std::{
 };
 
 use spine_core::{
-    Event, Result, Seq, Time,
+    Event, Payload, Result, Seq, Time,
     kinds::{
-        AgentConfigured, CycleAssigned, CycleFinished, CycleQueued, LlmReported, SessionImported, TurnStarted,
+        AgentConfigured, CycleAssigned, CycleFinished, CycleQueued, JobCommand, JobQueued, JobState, JobStep,
+        LlmReported, SessionImported, TurnStarted,
     },
+    text::task,
 };
 use spine_timeline::{
     Query, Timeline,
@@ -37,6 +39,10 @@ const KINDS: &[&str] = &[
     AgentConfigured::KIND,
     TurnStarted::KIND,
     SessionImported::KIND,
+    JobQueued::KIND,
+    JobState::KIND,
+    JobStep::KIND,
+    JobCommand::KIND,
 ];
 
 impl Ledger {
@@ -182,9 +188,23 @@ fn enter(event: &Event, index: &Derived<'_>, recount: &mut Recount<'_>) -> Resul
                 job: text("job"),
                 folder: folder.as_deref().and_then(Path::to_str),
                 labels: labels.into_iter().flatten().filter_map(|label| label.as_str()).collect(),
+                task: text("prompt").map(|prompt| {
+                    let project = text("project").or(inner("settings", "cwd")).unwrap_or_default();
+                    Scope::of([project, task(prompt)].join("\0"))
+                }),
             })?;
             recount.touch_calls_of(id, began.unwrap_or(at).min(at))?;
         }
+        (JobStep::KIND | JobCommand::KIND, Some(id)) => {
+            index.set_job_state(id.trace().into(), event.at, None)?
+        }
+        (JobQueued::KIND | JobState::KIND, Some(id)) => match event.payload() {
+            Some(Payload::JobQueued(queued)) => index.add_job(event.seq, id.trace().into(), &queued)?,
+            Some(Payload::JobState(state)) => {
+                index.set_job_state(id.trace().into(), event.at, Some(&state))?
+            }
+            _ => {}
+        },
         _ => {}
     }
     Ok(())

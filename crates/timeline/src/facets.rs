@@ -1,4 +1,4 @@
-//! EventSummary events by agent, host, time, span and tone. Readers bring the index up to date.
+//! Finds events by agent, host, time, span and tone. Readers bring the index up to date.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -297,6 +297,10 @@ impl Timeline {
             while self.mark_page(derived, head)? {}
             derived.reading(|| read(derived))
         })
+    }
+
+    pub fn catch_up_facets(&self) -> Result<()> {
+        self.with_facets(self.head()?, |_| Ok(()))
     }
 
     /// Indexes one more page of events. False once there is none left.

@@ -12,6 +12,7 @@ use spine_core::{
     words,
 };
 use spine_cycles::jobs;
+use spine_timeline::derived::JobFilter;
 
 use crate::{
     actions::{check_key, request, strictly, task_keys},
@@ -123,7 +124,7 @@ pub fn act(call: &Call<'_>, action: Action, fields: Data, attended: bool) -> Res
         }
         Action::Retry => {
             let (id, changes) = (directed()?, request(fields, false)?);
-            match jobs::latest_try(&jobs::all(&app.timeline)?, id) {
+            match jobs::latest_try(&app.timeline, &app.ledger, id)? {
                 // A form is sent again when its reply was lost.
                 later if attended && later != id => Ok(later),
                 _ => call.shared.options.live.open_unless_broken()?.retry_job(id, changes, by),
@@ -137,11 +138,12 @@ pub fn act(call: &Call<'_>, action: Action, fields: Data, attended: bool) -> Res
 pub fn listed(call: &Call<'_>, limit: usize) -> Result<Vec<JobReceipt>, Problem> {
     let (app, status, before) =
         (call.app, call.query.parsed::<JobStatus>("status")?, call.query.parsed::<JobId>("before")?);
-    let mut all = jobs::all(&app.timeline)?;
-    all.truncate(all.iter().position(|(id, _)| Some(*id) == before).unwrap_or(all.len()));
-    all.retain(|(_, queued)| {
-        call.query.all("label").all(|label| queued.request.labels.iter().any(|own| own == label))
+    let mut all = app.ledger.jobs(&app.timeline, JobFilter::All)?;
+    all.truncate(all.iter().position(|job| Some(job.id) == before).unwrap_or(all.len()));
+    all.retain(|job| {
+        call.query.all("label").all(|label| job.labels.iter().any(|own| own == label))
+            && status.is_none_or(|status| job.stopped() == status.has_stopped().then_some(status))
     });
-    let receipts = all.into_iter().rev().filter_map(|(id, _)| app.job(id).ok());
+    let receipts = all.into_iter().rev().filter_map(|job| app.job(job.id).ok());
     Ok(receipts.filter(|job| status.is_none_or(|status| status == job.status)).take(limit).collect())
 }

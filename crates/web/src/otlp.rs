@@ -38,7 +38,7 @@ async fn store(
     let own = Arc::clone(shared);
     body::ingest(shared, headers, body, MAX_BODY_BYTES, move |app, bytes| {
         let export = otlp::decode_in_parts(signal, encoding, bytes, now(), |facts| {
-            own.give_way_to_control();
+            own.give_way_to_people();
             app.timeline.append(facts).map(drop).map_err(Problem::from)
         })?;
         Ok(otlp::reply(signal, encoding, &export))

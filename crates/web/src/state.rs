@@ -21,6 +21,8 @@ const LIGHT_BODIES_AT_ONCE: usize = 3;
 const CONTROLS_AT_ONCE: usize = 4;
 /// How long a sender's commit waits for a person's.
 const GIVE_WAY_TIME: Duration = Duration::from_millis(200);
+/// Somebody is taken to be watching for this long after a page or a viewer has read.
+const WATCH_TIME: Duration = Duration::from_secs(10);
 const PAGES_AT_ONCE: usize = 4;
 const STREAMS_AT_ONCE: usize = 2;
 
@@ -65,6 +67,7 @@ pub struct Shared {
     pages: Arc<Semaphore>,
     streams: Arc<Semaphore>,
     controls: Arc<Semaphore>,
+    last_watched: Mutex<Option<Instant>>,
 }
 
 impl Shared {
@@ -88,6 +91,7 @@ impl Shared {
             pages: turns(PAGES_AT_ONCE),
             streams: turns(STREAMS_AT_ONCE),
             controls: turns(CONTROLS_AT_ONCE),
+            last_watched: Mutex::default(),
         })
     }
 
@@ -97,6 +101,9 @@ impl Shared {
         lane: Lane,
         work: impl FnOnce(&App) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
+        if matches!(lane, Lane::Page | Lane::Stream) {
+            *self.last_watched.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        }
         let turn = match lane {
             Lane::Page => Arc::clone(&self.pages).acquire_owned().await.ok(),
             Lane::Stream => Arc::clone(&self.streams).acquire_owned().await.ok(),
@@ -118,8 +125,14 @@ impl Shared {
         done.await.unwrap_or_else(failed)
     }
 
-    /// SQLite's writers do not queue, so commits that come back to back would keep a cancel out.
-    pub(crate) fn give_way_to_control(&self) {
+    /// For a sender that is about to commit. Events can be stored faster than they are indexed, and pages would wait for the
+    /// difference. SQLite's writers do not queue, so commits that come back to back would also keep a cancel out.
+    pub(crate) fn give_way_to_people(&self) {
+        let watched = *self.last_watched.lock().unwrap_or_else(PoisonError::into_inner);
+        if watched.is_some_and(|at| at.elapsed() < WATCH_TIME) {
+            // The page that needs an index says what is wrong with it.
+            self.ingest.catch_up_if_near().ok();
+        }
         let began = Instant::now();
         while self.controls.available_permits() < CONTROLS_AT_ONCE && began.elapsed() < GIVE_WAY_TIME {
             thread::sleep(Duration::from_millis(5));

@@ -48,6 +48,8 @@ const PING_TIME: Duration = Duration::from_secs(15);
 const PING: &str = "event: ping\ndata: {}\n\n";
 /// A page that only needs to hear that something changed is told at most this often.
 const CHANGE_TIME: Duration = Duration::from_millis(250);
+/// A viewer that found nothing of its own in a burst looks again after this long, and not after each commit.
+const BURST_PAUSE: Duration = Duration::from_millis(150);
 const TICK: Duration = Duration::from_millis(100);
 
 /// What all viewers share.
@@ -188,9 +190,12 @@ impl Viewer {
             loop {
                 let head = *news.wait_for(|head| head.is_none_or(|head| head > *after)).await.ok()?;
                 let batch = self.read(*after, head?).await?;
-                *after = batch.reached;
+                let passed = batch.reached.0 - std::mem::replace(after, batch.reached).0;
                 if !batch.text.is_empty() {
                     return Some(batch.text.clone());
+                }
+                if passed > PAGE as i64 {
+                    sleep(BURST_PAUSE).await;
                 }
             }
         };

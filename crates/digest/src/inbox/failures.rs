@@ -1,6 +1,6 @@
 //! Failed cycles that nothing has settled. Each task has its own item, however alike the failures are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use spine_core::{
     CycleId, Result, Status, Time,
@@ -10,7 +10,7 @@ use spine_core::{
 };
 use spine_cycles::record;
 use spine_runner::Machine;
-use spine_timeline::derived::{CycleFilter, Head, Stage};
+use spine_timeline::derived::{CycleFilter, Stage};
 
 use super::{
     dismissed::Dismissed,
@@ -20,7 +20,7 @@ use crate::narrative::NARRATOR;
 
 /// Older failures are counted in one item, and not read.
 const MAX_READ: usize = 500;
-/// A task counts as redone if it is among this many of the next cycles that completed.
+/// Of the later cycles that completed with a prompt like a failure's, this many are compared with it.
 const SUCCESSES_READ: usize = 50;
 
 /// What makes two cycles attempts at one task.
@@ -54,25 +54,21 @@ pub(super) fn failures(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<I
     let mut tasks = BTreeMap::<String, (Time, Time, Record)>::new();
     for record in records {
         let Some((at, _)) = record.finished else { continue };
-        let (first, last, latest) = tasks.entry(task_of(&record)).or_insert((at, at, record.clone()));
-        *first = at.min(*first);
-        if at > *last {
-            (*last, *latest) = (at, record);
+        match tasks.entry(task_of(&record)) {
+            Entry::Vacant(new) => drop(new.insert((at, at, record))),
+            Entry::Occupied(known) => {
+                let (first, last, latest) = known.into_mut();
+                *first = at.min(*first);
+                if at > *last {
+                    (*last, *latest) = (at, record);
+                }
+            }
         }
     }
-    let since = tasks.values().map(|(_, last, ..)| *last).min();
-    let mut successes = if since.is_some() {
-        heads(
-            Stage::Ended(Status::Completed),
-            CycleFilter { finished_since: since, ..CycleFilter::default() },
-            None,
-        )?
-    } else {
-        Vec::new()
-    };
-    successes.sort_by_key(|head| head.finished_at);
-    let (mut items, mut known) = (Vec::new(), HashMap::<CycleId, Option<String>>::new());
-    for (key, (first, last, failure)) in tasks {
+    let latest = Vec::from_iter(tasks.values().map(|(.., failure)| failure.id));
+    let successes = machine.ledger.later_successes(&machine.timeline, &latest, SUCCESSES_READ)?;
+    let mut items = Vec::new();
+    for ((key, (first, last, failure)), successes) in tasks.into_iter().zip(successes) {
         let adopter = spine_core::job::JobId::adopting(failure.id);
         if dismissed.covers(failure.id, last)
             || dismissed.has_task(&key, last)
@@ -80,18 +76,8 @@ pub(super) fn failures(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<I
         {
             continue;
         }
-        let is_same = |head: &Head| {
-            known
-                .entry(head.id)
-                .or_insert_with(|| record(&machine.timeline, head.id).ok().map(|record| task_of(&record)))
-                .as_ref()
-                == Some(&key)
-        };
-        if !successes[successes.partition_point(|head| head.finished_at <= Some(last))..]
-            .iter()
-            .take(SUCCESSES_READ)
-            .any(is_same)
-        {
+        let is_same = |id: CycleId| record(&machine.timeline, id).is_ok_and(|record| task_of(&record) == key);
+        if !successes.into_iter().any(is_same) {
             items.push(Item { since: first, key: format!("failure {key}"), ..item(&failure) });
         }
     }

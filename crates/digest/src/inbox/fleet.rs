@@ -16,6 +16,7 @@ use crate::{Concern, Setup, roster::only_errors, silence};
 
 pub(super) fn troubles(machine: &Machine, setup: &Setup) -> Result<Vec<Item>> {
     let (timeline, mut items) = (&machine.timeline, Vec::new());
+    let head = timeline.head()?;
     for (who @ (kind, name), watch) in &silence::watched(machine, setup, now())? {
         if watch.silent {
             items.push(Item::new(
@@ -27,7 +28,7 @@ pub(super) fn troubles(machine: &Machine, setup: &Setup) -> Result<Vec<Item>> {
                 "/fleet",
             ));
         } else if *kind == MemberKind::Agent
-            && let Some(trouble) = only_errors(machine, name)?
+            && let Some(trouble) = only_errors(machine, name, head)?
         {
             let summary = format!("The agent {} is failing: {trouble}", one_line(name, 80));
             items.push(Item::new(

@@ -11,7 +11,7 @@ use spine_core::{
 };
 use spine_cycles::{jobs, record};
 use spine_runner::{Machine, worktrees};
-use spine_timeline::derived::CycleFilter;
+use spine_timeline::derived::{CycleFilter, JobFilter, JobHead};
 
 use super::{
     dismissed::Dismissed,
@@ -49,10 +49,15 @@ pub(super) fn waiting_cycles(machine: &Machine) -> Result<Vec<Item>> {
 
 pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>> {
     let (mut items, mut held) = (Vec::new(), Vec::<(String, u64, Item)>::new());
-    for id in jobs::open(&machine.timeline)? {
+    let open = machine.ledger.jobs(&machine.timeline, JobFilter::Open)?;
+    let may_wait = |job: &JobHead| {
+        job.state.is_some_and(|(status, since)| {
+            status != JobStatus::Cancelled && !dismissed.covers(job.id.as_cycle(), since)
+        })
+    };
+    for JobHead { id, .. } in open.into_iter().filter(may_wait) {
         let Ok(job) = jobs::job(&machine.timeline, id) else { continue };
-        let Some((since, state)) = job.state().filter(|(since, _)| !dismissed.covers(id.as_cycle(), *since))
-        else {
+        let Some((since, state)) = job.state() else {
             continue;
         };
         let kind = match (state.status, state.waiting_for.as_ref().map(|why| why.kind)) {
@@ -63,7 +68,7 @@ pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>
             (_, Some(WaitKind::Branch | WaitKind::Forge)) => Kind::Held,
             _ => continue,
         };
-        let receipt = spine_jobs::receipt(machine, id)?;
+        let receipt = spine_jobs::receipt_of(machine, &job)?;
         let why = receipt.waiting_for.as_ref().map(|why| why.message.clone()).or(receipt.error.clone());
         let why = why.or(receipt.pull_request.as_ref().map(|pull_request| pull_request.url.clone()));
         let (short, head) = (id.short(), format!("{} · {}", receipt.verdict(), receipt.agent));

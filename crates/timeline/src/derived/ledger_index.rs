@@ -12,7 +12,7 @@ CREATE INDEX claims_cycle ON claims (cycle);
 CREATE TABLE heads (
     id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
     agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB,
-    job TEXT, folder TEXT, labels TEXT
+    job TEXT, folder TEXT, labels TEXT, task INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX heads_at ON heads (at);
 CREATE INDEX heads_agent ON heads (agent, at);
@@ -24,6 +24,7 @@ CREATE INDEX heads_imported ON heads (at) WHERE session IS NOT NULL;
 CREATE INDEX heads_unfinished ON heads (status) WHERE session IS NULL AND status IS NULL;
 CREATE INDEX heads_finished ON heads (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX heads_follows ON heads (follows) WHERE follows IS NOT NULL;
+CREATE INDEX heads_task ON heads (task, finished_at) WHERE task IS NOT NULL AND status = 'completed';
 -- A session that Spine ran is listed as its cycles, and as itself only if it went on outside them.
 CREATE VIEW listed AS SELECT * FROM heads WHERE at IS NOT NULL AND (
     session IS NULL
@@ -70,6 +71,8 @@ pub struct CycleRow<'a> {
     /// Where it worked, if that is not `project`.
     pub folder: Option<&'a str>,
     pub labels: Vec<&'a str>,
+    /// The same for all cycles with one prompt in one project. Of a long prompt, it covers only the two ends.
+    pub task: Option<Scope>,
 }
 
 #[cfg(test)]
@@ -88,6 +91,7 @@ impl CycleRow<'_> {
             job: None,
             folder: None,
             labels: Vec::new(),
+            task: None,
         }
     }
 }
@@ -103,6 +107,8 @@ impl Derived<'_> {
             "links",
             "claims",
             "heads",
+            "job_heads",
+            "memos",
             "calls",
             "spend",
             "quarters",
@@ -146,18 +152,20 @@ impl Derived<'_> {
 
     /// A worker that is older than jobs or labels leaves them out of its own description, so they are kept.
     pub fn describe_cycle(&self, row: &CycleRow<'_>) -> Result<(), Fault> {
-        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester, follows, job, folder, labels)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT DO UPDATE
+        let sql = "INSERT INTO heads (id, at, rank, session, agent, project, host, requester, follows, job, folder, labels, task)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO UPDATE
                    SET at = ?2, rank = ?3, session = ?4, agent = ?5, project = ?6, host = ?7, requester = ?8, follows = ?9,
-                       job = coalesce(?10, job), folder = ?11, labels = coalesce(?12, labels)
+                       job = coalesce(?10, job), folder = ?11, labels = coalesce(?12, labels), task = coalesce(?13, task)
                    WHERE rank IS NULL OR ?3 < rank";
         let (id, at, session) = (row.id.trace().0, row.at.micros(), row.session.map(|scope| scope.0));
         let follows = row.follows.map(|earlier| earlier.trace().0);
         let labels =
             if row.labels.is_empty() { None } else { Some(serde_json::json!(row.labels).to_string()) };
         let CycleRow { rank, agent, project, host, requester, job, folder, .. } = row;
-        let values =
-            params![id, at, rank, session, agent, project, host, requester, follows, job, folder, labels];
+        let task = row.task.map(|task| task.0);
+        let values = params![
+            id, at, rank, session, agent, project, host, requester, follows, job, folder, labels, task
+        ];
         self.execute(sql, values).map(drop)
     }
 
@@ -171,6 +179,18 @@ impl Derived<'_> {
         let sql = "INSERT INTO heads (id, finished_at, status, reason) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET finished_at = ?2, status = ?3, reason = ?4";
         self.execute(sql, params![id.trace().0, at.micros(), status, reason]).map(drop)
+    }
+
+    /// The first `limit` cycles that completed after this one ended, and may have had the same task.
+    pub fn later_successes(&self, cycle: CycleId, limit: usize) -> Result<Vec<CycleId>, Fault> {
+        let sql = "SELECT later.id FROM heads earlier CROSS JOIN heads later INDEXED BY heads_task
+                   ON later.task = earlier.task AND later.finished_at > earlier.finished_at AND later.status = 'completed'
+                   WHERE earlier.id = ? ORDER BY later.finished_at LIMIT ?";
+        self.rows(
+            sql,
+            params![cycle.trace().0, sql_limit(Some(limit))],
+            |row| Ok(TraceId(row.get(0)?).into()),
+        )
     }
 
     /// Cycles and imported sessions, newest first.

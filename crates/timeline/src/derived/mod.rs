@@ -5,7 +5,9 @@ mod facets;
 mod figures;
 mod heads;
 mod ids;
+mod jobs;
 mod ledger_index;
+mod memos;
 mod names;
 mod offsets;
 mod quarters;
@@ -26,6 +28,7 @@ pub use connection::{Derived, Fault};
 pub(crate) use facets::{BLOCK, Facet, Marks, NewMarks};
 pub use figures::Figures;
 pub use heads::{CycleFilter, Head, Stage};
+pub use jobs::{JobFilter, JobHead};
 pub use ledger_index::{Claim, CycleRow, Scope};
 pub use names::Named;
 pub use recounts::{CallRow, Recounts};
@@ -37,7 +40,7 @@ use spine_core::{Error, Result};
 use crate::store::Store;
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 9;
+const VERSION: u32 = 10;
 const BUSY_POLLS: i32 = 30_000;
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";
@@ -135,6 +138,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
                     ledger_index::SCHEMA,
                     reports::SCHEMA,
                     ids::SCHEMA,
+                    jobs::SCHEMA,
+                    memos::SCHEMA,
                     spend::SCHEMA,
                     quarters::SCHEMA,
                     offsets::SCHEMA,

@@ -16,14 +16,15 @@ pub struct IndexProgress {
 }
 
 impl Timeline {
-    /// How far each index has got. It builds none of them.
-    pub fn index_progress(&self) -> Result<Vec<IndexProgress>> {
+    /// How far the ledger, the filters and the search index have got. It builds none of them.
+    pub fn index_progress(&self) -> Result<[IndexProgress; 3]> {
         let total = self.head()?.0.unsigned_abs();
         let progress = |(cursor, name)| {
             let reached = self.derived(|derived| derived.cursor(cursor))?.unwrap_or_default();
             Ok(IndexProgress { name, done: reached.0.unsigned_abs(), total })
         };
-        INDEXES.into_iter().map(progress).collect()
+        let [ledger, filters, search]: [Result<_>; 3] = INDEXES.map(progress);
+        Ok([ledger?, filters?, search?])
     }
 
     /// Reads all of `derived.db`, and empties it if it is damaged. True if it was.

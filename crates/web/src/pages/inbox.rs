@@ -77,12 +77,11 @@ pub fn page(call: &Call<'_>) -> Answer {
 fn under_way(call: &Call<'_>, items: &[Item]) -> Result<(Vec<JobReceipt>, Vec<Receipt>)> {
     let (app, listed) =
         (call.app, HashSet::<CycleId>::from_iter(items.iter().filter_map(|item| item.id.parse().ok())));
-    let open =
-        spine_cycles::jobs::open(&app.timeline)?.into_iter().filter(|id| !listed.contains(&id.as_cycle()));
-    let open = open.filter(|id| {
-        spine_cycles::jobs::job(&app.timeline, *id).is_ok_and(|job| !job.status().has_stopped())
-    });
-    let jobs = open.filter_map(|id| app.job(id).ok()).take(MAX_UNDER_WAY).collect();
+    let open = app
+        .open_jobs()?
+        .into_iter()
+        .filter(|job| job.stopped().is_none() && !listed.contains(&job.id.as_cycle()));
+    let jobs = open.filter_map(|job| app.job(job.id).ok()).take(MAX_UNDER_WAY).collect();
     let heads = app.ledger.cycles(
         &app.timeline,
         &CycleFilter { stage: Some(Stage::Unfinished), ..CycleFilter::default() },

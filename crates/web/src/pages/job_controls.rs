@@ -42,7 +42,7 @@ impl JobOffers {
             matches!(status, JobStatus::Failed | JobStatus::Cancelled),
         );
         let retried_as = if has_failed {
-            Some(jobs::latest_try(&jobs::all(timeline)?, job.id)).filter(|later| *later != job.id)
+            Some(jobs::latest_try(timeline, &call.app.ledger, job.id)?).filter(|later| *later != job.id)
         } else {
             None
         };
