@@ -16,15 +16,7 @@ use spine_test_support::{
 use crate::{await_job, await_ready};
 
 fn start(keys: &str) -> Option<(Gitea, Rig)> {
-    let (gitea, mut rig) = (Gitea::start()?, Rig::shop());
-    rig.variables.push(("FORGE_KEY", gitea.token.clone()));
-    rig.sh(&format!("git push -q {0} main; git clone -q {0} ../ada", gitea.remote()));
-    gitea.call("ada", "POST labels", json!({"name": "spine", "color": "#000000"}));
-    let forge = format!(
-        "kind = 'gitea'\nurl = '{}'\nrepo = 'bot/shop'\ntoken_env = 'FORGE_KEY'\nlabel = 'spine'\noperators = ['ada']\npoll = '300ms'",
-        gitea.url
-    );
-    rig.configure_shop(&format!("{keys}\n[projects.shop.forge]\n{forge}\n"));
+    let (gitea, rig) = Gitea::with_shop(keys)?;
     rig.write("fix.sh", &format!("echo \"$MOCK_AGENT_PROMPT\" >> {}; sed -i '/^[<=>]\\{{7\\}}/d' README.md; date +%N >> cart.txt; echo Done.", rig.text_path("told")));
     Some((gitea, rig))
 }

@@ -8,6 +8,7 @@ mod browser;
 mod cycles;
 mod forms;
 mod hostile;
+mod job_controls;
 mod jobs;
 mod load;
 mod providers;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    install_folder,
+    Rig, install_folder,
     served::answer,
     servers::{await_start, free_port},
     skipping::skip_outside_ci,
@@ -33,6 +33,20 @@ pub struct Gitea {
 }
 
 impl Gitea {
+    /// With a machine whose project is on it, and a clone in `ada`. `keys` go in the project's table.
+    pub fn with_shop(keys: &str) -> Option<(Self, Rig)> {
+        let (gitea, mut rig) = (Self::start()?, Rig::shop());
+        rig.variables.push(("FORGE_KEY", gitea.token.clone()));
+        rig.sh(&format!("git push -q {0} main; git clone -q {0} ../ada", gitea.remote()));
+        gitea.call("ada", "POST labels", json!({"name": "spine", "color": "#000000"}));
+        let forge = format!(
+            "kind = 'gitea'\nurl = '{}'\nrepo = 'bot/shop'\ntoken_env = 'FORGE_KEY'\nlabel = 'spine'\noperators = ['ada']\npoll = '300ms'",
+            gitea.url
+        );
+        rig.configure_shop(&format!("{keys}\n[projects.shop.forge]\n{forge}\n"));
+        Some((gitea, rig))
+    }
+
     /// `None` if it is not installed. The test is then reported as skipped, or fails under CI.
     pub fn start() -> Option<Self> {
         let programs = install_folder().join("gitea/bin");
