@@ -90,6 +90,12 @@ fn large_requests_at_once_fit_in_memory_and_are_stored_whole() {
     let (status, refusal) = answer(served.request("/v1/traces").body(one_span.clone()));
     assert_eq!(status, 413);
     has(refusal["message"].as_str().unwrap(), &["500,000 values"]);
+    for path in ["/api/v1/events", "/api/v1/import"] {
+        let (status, refusal) =
+            served.post(path, &json!({"kind": "a", "data": {"many": vec![[0]; 300_000]}}));
+        assert_eq!(status, 413);
+        has(refusal["message"].as_str().unwrap(), &["500,000 values"]);
+    }
     drop(served);
     assert_eq!(answer(limited(&rig, "-d unlimited").request("/v1/traces").body(one_span)).0, 200);
 }

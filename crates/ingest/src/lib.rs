@@ -4,6 +4,7 @@ pub mod chat;
 pub mod emit;
 pub mod import;
 pub mod json;
+pub mod memory;
 pub mod otlp;
 pub mod sources;
 mod value_limit;

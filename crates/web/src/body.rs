@@ -8,6 +8,7 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use spine_app::App;
+use spine_ingest::memory;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, timeout},
@@ -28,6 +29,8 @@ const DISCARD_TIME: Duration = Duration::from_secs(1);
 const FREE_BYTES: usize = 16 << 10;
 /// Senders' bodies over this size are worked on one at a time.
 const LIGHT_BYTES: usize = 1 << 20;
+/// The same where memory is short, since JSON can take a hundred times its size.
+const LIGHT_BYTES_IF_SHORT: usize = 64 << 10;
 
 pub struct Upload {
     bytes: Vec<u8>,
@@ -59,11 +62,13 @@ pub async fn ingest<T: Send + 'static>(
     work: impl FnOnce(&App, Vec<u8>) -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     let mut upload = receive(shared, headers, body, limit).await?;
-    let mut light_turn = None;
-    if upload.bytes.len() <= LIGHT_BYTES {
+    let (mut light_turn, light_bytes) =
+        (None, if memory::is_short() { LIGHT_BYTES_IF_SHORT } else { LIGHT_BYTES });
+    if upload.bytes.len() <= light_bytes {
         light_turn = Some(wait_for(&shared.light_turns, 1).await?);
         if upload.gzip {
-            upload = shared.blocking(Lane::Ingest, |_| upload.inflate(LIGHT_BYTES).map(|()| upload)).await?;
+            upload =
+                shared.blocking(Lane::Ingest, move |_| upload.inflate(light_bytes).map(|()| upload)).await?;
         }
     }
     let turn = match light_turn.filter(|_| !upload.gzip) {
@@ -77,6 +82,23 @@ pub async fn ingest<T: Send + 'static>(
             work(app, std::mem::take(&mut upload.bytes))
         })
         .await
+}
+
+/// The same for JSON that `work` decodes whole.
+pub async fn ingest_json<T: Send + 'static>(
+    shared: &Arc<Shared>,
+    headers: &HeaderMap,
+    body: Body,
+    limit: usize,
+    work: impl FnOnce(&App, Vec<u8>) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let own = Arc::clone(shared);
+    ingest(shared, headers, body, limit, move |app, bytes| {
+        memory::check_fits(&bytes).map_err(|why| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why))?;
+        own.give_way_to_people();
+        work(app, bytes)
+    })
+    .await
 }
 
 /// Many clients read no reply until they have sent everything, and would see a reset in place of a refusal.

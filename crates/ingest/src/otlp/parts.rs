@@ -1,26 +1,21 @@
 //! Cuts a large request into small ones. Decoded, a request takes about twenty times its size.
 
-use rustix::process::{Resource, getrlimit};
 use std::ops::Range;
 
 use prost::{Message, bytes::Bytes};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use spine_core::text::grouped;
 
 use super::{
     outline,
     request::{Encoding, Refusal, Signal, check_count, check_expanded},
 };
-use crate::json;
+use crate::{json, memory};
 
 /// A part has about this many bytes, once each record has a copy of its resource.
 const PART_BYTES: usize = 1 << 20;
 /// What a record takes besides its own bytes.
 const RECORD_BYTES: usize = 100;
-/// A record cannot be cut, so where memory is capped a larger one would end the process. One at all of the SDKs' default
-/// limits has about a quarter of this.
-const MAX_RECORD_VALUES: usize = 500_000;
 
 /// The records of one scope, still encoded.
 struct Scope {
@@ -86,11 +81,14 @@ impl Parts {
     pub fn bodies(&self) -> impl Iterator<Item = Result<Vec<u8>, Refusal>> {
         self.parts.iter().map(|runs| {
             let body = if self.encoding == Encoding::Json { self.json(runs) } else { self.protobuf(runs) };
-            if body.len() > PART_BYTES && is_memory_capped() && self.encoding.has_more_values(&body, MAX_RECORD_VALUES) {
-                let limit = grouped(MAX_RECORD_VALUES as u64);
-                return Err(Refusal::TooLarge(format!(
-                    "under this server's limit on memory, one record can hold at most {limit} values; record fewer attributes and events"
-                )));
+            // A record cannot be cut.
+            if body.len() > PART_BYTES
+                && memory::is_short()
+                && self.encoding.has_more_values(&body, memory::MOST_VALUES)
+            {
+                return Err(Refusal::TooLarge(
+                    memory::complaint("one record") + "; record fewer attributes and events",
+                ));
             }
             Ok(body)
         })
@@ -136,10 +134,6 @@ impl Parts {
         };
         Level { heads: runs.iter().map(resource).collect(), items: Vec::new() }.encode_to_vec()
     }
-}
-
-fn is_memory_capped() -> bool {
-    [Resource::Data, Resource::As].into_iter().any(|memory| getrlimit(memory).current.is_some())
 }
 
 /// Every signal nests alike. A request's resources are its first field. Below that, the first describes the second.

@@ -43,7 +43,7 @@ pub async fn append(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    body::ingest(&shared, &headers, body, MAX_EVENT_BYTES, move |app, bytes| {
+    body::ingest_json(&shared, &headers, body, MAX_EVENT_BYTES, move |app, bytes| {
         let malformed = |reason: String| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not an event: {reason}. {SHAPE}"))
         };

@@ -25,7 +25,7 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    body::ingest(&shared, &headers, body, relay::MAX_BYTES, move |app, bytes| {
+    body::ingest_json(&shared, &headers, body, relay::MAX_BYTES, move |app, bytes| {
         let facts = relay::decode(&bytes, &bearer.name)
             .map_err(|why| Problem::bad(format!("the body is not what `spine import --to` sends: {why}")))?;
         let counts = json!(relay::store(&app.timeline, facts)?);
