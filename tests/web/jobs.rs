@@ -174,5 +174,13 @@ fn a_token_that_may_not_merge_cannot_have_a_job_do_it() {
     like(&rig.spine(&["wait", id, "--json"]).json(), json!({"reason": "no_change"}));
     assert_eq!(post(&dispatch, &format!("/{id}/continue"), json!({"text": "Raise it. Gently."})).0, 403);
     assert_eq!(post(&dispatch, &format!("/{id}/retry"), json!({})).0, 403);
+    let step = format!(
+        "/api/v1/cycles/{}/steer",
+        rig.spine(&["show", id, "--json"]).json()["cycles"][0]["id"].as_str().unwrap()
+    );
+    assert_eq!(
+        answer(served.any("POST", &step).bearer_auth(&dispatch).body(r#"{"text": "Raise it."}"#)).0,
+        403
+    );
     assert_eq!(rig.sh("git show main:price.txt"), "price\n1\n");
 }

@@ -160,6 +160,14 @@ pub fn act(
 ) -> Result<(CycleId, Option<Accepted>), Problem> {
     let (app, id, by) = (call.app, call.cycle()?, &call.bearer.name);
     let action: Action = call.part("action").parse().refuse(StatusCode::NOT_FOUND, app)?;
+    if matches!(action, Action::Steer | Action::Answer)
+        && let Some(job) = app.record(id).refuse(StatusCode::CONFLICT, app)?.queued.links.job
+    {
+        crate::job_actions::check_may_direct(
+            call,
+            &spine_cycles::jobs::job(&app.timeline, job)?.queued.options,
+        )?;
+    }
     let steer_key = steer_key(key, id, &fields);
     // If the cycle has ended since a steer's reply was lost, the page's form sends it again as a continuation.
     if (action == Action::Steer || (action == Action::Continue && attended))

@@ -58,7 +58,7 @@ pub fn may_direct(call: &Call<'_>, options: &JobOptions) -> bool {
     call.bearer.scope.allows(if options.needs_merge_permission() { Scope::Merge } else { Scope::Dispatch })
 }
 
-fn check_may_direct(call: &Call<'_>, options: &JobOptions) -> Result<(), Problem> {
+pub fn check_may_direct(call: &Call<'_>, options: &JobOptions) -> Result<(), Problem> {
     if may_direct(call, options) {
         return Ok(());
     }

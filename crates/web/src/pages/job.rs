@@ -125,7 +125,7 @@ fn receipt(call: &Call<'_>, job: &JobReceipt, offers: JobOffers) -> Markup {
 fn say(job: &JobReceipt, offers: JobOffers) -> Markup {
     let at_work = Vec::from_iter(job.cycles.iter().filter(|step| !step.status.is_final()));
     let (url, label, invitation) = match at_work[..] {
-        [step] if offers.cancelling && step.role.builds() => {
+        [step] if offers.steering && step.role.builds() => {
             (cycle_url(step.id) + "/steer", "Steer", "Say something to the builder while it works")
         }
         _ if offers.revising && job.changes.files.is_empty() => {

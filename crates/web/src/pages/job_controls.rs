@@ -22,6 +22,7 @@ const FIX_ROUNDS: u32 = 2;
 pub struct JobOffers {
     pub merging: bool,
     pub revising: bool,
+    pub steering: bool,
     pub building: bool,
     pub pushing: bool,
     pub retrying: bool,
@@ -49,6 +50,7 @@ impl JobOffers {
         let is_open = status.has_stopped() && !status.is_closed();
         Ok(Self {
             merging: call.bearer.scope.allows(Scope::Merge) && job.can_be_merged(),
+            steering: may_direct && !status.has_stopped(),
             revising: may_direct && is_open && !job.attempts.is_empty(),
             building: may_direct && waits_for == Some(WaitKind::Plan),
             pushing: may_direct
