@@ -1,5 +1,6 @@
 //! Turns an operator's message into a new cycle, a steer or a continuation, at most once.
 
+use spine_app::Subject;
 use std::{collections::VecDeque, path::Path, sync::mpsc::Receiver, thread, time::Duration};
 
 use serde_json::json;
@@ -111,7 +112,12 @@ impl Bot<'_> {
     }
 
     /// Whether the agent's turn was over, and its work was being checked, when the cycle was last steered.
-    fn is_late_steer(&self, cycle: CycleId) -> Result<bool> {
+    fn is_late_steer(&self, id: CycleId) -> Result<bool> {
+        let cycle = if self.is_job(id)? {
+            self.app.cycle_at_work(Subject::Job(id.trace().into())).unwrap_or(id)
+        } else {
+            id
+        };
         let newest = |kinds| {
             Ok::<_, Error>(
                 self.app
