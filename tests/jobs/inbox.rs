@@ -1,6 +1,8 @@
 //! What stays in the inbox, and what settles it.
 
 use serde_json::json;
+use spine_app::{App, Home, USUAL_URL};
+use spine_digest::inbox::start_of_inbox;
 use spine_test_support::{Rig, eventually, fleet::id, has, like, records, served::Served};
 
 #[test]
@@ -44,4 +46,17 @@ fn a_schedule_that_cannot_start_and_an_agent_with_only_errors_are_failing() {
         assert_eq!(agent["state"], "failing");
         has(agent["trouble"].as_str().unwrap(), &[why]);
     }
+}
+
+#[test]
+fn the_start_of_the_inbox_counts_the_failed_jobs_that_it_leaves_out() {
+    let rig = Rig::shop();
+    let [first, retried, dismissed, _] =
+        ["a", "b", "c", "d"].map(|name| rig.ship(&format!("echo {name} > README.md; exit"), &["--fix", "0"]));
+    rig.job(&["retry", id(&retried)]);
+    rig.json(&["dismiss", id(&dismissed)]);
+    let app = App::open(Home::at(&rig.path("spine")), &Default::default()).unwrap();
+    let (items, unread) = start_of_inbox(&app, &app.config.digest_setup(USUAL_URL), 1).unwrap();
+    assert_eq!((&*items[0].id, items.len(), unread), (id(&first), 1, 2));
+    assert_eq!(rig.inbox(), ["failed"; 3]);
 }

@@ -47,7 +47,13 @@ pub(super) fn waiting_cycles(machine: &Machine) -> Result<Vec<Item>> {
     Ok(unfinished.into_iter().filter_map(|id| item(record(&machine.timeline, id).ok()?)).collect())
 }
 
-pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>> {
+/// Once `most_failed` failed jobs are listed, any more are only counted.
+pub(super) fn jobs(
+    machine: &Machine,
+    dismissed: &Dismissed,
+    most_failed: usize,
+) -> Result<(Vec<Item>, usize)> {
+    let (mut failed, mut unread) = (0, 0);
     let (mut items, mut held) = (Vec::new(), Vec::<(String, u64, Item)>::new());
     let open = machine.ledger.jobs(&machine.timeline, JobFilter::Open)?;
     let may_wait = |job: &JobHead| {
@@ -55,7 +61,11 @@ pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>
             status != JobStatus::Cancelled && !dismissed.covers(job.id.as_cycle(), since)
         })
     };
-    for JobHead { id, .. } in open.into_iter().filter(may_wait) {
+    for head @ JobHead { id, .. } in open.into_iter().filter(may_wait) {
+        if failed >= most_failed && head.stopped() == Some(JobStatus::Failed) {
+            unread += 1;
+            continue;
+        }
         let Ok(job) = jobs::job(&machine.timeline, id) else { continue };
         let Some((since, state)) = job.state() else {
             continue;
@@ -68,6 +78,7 @@ pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>
             (_, Some(WaitKind::Branch | WaitKind::Forge)) => Kind::Held,
             _ => continue,
         };
+        failed += usize::from(kind == Kind::Failed);
         let receipt = spine_jobs::receipt_of(machine, &job)?;
         let why = receipt.waiting_for.as_ref().map(|why| why.message.clone()).or(receipt.error.clone());
         let why = why.or(receipt.pull_request.as_ref().map(|pull_request| pull_request.url.clone()));
@@ -97,7 +108,7 @@ pub(super) fn jobs(machine: &Machine, dismissed: &Dismissed) -> Result<Vec<Item>
         summary: one_line(&format!("{} held: {why}", counted(count, "job")), 400),
         ..item
     }));
-    Ok(items)
+    Ok((items, unread))
 }
 
 /// Plain cycles whose worktrees, on this host, hold work that is not merged.

@@ -183,14 +183,11 @@ impl Derived<'_> {
 
     /// The first `limit` cycles that completed after this one ended, and may have had the same task.
     pub fn later_successes(&self, cycle: CycleId, limit: usize) -> Result<Vec<CycleId>, Fault> {
-        let sql = "SELECT later.id FROM heads earlier CROSS JOIN heads later INDEXED BY heads_task
+        // A bound limit would have it compiled again for each cycle.
+        let sql = format!("SELECT later.id FROM heads earlier CROSS JOIN heads later INDEXED BY heads_task
                    ON later.task = earlier.task AND later.finished_at > earlier.finished_at AND later.status = 'completed'
-                   WHERE earlier.id = ? ORDER BY later.finished_at LIMIT ?";
-        self.rows(
-            sql,
-            params![cycle.trace().0, sql_limit(Some(limit))],
-            |row| Ok(TraceId(row.get(0)?).into()),
-        )
+                   WHERE earlier.id = ? ORDER BY later.finished_at LIMIT {limit}");
+        self.rows(&sql, [cycle.trace().0], |row| Ok(TraceId(row.get(0)?).into()))
     }
 
     /// Cycles and imported sessions, newest first.

@@ -3,7 +3,7 @@
 use std::{fs, path::Path, time::Duration};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 /// How long a writer waits for its turn.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,6 +40,8 @@ pub fn cannot_write(cause: &rusqlite::Error) -> bool {
 }
 
 pub fn tune(connection: &Connection) -> rusqlite::Result<()> {
+    // Otherwise a statement is compiled again each time that its kind or its limit is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",

@@ -38,7 +38,7 @@ pub fn indexing(indexes: &[IndexProgress]) -> Html<String> {
             h1 { "Spine is indexing the timeline" }
             p { "It does that after a large import or an upgrade. This page opens by itself once the index that it needs is ready." }
             @for IndexProgress { name, done, total } in indexes {
-                p { label { progress value=(done) max=(total) {} " " (name) ": " (grouped(*done)) " of " (grouped(*total)) " events" } }
+                p { label { (name) ": " (grouped(*done)) " of " (grouped(*total)) " events" br; progress value=(done) max=(total) {} } }
             }
         } }
     };

@@ -13,7 +13,7 @@ use spine_core::{
     kinds::Scope,
     text::{counted, one_line},
 };
-use spine_digest::inbox::{Item, Kind};
+use spine_digest::inbox::{Item, Kind, start_of_inbox};
 use spine_timeline::{
     derived::{CycleFilter, Stage},
     now,
@@ -42,7 +42,8 @@ pub fn page(call: &Call<'_>) -> Answer {
         return cycles::page(call);
     }
     let (frame, app, may_act) = (Frame::new(call, "/")?, call.app, call.bearer.scope.allows(Scope::Dispatch));
-    let items = app.inbox()?;
+    let (items, unread) = start_of_inbox(app, &app.config.digest_setup(spine_app::USUAL_URL), MAX_ITEMS)?;
+    let count = items.len() + unread;
     let (jobs, running) = under_way(call, &items)?;
     let is_unused = app.timeline.cycles(Some(1))?.is_empty();
     let main = html! {
@@ -53,9 +54,9 @@ pub fn page(call: &Call<'_>) -> Answer {
                 p.empty { "Nothing needs you." @if is_unused { " No cycles yet. Give an agent a task here or with " code { "spine run" } "." } }
             } @else {
                 section #attention aria-label="Needs you" {
-                    h2 { @if may_act { "Needs you " } @else { "Needs someone " } span.count { (items.len()) } }
+                    h2 { @if may_act { "Needs you " } @else { "Needs someone " } span.count { (count) } }
                     ol.inbox { @for item in items.iter().take(MAX_ITEMS) { (entry(call, item)?) } }
-                    @if items.len() > MAX_ITEMS { p.dim { "And " (counted((items.len() - MAX_ITEMS) as u64, "more item")) ", which move up as these are settled." } }
+                    @if count > MAX_ITEMS { p.dim { "And " (counted((count - MAX_ITEMS) as u64, "more item")) ", which move up as these are settled." } }
                 }
             }
             @if !jobs.is_empty() || !running.is_empty() {
@@ -70,7 +71,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         }
         p.buttons.dim { a href="/cycles" { "All cycles" } a href="/jobs" { "All jobs" } }
     };
-    frame.show(&with_count(items.len(), "Inbox"), Live::Refresh(1000), main)
+    frame.show(&with_count(count, "Inbox"), Live::Refresh(1000), main)
 }
 
 /// The jobs, and the cycles of no job, that have not stopped and need nobody.
