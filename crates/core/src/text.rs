@@ -7,6 +7,9 @@ use crate::Error;
 /// Keeps line breaks and tabs. Drops terminal escape sequences, and replaces other characters that could
 /// move the cursor or reorder what is shown.
 pub fn printable(text: &str) -> String {
+    if !text.contains(is_hidden) {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
@@ -48,6 +51,10 @@ pub fn one_line(text: &str, max: usize) -> String {
     for word in shown.split_whitespace() {
         line.extend((!line.is_empty()).then_some(' '));
         line.push_str(word);
+        // No character has more bytes than this.
+        if line.len() > max.saturating_mul(4) {
+            break;
+        }
     }
     if head.len() == text.len() && line.chars().count() <= max {
         return line;

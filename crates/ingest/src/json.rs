@@ -1,5 +1,6 @@
 //! Parsing JSON that may have a byte-order mark, invalid UTF-8 or half of a surrogate pair.
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::value_limit;
@@ -17,6 +18,11 @@ pub(crate) fn parse_counted(bytes: &[u8]) -> serde_json::Result<Value> {
     let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
     serde_json::from_slice(bytes)
         .or_else(|cause| mend(bytes).map_or(Err(cause), |mended| serde_json::from_slice(&mended)))
+}
+
+/// As `serde_json::from_slice`, which is slow to check each text that is not ASCII.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    simdutf8::basic::from_utf8(bytes).map_or_else(|_| serde_json::from_slice(bytes), serde_json::from_str)
 }
 
 /// Refuses what would take far more memory than its size.

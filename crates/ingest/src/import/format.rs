@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use spine_core::{
-    CycleId, EventId, Fact, Payload,
+    CycleId, EventId, Fact, Payload, SpanId,
     event::BLOBS_KEY,
     kinds::{
         ChatReceived, ChatSent, CycleQueued, Pruned, TokenIssued, TokenRevoked, WorkerHeartbeat, WorkerJoined,
@@ -188,29 +188,48 @@ impl Decoded {
     }
 
     pub fn take(&mut self, origin: &Origin) -> impl Iterator<Item = Fact> {
-        self.entries.drain(..).map(move |entry| fact(entry, origin)).chain(self.facts.drain(..))
+        let mut facts = FactMaker::new(origin);
+        self.entries.drain(..).map(move |entry| facts.of(entry)).chain(self.facts.drain(..))
     }
 }
 
-pub fn fact(Entry { session, at, which, mut payload }: Entry, origin: &Origin) -> Fact {
-    let cycle = CycleId::of_session(&session);
-    let root = cycle.root_span();
-    let tool = match &mut payload {
-        Payload::SessionImported(head) => {
-            (head.host, head.requested_by) = (origin.host.clone(), origin.requested_by.clone());
-            None
+/// Makes entries into facts. It keeps the ids of the last one's session, since each is a hash.
+pub struct FactMaker<'a> {
+    origin: &'a Origin,
+    last: Option<(String, CycleId, SpanId)>,
+}
+
+impl<'a> FactMaker<'a> {
+    pub fn new(origin: &'a Origin) -> Self {
+        Self { origin, last: None }
+    }
+
+    pub fn of(&mut self, Entry { session, at, which, mut payload }: Entry) -> Fact {
+        self.last.take_if(|(last, ..)| *last != session);
+        let (origin, &mut (_, cycle, root)) = (
+            self.origin,
+            self.last.get_or_insert_with(|| {
+                let cycle = CycleId::of_session(&session);
+                (session.clone(), cycle, cycle.root_span())
+            }),
+        );
+        let tool = match &mut payload {
+            Payload::SessionImported(head) => {
+                (head.host, head.requested_by) = (origin.host.clone(), origin.requested_by.clone());
+                None
+            }
+            Payload::ToolStarted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
+            Payload::ToolCompleted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
+            _ => None,
+        };
+        Fact {
+            id: EventId::derive(at, &[payload.kind(), &session, &which].map(str::as_bytes)),
+            at,
+            kind: payload.kind().to_owned(),
+            trace_id: Some(cycle.trace()),
+            span_id: tool.or(Some(root)),
+            parent_id: tool.map(|_| root),
+            data: payload.to_data(),
         }
-        Payload::ToolStarted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
-        Payload::ToolCompleted(tool) => Some(cycle.span("tool", &tool.tool_use_id)),
-        _ => None,
-    };
-    Fact {
-        id: EventId::derive(at, &[payload.kind(), &session, &which].map(str::as_bytes)),
-        at,
-        kind: payload.kind().to_owned(),
-        trace_id: Some(cycle.trace()),
-        span_id: tool.or(Some(root)),
-        parent_id: tool.map(|_| root),
-        data: payload.to_data(),
     }
 }

@@ -131,6 +131,7 @@ pub fn decode(body: &[u8], sender: &str) -> Result<Vec<Fact>, String> {
     let Batch { host, records } = batch.map_err(|cause| json::complaint(&cause))?;
     let (origin, mut facts) =
         (Origin { host: one_line(&host, 255), requested_by: sender.to_owned() }, Vec::new());
+    let mut maker = format::FactMaker::new(&origin);
     for record in records {
         match record {
             // Its sender has already reported the records that are left out.
@@ -139,7 +140,7 @@ pub fn decode(body: &[u8], sender: &str) -> Result<Vec<Fact>, String> {
                 let payload = Payload::decode(&kind, &data).filter(is_from_a_log);
                 let payload = payload
                     .ok_or_else(|| format!("`{}` is not as agents' logs have it", one_line(&kind, 60)))?;
-                facts.push(format::fact(Entry { session, at, which, payload }, &origin));
+                facts.push(maker.of(Entry { session, at, which, payload }));
             }
         }
     }

@@ -120,7 +120,7 @@ impl Source for Transcript {
     }
 
     fn read_record(&mut self, bytes: &[u8], entries: &mut Vec<Entry>) -> Result<(), Unread> {
-        let line: Line = match serde_json::from_slice(bytes) {
+        let line: Line = match crate::json::decode(bytes) {
             Ok(line) => line,
             // A record of an unknown type may use these field names in any way.
             Err(cause) if cause.is_data() => {

@@ -13,7 +13,9 @@ use std::{
 };
 
 use rusqlite::{
-    Connection, ErrorCode, Row, TransactionBehavior, params, params_from_iter,
+    Connection, ErrorCode, Row, TransactionBehavior,
+    ffi::SQLITE_CONSTRAINT_UNIQUE,
+    params, params_from_iter,
     types::{Value, ValueRef},
 };
 use spine_core::{
@@ -49,8 +51,8 @@ CREATE TRIGGER events_append_only BEFORE UPDATE ON events
 BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 ";
 
-/// A repeat is looked for first. `OR IGNORE` would use up a `seq` and write to the disk, and `INSERT … SELECT`
-/// would copy every page that it touches to a statement journal.
+/// A repeat fails to be inserted. Repeats come together, so the next is then looked for first. `OR IGNORE` would use up a `seq`
+/// and write to the disk, and `INSERT … SELECT` would copy every page that it touches to a statement journal.
 const EXISTS: &str = "SELECT 1 FROM events WHERE id = ?";
 const INSERT: &str = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, jsonb(?))";
 const HEAD: &str = "SELECT coalesce(max(seq), 0) FROM events";
@@ -253,11 +255,11 @@ fn insert(transaction: &Connection, facts: &[Prepared]) -> rusqlite::Result<Vec<
     let mut head: i64 = transaction.prepare_cached(HEAD)?.query_row([], |row| row.get(0))?;
     let (mut stored, mut insert) = (transaction.prepare_cached(EXISTS)?, transaction.prepare_cached(INSERT)?);
     for Prepared { fact, text, seq } in facts {
-        if stored.exists([fact.id.0])? {
+        if seqs.last() == Some(&None) && stored.exists([fact.id.0])? {
             seqs.push(None);
             continue;
         }
-        head = insert.insert(params![
+        let inserted = insert.insert(params![
             seq.map(|seq| seq.0).filter(|seq| *seq > head),
             fact.id.0,
             fact.at.micros(),
@@ -266,8 +268,20 @@ fn insert(transaction: &Connection, facts: &[Prepared]) -> rusqlite::Result<Vec<
             fact.span_id.map(|id| id.0),
             fact.parent_id.map(|id| id.0),
             ValueRef::Text(text),
-        ])?;
-        seqs.push(Some(Seq(head)));
+        ]);
+        match inserted {
+            Err(cause)
+                if cause
+                    .sqlite_error()
+                    .is_some_and(|error| error.extended_code.get() == SQLITE_CONSTRAINT_UNIQUE) =>
+            {
+                seqs.push(None)
+            }
+            inserted => {
+                head = inserted?;
+                seqs.push(Some(Seq(head)));
+            }
+        }
     }
     Ok(seqs)
 }
