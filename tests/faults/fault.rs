@@ -1,6 +1,11 @@
 //! What goes wrong.
 
-use std::{fs, io::Write, thread, time::Duration};
+use std::{
+    fs,
+    io::Write,
+    thread,
+    time::{Duration, Instant},
+};
 
 use rustix::process::{Signal, kill_process};
 use spine_test_support::{Rig, corpus::Dice, served::Served, spine_program};
@@ -70,12 +75,16 @@ impl Fault {
     }
 }
 
-/// `kill -9` for one of the processes whose first argument is among `roles`.
+/// `kill -9` for one of the processes whose first argument is among `roles`. Some come and go, so it waits a little for one.
 fn kill_one(rig: &Rig, roles: &[&str], dice: &mut Dice) -> String {
-    let mut found = rig.processes();
-    found.retain(|(_, line)| {
-        roles.iter().any(|role| line.starts_with(&format!("{} {role} ", spine_program())))
-    });
+    let (started, mut found) = (Instant::now(), Vec::new());
+    while found.is_empty() && started.elapsed() < Duration::from_secs(2) {
+        thread::sleep(Duration::from_millis(5));
+        found = rig.processes();
+        found.retain(|(_, line)| {
+            roles.iter().any(|role| line.starts_with(&format!("{} {role} ", spine_program())))
+        });
+    }
     let killed = found
         .get(dice.below(found.len().max(1)))
         .is_some_and(|(pid, _)| kill_process(*pid, Signal::KILL).is_ok());
