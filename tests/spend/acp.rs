@@ -103,8 +103,10 @@ fn qwen_counts_once() {
         return skip_outside_ci("Qwen Code needs Node 22, which scripts/prepare installs with micromamba");
     }
     rig.sh(&format!("ln -sf {} ../bin/node", node.display()));
+    // A suggestion is asked for once the turn is over, so whether it is reported is a race with the end of the process.
     let settings = json!({"security": {"auth": {"selectedType": "anthropic"}}, "general": {"enableAutoUpdate": false},
-                          "privacy": {"usageStatisticsEnabled": false}, "memory": {"enableManagedAutoMemory": false}});
+                          "privacy": {"usageStatisticsEnabled": false}, "memory": {"enableManagedAutoMemory": false},
+                          "ui": {"enableFollowupSuggestions": false}});
     rig.write("home/.qwen/settings.json", &settings.to_string());
     let served = Served::start(&rig);
     let variables = [
@@ -115,11 +117,8 @@ fn qwen_counts_once() {
     export_to(&served, &mut rig, &variables);
     let receipts = two_cycles(&rig, "qwen", touch("run_shell_command"));
     like(&receipts[0], json!({"usage_complete": false}));
-    // Only its export has the calls that it makes on the side, and only the spans have cache writes.
-    assert_eq!(
-        counts_once(&rig, "qwen", 0),
-        json!([{"sources": "log,otlp.log,otlp.span,wire"}, {"sources": "otlp.log,otlp.span"}])
-    );
+    // Only the spans have cache writes.
+    assert_eq!(counts_once(&rig, "qwen", 0), json!([{"sources": "log,otlp.log,otlp.span,wire"}]));
     assert_eq!(rig.total()["usage"]["cache_write"], 200 * rig.model.calls());
 }
 
