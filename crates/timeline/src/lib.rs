@@ -11,6 +11,7 @@ pub mod offline;
 mod postgres;
 mod query;
 mod redact;
+mod remember;
 mod runtime;
 mod search;
 mod spill;

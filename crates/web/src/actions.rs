@@ -163,7 +163,7 @@ pub fn act(
     if matches!(action, Action::Steer | Action::Answer)
         && let Some(job) = app.record(id).refuse(StatusCode::CONFLICT, app)?.queued.links.job
     {
-        crate::job_actions::check_may_direct(
+        crate::merge_scope::check_may_direct(
             call,
             &spine_cycles::jobs::job(&app.timeline, job)?.queued.options,
         )?;

@@ -17,6 +17,7 @@ use spine_timeline::derived::JobFilter;
 use crate::{
     actions::{check_key, request, strictly, task_keys},
     call::Call,
+    merge_scope::check_may_direct,
     problem::{Problem, Refuse},
 };
 
@@ -51,21 +52,6 @@ pub struct Revision {
 pub struct PlanApproval {
     /// The spec to build, in place of the plan.
     spec: Option<String>,
-}
-
-/// Whether the token may do what ends in a merge or a push with no further word from a person.
-pub fn may_direct(call: &Call<'_>, options: &JobOptions) -> bool {
-    call.bearer.scope.allows(if options.needs_merge_permission() { Scope::Merge } else { Scope::Dispatch })
-}
-
-pub fn check_may_direct(call: &Call<'_>, options: &JobOptions) -> Result<(), Problem> {
-    if may_direct(call, options) {
-        return Ok(());
-    }
-    Err(Problem::new(
-        StatusCode::FORBIDDEN,
-        "a job that merges or pushes by itself needs a token with the scope `merge`",
-    ))
 }
 
 pub fn ship(call: &Call<'_>, fields: Data, key: Option<&str>, attended: bool) -> Result<Shipped, Problem> {

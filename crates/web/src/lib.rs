@@ -13,6 +13,7 @@ mod job_actions;
 mod listing;
 mod login;
 mod login_link;
+mod merge_scope;
 mod otlp;
 mod pages;
 mod problem;

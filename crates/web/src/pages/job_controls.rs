@@ -13,7 +13,7 @@ use spine_core::{
 use spine_cycles::jobs;
 
 use super::parts::job_url;
-use crate::{call::Call, job_actions::may_direct};
+use crate::{call::Call, merge_scope::may_direct};
 
 /// How many times a conflict, or a check that fails after merging, goes back to the agent.
 const FIX_ROUNDS: u32 = 2;

@@ -1,0 +1,21 @@
+//! Who may tell a job what to do.
+
+use axum::http::StatusCode;
+use spine_core::{job::JobOptions, kinds::Scope};
+
+use crate::{call::Call, problem::Problem};
+
+/// Whether the token may do what ends in a merge or a push with no further word from a person.
+pub fn may_direct(call: &Call<'_>, options: &JobOptions) -> bool {
+    call.bearer.scope.allows(if options.needs_merge_permission() { Scope::Merge } else { Scope::Dispatch })
+}
+
+pub fn check_may_direct(call: &Call<'_>, options: &JobOptions) -> Result<(), Problem> {
+    if may_direct(call, options) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        StatusCode::FORBIDDEN,
+        "a job that merges or pushes by itself needs a token with the scope `merge`",
+    ))
+}
