@@ -89,7 +89,8 @@ pub fn nextest(output: &str) -> Results {
         let (text, status) = (line.trim(), status_line(line));
         let is_summary = text.starts_with("Summary [");
         if status.is_some() || is_summary {
-            let has_passed = results.tests.last().is_some_and(|test| test.outcome == Outcome::Passed);
+            let has_passed =
+                results.tests[first..].last().is_some_and(|test| test.outcome == Outcome::Passed);
             if std::mem::take(&mut awaits_report) && has_passed {
                 results.tests.pop();
                 results.cut_short = true;
@@ -111,7 +112,7 @@ pub fn nextest(output: &str) -> Results {
                 _ => Outcome::Failed,
             };
             if status.starts_with("TRY") {
-                results.tests.retain(|test| test.name != name);
+                results.tests.extract_if(first.., |test| test.name == name).for_each(drop);
             }
             results.add(name, outcome);
         } else if text == "running 1 test" || text.starts_with("test result: ") {
@@ -167,6 +168,18 @@ mod tests {
         for (output, expected) in cases {
             assert_eq!(libtest(&output).brief(), expected, "{output}");
         }
+    }
+
+    #[test]
+    fn a_retry_under_nextest_replaces_only_its_own_runs_try() {
+        let run = |tries: &str| {
+            format!("    Starting 1 test across 1 binary\n{tries}     Summary [   0.005s] 1 test run\n")
+        };
+        let (failed, retried) = (
+            "        FAIL [   0.004s] shop a\n",
+            "  TRY 1 FAIL [   0.004s] shop a\n  TRY 2 PASS [   0.004s] shop a\n",
+        );
+        assert_eq!(nextest(&(run(failed) + &run(retried))).brief(), "-shop::a +shop::a");
     }
 
     #[test]
