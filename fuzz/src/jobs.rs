@@ -1,8 +1,8 @@
 //! What a job reads: its spec, its checks' results, its reviewer's verdict and its forge's replies.
 
-use std::fs;
+use std::{collections::BTreeMap, fs};
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use spine_core::job::{Review, Verdict};
 use spine_forge::{api, markdown};
 use spine_jobs::spec::FrontMatter;
@@ -27,7 +27,12 @@ pub fn verdicts(bytes: &[u8]) {
         let text = message.trim();
         let text = text.strip_suffix("```").unwrap_or(text);
         let says_ship = |(start, _)| {
-            serde_json::from_str::<Value>(&text[start..]).is_ok_and(|object| object["verdict"] == "ship")
+            // Other fields stay unread, since JSON has numbers that a `Value` cannot hold.
+            let object =
+                serde_json::from_str::<BTreeMap<String, &RawValue>>(&text[start..]).unwrap_or_default();
+            object.get("verdict").is_some_and(|word| {
+                serde_json::from_str::<Value>(word.get()).is_ok_and(|word| word == "ship")
+            })
         };
         assert!(text.match_indices('{').any(says_ship));
     }
