@@ -101,7 +101,7 @@ const CASES: [(&str, &str, &str); 26] = [
     (
         "A relayed import of 30 MB of numbers",
         "{ echo '{\"host\":\"a\",\"records\":[{\"otlp\":{\"a\":['; many 15000000 0,; echo '0]}}]}'; } | post /api/v1/import json",
-        "2,000,000 values",
+        "500,000 values",
     ),
     ("A posted task of 100 MB", "head -c 100M /dev/zero | post /api/v1/cycles json", "MiB"),
     (

@@ -91,7 +91,10 @@ pub fn measure(table: &Table, scratch: &Path) {
     };
     assert_eq!(total(2, "/total/usage/output"), Some(output_tokens.into()));
     assert_eq!(total(3, "/totals/outputTokens"), Some(output_tokens.into()));
-    table.compare(&full, "s", our_import[0], ("ccusage", their_report / 1e3), 4.0);
+    // Both are medians, since either varies by a tenth.
+    let more = (0..if table.size == 1 { 4 } else { 0 })
+        .map(|round| weigh(&scratch.join(format!("ours-{round}")), spine, &["import"])[0]);
+    table.compare(&full, "s", median(more.chain([our_import[0]])), ("ccusage", their_report / 1e3), 4.0);
     if finished {
         table.compare("Import again, nothing new", "ms", again, ("agentsview", their_again), 0.25);
     } else {

@@ -5,13 +5,11 @@ use std::{os::unix::fs::symlink, path::Path};
 use spine_mock_model::Step;
 use spine_test_support::{Rig, install_folder, shop::SHIP, timing::seconds};
 
-use crate::Table;
+use crate::{Table, table::figure};
 
-/// Build; check; try the new test on the old code; review in a fresh worktree; merge in another, check there in the same two
-/// ways, and move the branch. Its checks run in no sandbox.
+/// Build and prove; review in a fresh worktree; merge in another and prove there; and move the branch.
 const SCRIPT: &str = r#"
 set -e
-prove() { pytest -q; git checkout -q HEAD -- shop; pytest -q && exit 1; git checkout -q $1 -- shop; }
 for spec in ../specs/*.md; do
   git worktree add -q -b job ../build main
   (cd ../build; codex exec -s workspace-write - < $spec; git add -A; prove $(git write-tree); git commit -qm job)
@@ -24,6 +22,18 @@ for spec in ../specs/*.md; do
   git branch -qD job
 done >/dev/null 2>&1
 "#;
+
+/// The runs by which Spine grades such a change: the check, the original tests, the new tests on the old code, and the check
+/// again. They run what the agent wrote, so they too are sandboxed.
+const AS_SPINE_DOES: &str = r#"
+check() { $sandbox pytest -q --junitxml=.pytest_cache/report.xml; }
+without() { git checkout -q HEAD -- $1; check && passed=yes || passed=no; git checkout -q $2 -- $1; }
+prove() { check; without tests $1; test $passed = yes; without shop $1; test $passed = no; check; }
+"#;
+const SANDBOX: &str = "sandbox='codex sandbox -c sandbox_mode=workspace-write --'";
+/// Half of those runs. They would miss a weakened test, and a flaky one.
+const HASTILY: &str =
+    "prove() { pytest -q; git checkout -q HEAD -- shop; pytest -q && exit 1; git checkout -q $1 -- shop; }";
 
 /// Each job rewrites one module and adds to one test file, so the checks cost the same for the last job as for the first.
 fn project(jobs: usize) -> Rig {
@@ -68,11 +78,16 @@ pub fn measure(table: &Table, _: &Path) {
         "{} ship -q --review-with codex --merge auto --file ../specs/*.md",
         spine_test_support::spine_program()
     ));
-    table.compare(
-        &format!("Each of {jobs} merged jobs"),
-        "s",
-        ours,
-        ("git and `codex exec`", each(SCRIPT)),
-        1.3,
-    );
+    let peer = ("git and `codex exec`", each(&[SANDBOX, AS_SPINE_DOES, SCRIPT].concat()));
+    table.compare(&format!("Each of {jobs} merged jobs"), "s", ours, peer, 1.3);
+    if table.size == 1 {
+        for (how, proof) in
+            [("no sandbox for its checks", AS_SPINE_DOES), ("half of their runs, too", HASTILY)]
+        {
+            table.note(
+                &format!("The script with {how}"),
+                &format!("{} s", figure(each(&[proof, SCRIPT].concat()))),
+            );
+        }
+    }
 }
