@@ -12,6 +12,8 @@ use spine_timeline::derived::Scope;
 const UNIQUE_ID_BYTES: usize = 20;
 /// A log may give a reply's usage this long after the reply.
 const USAGE_DELAY: Duration = Duration::from_secs(3600);
+/// Node dates a span's end by one clock and a log record by another, and they differ by up to a millisecond.
+const CLOCK_SKEW: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Report {
@@ -62,7 +64,13 @@ impl Report {
 
     /// For a sum, the last moment at which one of its calls can end.
     pub fn until(&self) -> Time {
-        if self.body.usage_is_unread { self.at.plus(USAGE_DELAY) } else { self.at }
+        if self.body.usage_is_unread {
+            self.at.plus(USAGE_DELAY)
+        } else if self.is_span() {
+            self.at.plus(CLOCK_SKEW)
+        } else {
+            self.at
+        }
     }
 
     pub fn is_sum(&self) -> bool {

@@ -97,7 +97,12 @@ pub fn resolve(reports: Vec<Report>) -> Vec<Report> {
         } else {
             repeats(&sum, &within)
         };
-        if !wraps(&sum) && !is_reported {
+        if is_reported && says_more(&sum, &within) {
+            calls.retain(|call| {
+                !is_within(call) || beside(call) || !call.is_span() || !has_same_model(&sum, call)
+            });
+            calls.push(sum);
+        } else if !wraps(&sum) && !is_reported {
             calls.push(sum);
         }
     }
@@ -147,16 +152,26 @@ fn repeats(outer: &Report, inner: &[&Report]) -> bool {
             && ours.response_id.as_ref().zip(theirs.response_id.as_ref()).is_some_and(|(a, b)| a != b)
     };
     let mut same_model = false;
-    for theirs in inner.iter().map(|report| &report.body).filter(|theirs| !is_other_call(theirs)) {
-        total += theirs.usage;
-        // One may name the model as requested, and the other with its date.
-        same_model |= ours
-            .model
-            .as_ref()
-            .zip(theirs.model.as_ref())
-            .is_none_or(|(a, b)| a.starts_with(b) || b.starts_with(a));
+    for report in inner.iter().filter(|report| !is_other_call(&report.body)) {
+        total += report.body.usage;
+        same_model |= has_same_model(outer, report);
     }
     same_model || (total.total() > 0 && total.total() >= ours.usage.total())
+}
+
+/// One may name the model as requested, and the other with its date.
+fn has_same_model(a: &Report, b: &Report) -> bool {
+    a.body.model.as_ref().zip(b.body.model.as_ref()).is_none_or(|(a, b)| a.starts_with(b) || b.starts_with(a))
+}
+
+/// Whether an agent's own sum for a turn has more than the spans that are all else there is. Gemini CLI's spans leave out
+/// thought and the cache, and a collector may pass them on without its log records.
+fn says_more(sum: &Report, within: &[&Report]) -> bool {
+    let same = || within.iter().filter(|call| has_same_model(sum, call));
+    sum.body.source == LlmReported::WIRE
+        && same().next().is_some()
+        && same().all(|call| call.is_span() && call.is_sum())
+        && same().map(|call| call.body.usage.total()).sum::<u64>() < sum.body.usage.total()
 }
 
 /// Looks at when the call began too, since a child's span can end a moment after its parent's.
@@ -202,4 +217,50 @@ fn adopted(part: Report, sum: &Report) -> Report {
         ..sum.body.clone()
     };
     Report { body, ..part }
+}
+
+#[cfg(test)]
+mod tests {
+    use spine_core::{EventId, Seq, Time};
+
+    use super::*;
+
+    /// Times are in microseconds. All but a log record are sums.
+    fn report(source: &str, (began, at): (u64, u64), output: u64) -> Report {
+        let time = |micros| Time::from_seconds(1_798_000_000).plus(Duration::from_micros(micros));
+        let body = LlmReported {
+            source: source.to_owned(),
+            session_id: Some("s".to_owned()),
+            model: Some("gemini".to_owned()),
+            usage: Tokens { input: 1000, output, ..Tokens::default() },
+            began: Some(time(began)),
+            extent: (source != LlmReported::OTLP_LOG).then_some(Extent::Sum),
+            ..LlmReported::default()
+        };
+        let (id, trace) = (EventId::derive(time(at), &[source.as_bytes()]), Some(TraceId([began as u8; 16])));
+        Report { at: time(at), body, id, trace, span: None, parent: None, seq: Seq(1) }
+    }
+
+    fn outputs(mut reports: Vec<Report>) -> Vec<u64> {
+        reports.sort();
+        resolve(reports).iter().map(|report| report.body.usage.output).collect()
+    }
+
+    #[test]
+    fn a_span_gives_way_to_a_log_record_that_another_clock_dates_just_after_it() {
+        let span = report(LlmReported::OTLP_SPAN, (0, 9_001), 30);
+        let with_log_at = |at| outputs(vec![span.clone(), report(LlmReported::OTLP_LOG, (at, at), 50)]);
+        assert_eq!([9_000, 10_000, 50_000].map(with_log_at), [vec![50], vec![50], vec![30, 50]]);
+    }
+
+    #[test]
+    fn spans_with_less_than_the_turns_own_sum_give_way_to_it() {
+        let span = |times| report(LlmReported::OTLP_SPAN, times, 30);
+        let mut turn = report(LlmReported::WIRE, (1, 90_000), 100);
+        turn.body.usage.input = 2000;
+        let mut reports = vec![turn, span((2, 20_000)), span((30_000, 80_000)), span((95_000, 99_000))];
+        assert_eq!(outputs(reports.clone()), [100, 30]);
+        reports.extend([20_000, 80_000].map(|at| report(LlmReported::OTLP_LOG, (at, at), 50)));
+        assert_eq!(outputs(reports), [50, 50, 30]);
+    }
 }
