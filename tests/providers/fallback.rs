@@ -22,6 +22,14 @@ fn the_next_agent_takes_over_the_task_and_the_work_and_then_the_queue() {
         json!({"verified": true, "agent": "claude", "driver": "claude", "handovers": [handover], "usage": {"calls": 3}}),
     );
     assert_eq!(changed_paths(&receipt), ["first", "second"]);
+    let by_agent = "SELECT agent, count(*) AS calls FROM llm_calls GROUP BY 1";
+    assert_eq!(
+        rig.json(&["sql", by_agent]),
+        json!([{"agent": "claude", "calls": 2}, {"agent": "codex", "calls": 1}])
+    );
+    let rows = rig.json(&["cost", "--by", "agent"])["rows"].take();
+    let claude = rows.as_array().unwrap().iter().find(|row| row["key"]["agent"] == "claude");
+    like(claude.unwrap(), json!({"usage": {"calls": 2}}));
     has(&rig.model.requests()[2], &["the task", "Another agent began", "first"]);
     has(
         &rig.spine(&["show"]).stdout,

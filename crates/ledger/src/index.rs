@@ -8,8 +8,8 @@ use std::{
 use spine_core::{
     Event, Payload, Result, Seq, Time,
     kinds::{
-        AgentConfigured, CycleAssigned, CycleFinished, CycleQueued, JobCommand, JobQueued, JobState, JobStep,
-        LlmReported, SessionImported, TurnStarted,
+        AgentConfigured, CycleAssigned, CycleFinished, CycleQueued, Handover, JobCommand, JobQueued,
+        JobState, JobStep, LlmReported, SessionImported, TurnStarted,
     },
     text::task,
 };
@@ -38,6 +38,7 @@ const KINDS: &[&str] = &[
     CycleFinished::KIND,
     AgentConfigured::KIND,
     TurnStarted::KIND,
+    Handover::KIND,
     SessionImported::KIND,
     JobQueued::KIND,
     JobState::KIND,
@@ -147,6 +148,11 @@ fn enter(event: &Event, index: &Derived<'_>, recount: &mut Recount<'_>) -> Resul
         (AgentConfigured::KIND | TurnStarted::KIND, Some(cycle)) => {
             let Some(session) = text("session_id") else { return Ok(()) };
             recount.add_claim(cycle, session, text("turn_id").filter(|turn| !turn.is_empty()))?;
+        }
+        (Handover::KIND, Some(cycle)) => {
+            let Some(agent) = event.data.get("to").and_then(|to| to["agent"].as_str()) else { return Ok(()) };
+            index.add_handover(cycle, event.at, agent)?;
+            recount.touch_calls_of(cycle, event.at)?;
         }
         (CycleFinished::KIND, Some(cycle)) => {
             let (status, reason) = CycleFinished::outcome_in(&event.data);

@@ -77,7 +77,7 @@ CREATE TEMP VIEW jobs AS
 
     CREATE TEMP VIEW llm_calls AS SELECT
     rfc3339(c.at) AS at, ulid(h.id) AS cycle, c.session AS session_id,
-    coalesce(h.agent, c.agent) AS agent, coalesce(h.project, c.project) AS project,
+    coalesce(c.fallback, h.agent, c.agent) AS agent, coalesce(h.project, c.project) AS project,
     coalesce(h.host, c.host) AS host, coalesce(h.requester, c.requester) AS requested_by,
     provider, model, tier, input, cache_read, cache_write, output, reasoning,
     iif(unpriced, NULL, cost / 1e9) AS cost_usd, sources,

@@ -9,6 +9,7 @@ use crate::sqlite::sql_limit;
 pub(super) const SCHEMA: &str = "
 CREATE TABLE claims (scope INTEGER, cycle BLOB, turn TEXT, session TEXT, PRIMARY KEY (scope, turn, cycle)) WITHOUT ROWID;
 CREATE INDEX claims_cycle ON claims (cycle);
+CREATE TABLE handovers (cycle BLOB, at INTEGER, agent TEXT, PRIMARY KEY (cycle, at)) WITHOUT ROWID;
 CREATE TABLE heads (
     id BLOB PRIMARY KEY, at INTEGER, rank TEXT, session INTEGER,
     agent TEXT, project TEXT, host TEXT, requester TEXT, status TEXT, reason TEXT, finished_at INTEGER, follows BLOB,
@@ -106,6 +107,7 @@ impl Derived<'_> {
             "late_keys",
             "links",
             "claims",
+            "handovers",
             "heads",
             "job_heads",
             "memos",
@@ -128,6 +130,18 @@ impl Derived<'_> {
             Ok([row.get(0)?, row.get(1)?])
         });
         Ok(found?.pop().unwrap_or([None; 2]).map(|time| time.map(Time::from_micros)))
+    }
+
+    pub fn add_handover(&self, cycle: CycleId, at: Time, agent: &str) -> Result<(), Fault> {
+        let sql = "INSERT OR IGNORE INTO handovers VALUES (?, ?, ?)";
+        self.execute(sql, params![cycle.trace().0, at.micros(), agent]).map(drop)
+    }
+
+    /// Each agent that took the cycle over, and when. Oldest first.
+    pub fn handovers(&self, cycle: CycleId) -> Result<Vec<(Time, String)>, Fault> {
+        self.rows("SELECT at, agent FROM handovers WHERE cycle = ? ORDER BY at", [cycle.trace().0], |row| {
+            Ok((Time::from_micros(row.get(0)?), row.get(1)?))
+        })
     }
 
     pub fn claims(&self, scope: Scope, turn: Option<&str>) -> Result<Vec<Claim>, Fault> {

@@ -40,7 +40,7 @@ use spine_core::{Error, Result};
 use crate::store::Store;
 
 /// A file of any other version is replaced.
-const VERSION: u32 = 10;
+const VERSION: u32 = 11;
 const BUSY_POLLS: i32 = 30_000;
 
 const META: &str = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;";

@@ -36,7 +36,7 @@ pub struct Recounts(BTreeMap<(i64, i64), Change>);
 struct Change {
     numbers: [i128; Figures::COUNT],
     /// Set once a call is added, since the sum may be new.
-    labels: Option<[Value; 8]>,
+    labels: Option<[Value; 9]>,
 }
 
 impl Recounts {
@@ -51,12 +51,12 @@ impl Recounts {
 
 impl Derived<'_> {
     pub fn add_call(&self, call: &CallRow<'_>, recounts: &mut Recounts) -> Result<(), Fault> {
-        let Labels { cycle, model, agent, project, host, requester, basis, trace } = call.labels;
+        let Labels { cycle, model, agent, project, host, requester, basis, fallback, trace } = call.labels;
         let (cycle, trace) = (cycle.map(|cycle| cycle.trace().0), trace.map(|trace| trace.0));
-        let texts = [model, agent, project, host, requester, basis];
+        let texts = [model, agent, project, host, requester, basis, fallback];
         let (at, numbers, hash) =
             (call.at.micros(), call.figures.numbers(), hash_of(&[cycle, trace], &texts));
-        let head = params![hash, at, cycle, model, agent, project, host, requester, basis, trace];
+        let head = params![hash, at, cycle, model, agent, project, host, requester, basis, fallback, trace];
         let tail = params![call.session, call.provider, call.tier, call.sources, call.seq.0];
         let values = head
             .iter()
@@ -64,14 +64,14 @@ impl Derived<'_> {
             .chain(numbers.iter().map(|number| number as &dyn ToSql))
             .chain(tail.iter().copied());
         self.execute(
-            "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             params_from_iter(values),
         )?;
         recounts.add(at, hash, numbers, 1).labels.get_or_insert_with(|| {
             let [cycle, trace] = [cycle, trace].map(|id| Value::from(id.map(Vec::from)));
-            let [model, agent, project, host, requester, basis] =
+            let [model, agent, project, host, requester, basis, fallback] =
                 texts.map(|text| Value::from(text.map(str::to_owned)));
-            [cycle, model, agent, project, host, requester, basis, trace]
+            [cycle, model, agent, project, host, requester, basis, fallback, trace]
         });
         Ok(())
     }
@@ -127,7 +127,7 @@ impl Derived<'_> {
                 let values =
                     [hash, at].map(Value::from).into_iter().chain(labels).chain(after.map(Value::from));
                 self.execute(
-                    "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                    "INSERT INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                     params_from_iter(values),
                 )?;
             }

@@ -12,11 +12,11 @@ pub const QUARTER_HOUR: i64 = 15 * 60 * 1_000_000;
 
 pub(super) const SCHEMA: &str = "
 CREATE TABLE spend (labels_hash INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
-    basis TEXT, trace BLOB,
+    basis TEXT, fallback TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
     cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER);
 CREATE TABLE calls (labels_hash INTEGER, at INTEGER, cycle BLOB, model TEXT, agent TEXT, project TEXT, host TEXT, requester TEXT,
-    basis TEXT, trace BLOB,
+    basis TEXT, fallback TEXT, trace BLOB,
     calls INTEGER, input INTEGER, cache_read INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER,
     cost INTEGER, unpriced INTEGER, uncached INTEGER, estimate INTEGER, estimated INTEGER,
     session TEXT, provider TEXT, tier TEXT, sources TEXT, seq INTEGER PRIMARY KEY);
@@ -39,6 +39,8 @@ pub struct Labels<'a> {
     pub requester: Option<&'a str>,
     /// What an unpriced call's estimate rests on.
     pub basis: Option<&'a str>,
+    /// The agent that had taken its cycle over. When spend is read, that is its `agent`.
+    pub fallback: Option<&'a str>,
     /// Set for a call that was seen only over OTLP.
     pub trace: Option<TraceId>,
 }
@@ -148,10 +150,10 @@ pub(super) fn quarter_of(micros: i64) -> i64 {
     micros.saturating_sub(micros.rem_euclid(QUARTER_HOUR))
 }
 
-/// A cycle's own description wins over its calls'.
+/// A cycle's own description wins over its calls', until a fallback takes over.
 fn select(table: &str, condition: &str) -> String {
     format!(
-        "SELECT s.at, h.id, model, coalesce(h.agent, s.agent), coalesce(h.project, s.project), coalesce(h.host, s.host),
+        "SELECT s.at, h.id, model, coalesce(s.fallback, h.agent, s.agent), coalesce(h.project, s.project), coalesce(h.host, s.host),
          coalesce(h.requester, s.requester), status, basis, trace, h.job, h.folder, h.labels,
          calls, input, cache_read, cache_write, output, reasoning, cost, unpriced, uncached, estimate, estimated
          FROM {table} s LEFT JOIN heads h ON h.id = cycle WHERE {condition}"
@@ -175,6 +177,7 @@ fn spend_row<'a>(row: &'a Row<'_>) -> rusqlite::Result<SpendRow<'a>> {
             host: text(5)?,
             requester: text(6)?,
             basis: text(8)?,
+            fallback: None,
             trace: row.get::<_, Option<_>>(9)?.map(TraceId),
         },
         owner: Owner { job: text(10)?, folder: text(11)?, labels: text(12)? },
