@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use spine_test_support::{
-    Rig, has, like, mock_agent_table,
+    Rig, eventually, has, like, mock_agent_table,
     served::{Served, TOKEN, answer},
 };
 
@@ -10,6 +10,7 @@ use crate::{access::token, browser::Browser, forms::FILL};
 
 /// The builder raises the price by one, and does more when a comment asks. The critic plans, and notes the second line.
 const AGENTS: &str = r#"case "$MOCK_AGENT_PROMPT" in
+    Ask.*) echo 'QUESTION: Which port?';;
     *'Do not make this change'*) echo 'Raise it.';;
     'Review a change'*) echo '{"verdict": "ship", "findings": [{"path": "price.txt", "line": 2, "text": "In <b>cents?"}]}';;
     *'price.txt:2'*'Name the unit'*) echo "$(sed -n 2p price.txt) cents" >> price.txt;;
@@ -183,4 +184,23 @@ fn a_token_that_may_not_merge_cannot_have_a_job_do_it() {
         403
     );
     assert_eq!(rig.sh("git show main:price.txt"), "price\n1\n");
+
+    // Nor does a page offer it what would be refused.
+    let asking =
+        rig.spine(&["ship", "Ask.", "--agent", "builder", "--approvals", "ask", "--detach", "--json"]).json();
+    let id = asking["id"].as_str().or(asking[0]["id"].as_str()).unwrap();
+    let job = || rig.spine(&["show", id, "--json"]).json();
+    eventually("a question", || job()["questions"][0].is_object());
+    let step = job()["cycles"][0]["id"].as_str().unwrap().to_owned();
+    rig.spine(&["emit", "job.queued"]).exits(0);
+    like(&rig.spine(&["show", "last", "--json"]).json(), json!({"id": id}));
+    for (token, is_offered) in [(TOKEN, true), (&dispatch, false)] {
+        for path in ["/".to_owned(), format!("/jobs/{id}"), format!("/cycles/{step}")] {
+            let page = served.get(&path).bearer_auth(token).send().unwrap().text().unwrap();
+            has(&page, &["Which port?"]);
+            assert_eq!(page.contains("/answer\""), is_offered, "{path}");
+            assert!(is_offered || !page.contains("/steer\""), "{path}");
+        }
+    }
+    rig.spine(&["cancel", id]);
 }

@@ -151,7 +151,7 @@ fn a_filtered_reader_that_is_far_behind_gets_what_it_would_by_reading_everything
 }
 
 #[test]
-fn senders_wait_for_the_indexes_only_while_somebody_is_looking() {
+fn senders_wait_for_the_indexes_while_somebody_is_looking() {
     let rig = Rig::mock();
     let served = Served::start(&rig);
     let send = |numbers: std::ops::Range<u32>| {

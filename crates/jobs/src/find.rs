@@ -1,6 +1,11 @@
 //! From what a person types to a job or a cycle.
 
-use spine_core::{CycleId, Error, Result, job::JobId, kinds::JobQueued, text::one_line};
+use spine_core::{
+    CycleId, Error, Result,
+    job::JobId,
+    kinds::{CycleQueued, JobQueued},
+    text::one_line,
+};
 use spine_cycles::{is_dispatched, jobs, record};
 use spine_runner::Machine;
 use spine_timeline::{Query, derived::JobFilter};
@@ -21,15 +26,11 @@ pub fn find(machine: &Machine, text: &str) -> Result<Subject> {
     }
     let cycle = spine_cycles::find(timeline, &machine.ledger, text);
     if wanted == "LAST" {
-        let newest = timeline.read(&Query::default().kinds(&[JobQueued::KIND]).newest(1))?.pop();
-        let is_newer = |at| match &cycle {
-            Ok(cycle) => record(timeline, *cycle)
-                .is_ok_and(|last| last.queued.links.job.is_some() || last.queued_at < at),
-            Err(_) => true,
-        };
-        return match newest.filter(|job| is_newer(job.at)).and_then(|job| job.trace_id) {
-            Some(trace) => Ok(Subject::Job(trace.into())),
-            None => cycle.map(Subject::Cycle),
+        let newest = machine.ledger.jobs(timeline, JobFilter::All)?.pop().map(|job| job.id);
+        let Some(job) = newest else { return cycle.map(Subject::Cycle) };
+        return match cycle {
+            Ok(cycle) if !is_newer(machine, job, cycle)? => Ok(Subject::Cycle(cycle)),
+            _ => Ok(Subject::Job(job)),
         };
     }
     if wanted.is_empty() || wanted.parse::<CycleId>().is_ok() {
@@ -47,6 +48,16 @@ pub fn find(machine: &Machine, text: &str) -> Result<Subject> {
         ([job, ..], _) => Err(Error::new(format!("`{}` fits several ids", one_line(text, 40)))
             .hint(format!("Give more of it, such as {}.", job.short()))),
     }
+}
+
+/// By their places on the timeline, since a clock can be wrong. A job's step counts as its job.
+fn is_newer(machine: &Machine, job: JobId, cycle: CycleId) -> Result<bool> {
+    let place = |id: CycleId| -> Result<_> {
+        let queued = Query::cycle(id).kinds(&[JobQueued::KIND, CycleQueued::KIND]);
+        Ok(machine.timeline.read(&queued)?.first().map(|event| event.seq))
+    };
+    let is_step = record(&machine.timeline, cycle).is_ok_and(|cycle| cycle.queued.links.job.is_some());
+    Ok(is_step || place(job.as_cycle())? > place(cycle)?)
 }
 
 /// The job that a cycle is a step of, or that has taken its work over.

@@ -13,6 +13,7 @@ use spine_core::{
 
 use crate::{
     call::Call,
+    merge_scope::check_may_direct_job,
     problem::{Problem, Refuse},
 };
 
@@ -163,10 +164,7 @@ pub fn act(
     if matches!(action, Action::Steer | Action::Answer)
         && let Some(job) = app.record(id).refuse(StatusCode::CONFLICT, app)?.queued.links.job
     {
-        crate::merge_scope::check_may_direct(
-            call,
-            &spine_cycles::jobs::job(&app.timeline, job)?.queued.options,
-        )?;
+        check_may_direct_job(call, job)?;
     }
     let steer_key = steer_key(key, id, &fields);
     // If the cycle has ended since a steer's reply was lost, the page's form sends it again as a continuation.

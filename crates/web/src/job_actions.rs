@@ -17,7 +17,7 @@ use spine_timeline::derived::JobFilter;
 use crate::{
     actions::{check_key, request, strictly, task_keys},
     call::Call,
-    merge_scope::check_may_direct,
+    merge_scope::{check_may_direct, check_may_direct_job},
     problem::{Problem, Refuse},
 };
 
@@ -86,7 +86,7 @@ pub fn act(call: &Call<'_>, action: Action, fields: Data, attended: bool) -> Res
     let (app, by) = (call.app, &call.bearer.name);
     let directed = || {
         let id = call.job()?;
-        check_may_direct(call, &jobs::job(&app.timeline, id)?.queued.options).map(|()| id)
+        check_may_direct_job(call, id).map(|()| id)
     };
     if matches!(action, Action::Cancel | Action::Discard) {
         strictly::<Data>(fields.clone(), &[] as &[&str])?;

@@ -6,12 +6,8 @@ use axum::{
 };
 use maud::{Markup, html};
 use spine_core::{
-    Data, Payload, Receipt, Status,
-    changes::Changes,
-    evidence::Evidence,
-    kinds::{Scope, WorkspaceChanged},
-    text::one_line,
-    tone::Tone,
+    Data, Payload, Receipt, Status, changes::Changes, evidence::Evidence, kinds::WorkspaceChanged,
+    text::one_line, tone::Tone,
 };
 use spine_timeline::Query;
 
@@ -151,10 +147,7 @@ pub fn page(call: &Call<'_>) -> Answer {
     } else {
         spine_cycles::changes(&app.timeline, id)?.unwrap_or_default()
     };
-    let offers = Offers::of(
-        call.bearer.scope.allows(Scope::Dispatch) && !changed.changes.files.is_empty(),
-        &app.record(id)?,
-    );
+    let offers = if changed.changes.files.is_empty() { Offers::default() } else { Offers::of(call, id)? };
     let views = [("This cycle", false), ("Whole branch", true)];
     let around = |diff: Markup| {
         html! {

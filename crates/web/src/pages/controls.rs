@@ -2,9 +2,8 @@
 
 use maud::{Markup, html};
 use spine_core::{
-    Payload, Receipt, Result, Status,
-    fold::Record,
-    kinds::{ApprovalRequested, MessageSent, Purpose, QuestionAsked, SteerRequested},
+    CycleId, Payload, Receipt, Result, Status,
+    kinds::{ApprovalRequested, MessageSent, Purpose, QuestionAsked, Scope, SteerRequested},
     text::{exposed, one_line, printable},
 };
 use spine_timeline::{Query, REDACTED};
@@ -13,33 +12,38 @@ use super::{
     fields,
     parts::{choice, cycle_url},
 };
-use crate::call::Call;
+use crate::{call::Call, merge_scope::may_instruct};
 
 /// Only what would not be refused.
 #[derive(Clone, Copy, Default)]
 pub struct Offers {
-    /// Steering, cancelling and answering.
+    /// Cancelling, approving and denying.
     pub controlling: bool,
+    /// Steering and answering.
+    pub instructing: bool,
     pub continuing: bool,
     pub retrying: bool,
 }
 
 impl Offers {
-    pub fn of(may_act: bool, record: &Record) -> Self {
+    pub fn of(call: &Call<'_>, id: CycleId) -> Result<Self> {
+        let record = call.app.record(id)?;
         let (work, queued) = (&record.work, &record.queued);
-        if !may_act || record.status() == Status::Imported {
-            return Self::default();
+        if !call.bearer.scope.allows(Scope::Dispatch) || record.status() == Status::Imported {
+            return Ok(Self::default());
         }
         let has_conversation =
             work.session_id.is_some() && (work.turns > 0 || queued.links.continues.is_some());
         let has_finished = record.finished.is_some();
         // A job's step is continued and retried through its job.
         let may_go_on = has_finished && queued.links.job.is_none();
-        Self {
-            controlling: !has_finished && !queued.links.tapped,
+        let controlling = !has_finished && !queued.links.tapped;
+        Ok(Self {
+            controlling,
+            instructing: controlling && may_instruct(call, queued.links.job)?,
             continuing: may_go_on && has_conversation,
             retrying: may_go_on && !queued.spec.prompt.contains(REDACTED),
-        }
+        })
     }
 }
 
@@ -58,18 +62,18 @@ fn open_questions(receipt: &Receipt) -> impl Iterator<Item = &QuestionAsked> {
 
 /// A card for each approval and question that waits.
 pub fn requests(receipt: &Receipt, offers: Offers) -> Markup {
-    let whose = if offers.controlling { "your" } else { "someone's" };
+    let whose = |may_act: bool| if may_act { "your" } else { "someone's" };
     html! {
         @for request in &receipt.approvals.pending {
             section.card.ask id={ "ask-" (request.approval_id) } aria-label="Approval" {
-                h2 { "Waiting for " (whose) " approval" }
+                h2 { "Waiting for " (whose(offers.controlling)) " approval" }
                 (approval(receipt, request, offers.controlling))
             }
         }
         @for asked in open_questions(receipt) {
             section.card.ask id={ "question-" (asked.number) } aria-label="Question" {
-                h2 { "Waiting for " (whose) " answer" }
-                (question(receipt, asked, offers.controlling))
+                h2 { "Waiting for " (whose(offers.instructing)) " answer" }
+                (question(receipt, asked, offers.instructing))
             }
         }
     }
@@ -141,12 +145,12 @@ pub fn retry_with_changes(call: &Call<'_>, receipt: &Receipt) -> Markup {
 pub fn say(call: &Call<'_>, receipt: &Receipt, offers: Offers) -> Result<Markup> {
     let (name, label, invitation) = if offers.continuing {
         ("continue", "Continue", "Go on with this conversation, as a new cycle")
-    } else if offers.controlling {
+    } else if offers.instructing {
         ("steer", "Steer", "Say something to the agent while it works")
     } else {
         return Ok(html! {});
     };
-    let undelivered = if offers.controlling { undelivered(call, receipt)? } else { Vec::new() };
+    let undelivered = if offers.instructing { undelivered(call, receipt)? } else { Vec::new() };
     Ok(html! {
         #undelivered role="status" {
             @for text in undelivered { p { span.dim { "Waits until the agent is at work: " } (one_line(&text, 300)) } }

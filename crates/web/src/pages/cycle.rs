@@ -8,7 +8,6 @@ use maud::{Markup, html};
 use spine_app::Subject;
 use spine_core::{
     Receipt, Seq, Status,
-    kinds::Scope,
     text::{compact, one_line},
 };
 use spine_timeline::derived::CycleFilter;
@@ -82,7 +81,7 @@ pub fn page(call: &Call<'_>) -> Answer {
         &CycleFilter { follows: Some(id), ..CycleFilter::default() },
         Some(10),
     )?;
-    let offers = Offers::of(call.bearer.scope.allows(Scope::Dispatch), &app.record(id)?);
+    let offers = Offers::of(call, id)?;
     let main = html! {
         .columns {
             .column {

@@ -118,7 +118,7 @@ fn entry(call: &Call<'_>, item: &Item) -> Result<Markup> {
             }
             @if let Some(receipt) = asking {
                 @for request in &receipt.approvals.pending { (controls::approval(receipt, request, may_act)) }
-                @if let Some(asked) = receipt.open_question() { (controls::question(receipt, asked, may_act)) }
+                @if let Some(asked) = receipt.open_question() { (controls::question(receipt, asked, Offers::of(call, receipt.id)?.instructing)) }
             } @else {
                 .buttons.decisions {
                     @if item.kind == Kind::Ready { a.button href={ (item.path) "#changes" } { "Review" } }
@@ -131,7 +131,7 @@ fn entry(call: &Call<'_>, item: &Item) -> Result<Markup> {
                             (job_controls::of_job(&job, JobOffers { merging: offers.merging && !job.needs_accepting(), ..offers }))
                         },
                         (None, Some(receipt)) if item.kind == Kind::Ready => (job_controls::of_cycle(call, receipt)),
-                        (None, Some(receipt)) => @if Offers::of(may_act, &app.record(receipt.id)?).retrying { (button(&cycle_url(receipt.id), "retry", "Retry")) },
+                        (None, Some(receipt)) => @if Offers::of(call, receipt.id)?.retrying { (button(&cycle_url(receipt.id), "retry", "Retry")) },
                         (None, None) => {},
                     }
                     @if may_act && item.can_be_dismissed {

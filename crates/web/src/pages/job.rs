@@ -6,7 +6,6 @@ use spine_core::{
     Status,
     job::{JobStatus, Role},
     job_receipt::{Attempt, JobReceipt, StepReceipt},
-    kinds::Scope,
     receipt_rows::Detail,
     text::{grouped, is_web_address, one_line, printable},
 };
@@ -80,9 +79,8 @@ fn modeline(job: &JobReceipt, offers: JobOffers) -> Markup {
 }
 
 fn requests(call: &Call<'_>, job: &JobReceipt, offers: JobOffers) -> Result<Markup, Problem> {
-    let may_answer = Offers { controlling: call.bearer.scope.allows(Scope::Dispatch), ..Offers::default() };
     Ok(html! {
-        @if let Some(cycle) = job.asking { (controls::requests(&call.app.receipt(cycle)?, may_answer)) }
+        @if let Some(cycle) = job.asking { (controls::requests(&call.app.receipt(cycle)?, Offers::of(call, cycle)?)) }
         @if let Some(plan) = job.plan.as_ref().filter(|_| offers.building) {
             section.card.ask #plan-approval aria-label="Plan" data-keep {
                 h2 { "Read the plan, and amend it if you like" }
