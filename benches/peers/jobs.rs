@@ -35,7 +35,7 @@ const SANDBOX: &str = "sandbox='codex sandbox -c sandbox_mode=workspace-write --
 const HASTILY: &str =
     "prove() { pytest -q; git checkout -q HEAD -- shop; pytest -q && exit 1; git checkout -q $1 -- shop; }";
 
-/// Each job rewrites one module and adds to one test file, so the checks cost the same for the last job as for the first.
+/// Each job rewrites one module and adds to one test file, so the checks grow by one small test a job.
 fn project(jobs: usize) -> Rig {
     let rig = Rig::new();
     rig.write("repo/pytest.ini", "[pytest]\npythonpath = .\n");

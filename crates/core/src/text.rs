@@ -146,7 +146,7 @@ pub fn task(prompt: &str) -> &str {
 
 /// A spec's front matter, if it has any, and the rest of it.
 pub fn front_matter(spec: &str) -> (Option<&str>, &str) {
-    let mut lines = spec.trim_start().split_inclusive('\n');
+    let mut lines = spec.trim_start().split_inclusive(['\n', '\r']);
     let is_fence = |line: &str| line.trim_end() == "---";
     let Some(opening) = lines.next().filter(|line| is_fence(line)) else { return (None, spec) };
     let (inside, mut length) = (&spec.trim_start()[opening.len()..], 0);
@@ -163,7 +163,7 @@ pub fn front_matter(spec: &str) -> (Option<&str>, &str) {
 pub fn title(spec: &str) -> String {
     let line = front_matter(task(spec))
         .1
-        .lines()
+        .split(['\n', '\r'])
         .map(|line| line.trim_start_matches(['#', ' ']))
         .find(|line| !line.trim().is_empty());
     one_line(line.unwrap_or_default(), 100)
@@ -241,6 +241,13 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_title_follows_the_front_matter_however_lines_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            assert_eq!(title(&["---", "after: a.md", "---", "# Add tax", "At 20%."].join(end)), "Add tax");
+        }
+    }
 
     #[test]
     fn escapes_do_not_reach_a_terminal() {

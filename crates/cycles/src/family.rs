@@ -50,7 +50,17 @@ pub fn conversation(timeline: &Timeline, record: &Record) -> Result<Option<Strin
     Ok(earlier.into_iter().find_map(|record| record.work.session_id))
 }
 
-/// Whether a cycle and all its descendants have.
+/// A cycle and all its descendants.
+pub fn tree(timeline: &Timeline, id: CycleId) -> Result<Vec<CycleId>> {
+    let (mut tree, mut unread) = (Vec::new(), vec![id]);
+    while let Some(cycle) = unread.pop() {
+        tree.push(cycle);
+        unread.extend(children(timeline, cycle)?);
+    }
+    Ok(tree)
+}
+
+/// Whether a cycle and all its descendants have. Each is asked before its children are read, so none can be missed.
 pub fn tree_has_finished(timeline: &Timeline, id: CycleId) -> Result<bool> {
     if !has_finished(timeline, id)? {
         return Ok(false);
@@ -65,9 +75,9 @@ pub fn tree_has_finished(timeline: &Timeline, id: CycleId) -> Result<bool> {
 
 /// What a cycle and all its descendants have spent.
 pub fn tree_spend(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result<Spend> {
-    let mut spend = ledger.cycle_spend(timeline, id)?;
-    for child in children(timeline, id)? {
-        spend += tree_spend(timeline, ledger, child)?;
+    let mut spend = Spend::default();
+    for cycle in tree(timeline, id)? {
+        spend += ledger.cycle_spend(timeline, cycle)?;
     }
     Ok(spend)
 }

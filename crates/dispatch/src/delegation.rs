@@ -39,13 +39,7 @@ pub fn ask_for_child(
     ask(
         machine,
         capability,
-        DelegationRequested {
-            child: machine.new_cycle_id(),
-            request,
-            continue_parent,
-            continues: None,
-            job: None,
-        },
+        DelegationRequested { continue_parent, ..plain(machine.new_cycle_id(), request) },
     )
 }
 
@@ -60,13 +54,7 @@ pub fn ask_to_continue(
     ask(
         machine,
         capability,
-        DelegationRequested {
-            child: machine.new_cycle_id(),
-            request,
-            continue_parent: false,
-            continues: Some(earlier),
-            job: None,
-        },
+        DelegationRequested { continues: Some(earlier), ..plain(machine.new_cycle_id(), request) },
     )
 }
 
@@ -77,29 +65,22 @@ pub fn ask_for_job(
     request: Request,
     options: JobOptions,
 ) -> Result<JobId> {
-    let asked = DelegationRequested {
-        child: machine.new_cycle_id(),
-        request,
-        continue_parent: false,
-        continues: None,
-        job: Some(JobAsk::Ship(options)),
-    };
+    let asked =
+        DelegationRequested { job: Some(JobAsk::Ship(options)), ..plain(machine.new_cycle_id(), request) };
     ask(machine, capability, asked).map(|id| id.trace().into())
 }
 
 /// Has the holder's runner set a job going that was given a command. What the agent's own tree starts would end with it.
 pub fn ask_to_wake(machine: &Machine, capability: &Capability, job: JobId) -> Result<()> {
-    let asked = DelegationRequested {
-        child: job.as_cycle(),
-        request: Request::default(),
-        continue_parent: false,
-        continues: None,
-        job: Some(JobAsk::Wake),
-    };
+    let asked = DelegationRequested { job: Some(JobAsk::Wake), ..plain(job.as_cycle(), Request::default()) };
     machine
         .timeline
         .claim(Fact::once(capability.cycle, &machine.new_cycle_id().to_string(), now(), &asked.into()))
         .map(drop)
+}
+
+fn plain(child: CycleId, request: Request) -> DelegationRequested {
+    DelegationRequested { child, request, continue_parent: false, continues: None, job: None }
 }
 
 fn ask(machine: &Machine, capability: &Capability, asked: DelegationRequested) -> Result<CycleId> {

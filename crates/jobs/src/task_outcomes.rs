@@ -12,7 +12,7 @@ use spine_core::{
     job::{JobStatus, Role},
     kinds::Notice,
 };
-use spine_cycles::{family::children, record};
+use spine_cycles::{family, record};
 use spine_runner::Machine;
 use spine_timeline::{
     Query,
@@ -88,18 +88,13 @@ fn of_job(machine: &Machine, head: &JobHead) -> Result<(OfJob, bool)> {
             Role::Plan => attempt.chosen,
             _ => cycle.attempt == attempt.number,
         });
-        let (mut was_edited, mut spenders, mut unread) =
-            (attempt.grade == Grade::Edited, Vec::new(), Vec::new());
+        let (mut was_edited, mut spenders) = (attempt.grade == Grade::Edited, Vec::new());
         for cycle in own {
             was_edited |= cycle.role.builds() && was_graded_edited(machine, cycle.id)?;
-            unread.push(cycle.id);
-        }
-        while let Some(cycle) = unread.pop() {
-            let children = children(&machine.timeline, cycle)?;
+            let tree = family::tree(&machine.timeline, cycle.id)?;
             // A child can outlive its parent, and have children of its own.
-            is_final &= children.is_empty();
-            spenders.push(cycle);
-            unread.extend(children);
+            is_final &= tree.len() == 1;
+            spenders.extend(tree);
         }
         attempts.push(Task {
             agent: attempt.agent.clone(),

@@ -28,6 +28,7 @@ pub(crate) fn of(timeline: &Timeline, record: &Record, earlier: &[Record]) -> St
 pub fn from_task(task: &str) -> String {
     let rest = front_matter(task).1.trim();
     let task = if rest.is_empty() { task.trim() } else { rest };
+    let task = &printable(task);
     let lines = task.lines().map(str::trim);
     let opening = match task.strip_prefix('#') {
         Some(_) => lines.take(1).collect::<String>(),

@@ -1,10 +1,9 @@
 //! Turns an operator's message into a new cycle, a steer or a continuation, at most once.
 
-use spine_app::Subject;
 use std::{collections::VecDeque, path::Path, sync::mpsc::Receiver, thread, time::Duration};
 
 use serde_json::json;
-use spine_app::{App, Order, Submission, answer_question, started_by, steer, steered_by};
+use spine_app::{App, Order, Subject, Submission, answer_question, started_by, steer, steered_by};
 use spine_core::{
     Approvals, CycleId, Error, Event, Fact, Request, Result, Sandbox,
     fold::Record,

@@ -167,7 +167,7 @@ fn data_size(data: &Data) -> usize {
     1 + data.iter().map(|(key, field)| text_size(key) + size(field) + 2).sum::<usize>().max(1)
 }
 
-/// No more than [`size`], and found without reading any text.
+/// No more than [`size`], and found without reading any text or formatting any number.
 fn least_size(value: &Value) -> usize {
     match value {
         Value::String(text) => 2 + text.len(),
@@ -246,16 +246,16 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-            #[test]
-            fn any_data_fits_and_comes_back_whole(fields in collection::btree_map("[a-z]{1,4}", values(), 0..20)) {
-                let data: Data = fields.into_iter().collect();
-                let (stored, restored) = spilled(&data);
-                prop_assert_eq!(data_size(&data), serde_json::to_vec(&data).unwrap().len());
-                prop_assert!(least_data_size(&data) <= data_size(&data));
-    prop_assert!(data_size(&stored) <= MAX_DATA_BYTES, "{} bytes", data_size(&stored));
-                prop_assert_eq!(restored, data);
-            }
+        #[test]
+        fn any_data_fits_and_comes_back_whole(fields in collection::btree_map("[a-z]{1,4}", values(), 0..20)) {
+            let data: Data = fields.into_iter().collect();
+            let (stored, restored) = spilled(&data);
+            prop_assert_eq!(data_size(&data), serde_json::to_vec(&data).unwrap().len());
+            prop_assert!(least_data_size(&data) <= data_size(&data));
+            prop_assert!(data_size(&stored) <= MAX_DATA_BYTES, "{} bytes", data_size(&stored));
+            prop_assert_eq!(restored, data);
         }
+    }
 }

@@ -17,6 +17,7 @@ pub struct IndexProgress {
 
 impl Timeline {
     /// How far the ledger, the filters and the search index have got. It builds none of them.
+    /// They come in that order.
     pub fn index_progress(&self) -> Result<[IndexProgress; 3]> {
         let total = self.head()?.0.unsigned_abs();
         let progress = |(cursor, name)| {
