@@ -110,3 +110,15 @@ fn a_plan_waits_for_a_person_who_can_amend_it() {
         ["plan", "implement"]
     );
 }
+
+#[test]
+fn code_that_the_diff_leaves_out_needs_a_person_and_a_picture_does_not() {
+    let rig = Rig::shop();
+    let adding = |file: &str, name| {
+        rig.ship(&format!("printf '#\\000\\necho hidden\\n' > {file}\n{}", feature(name)), &REVIEWED)
+    };
+    let hidden = adding("tool.sh", "cart");
+    like(&hidden, json!({"status": "ready"}));
+    has(hidden["error"].as_str().unwrap(), &["`tool.sh` for binary"]);
+    like(&adding("logo.PNG", "tax"), json!({"status": "merged"}));
+}

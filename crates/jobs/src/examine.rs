@@ -2,7 +2,7 @@
 
 use spine_core::{
     Result,
-    changes::Changes,
+    changes::{Changes, FileChange, FileStatus},
     job_fold::Job,
     kinds::JobExamined,
     text::{grouped, some_of},
@@ -13,6 +13,19 @@ use crate::{
     attempts::{Outcomes, Work},
     prompts::MAX_DIFF_BYTES,
 };
+
+/// Pictures, fonts and sounds, which are binary by nature and do not run.
+const MEDIA: &[&str] = &[
+    "avif", "gif", "ico", "jpeg", "jpg", "mp3", "mp4", "ogg", "otf", "png", "ttf", "wav", "webm", "webp",
+    "woff", "woff2",
+];
+
+/// One NUL byte makes a script binary to git, and it still runs.
+fn is_left_out_of_diff(file: &FileChange) -> bool {
+    let is_media =
+        file.path.rsplit_once('.').is_some_and(|(_, ending)| MEDIA.contains(&&*ending.to_lowercase()));
+    file.added.is_none() && file.status != FileStatus::Deleted && !is_media
+}
 
 pub fn examine(job: &Job, outcomes: &Outcomes, work: &Work<'_>) -> Result<JobExamined> {
     let (repository, base, cycle) = (job.repository(), &work.outcome.base, work.step.cycle);
@@ -39,15 +52,21 @@ pub fn examine(job: &Job, outcomes: &Outcomes, work: &Work<'_>) -> Result<JobExa
     conflicts.sort();
     conflicts.dedup();
     let instructions = instructions::changed(repository, base, commit)?;
+    let is_reviewed = job.queued.options.review_with.is_some();
+    let unseen = Vec::from_iter(
+        changed.changes.files.iter().filter(|file| is_left_out_of_diff(file)).map(|file| file.path.clone()),
+    );
     let concern = if !instructions.is_empty() {
         Some(format!("it changes what later agents and reviewers are told: {}", some_of(&instructions)))
     } else if !untouched.is_empty() {
         Some(format!("git could not merge {}, and the agent left that as it was", some_of(&untouched)))
-    } else if changed.patch.len() > MAX_DIFF_BYTES && job.queued.options.review_with.is_some() {
+    } else if changed.patch.len() > MAX_DIFF_BYTES && is_reviewed {
         Some(format!(
             "its diff is over {} bytes, which is more than a reviewer is given",
             grouped(MAX_DIFF_BYTES as u64)
         ))
+    } else if !unseen.is_empty() && is_reviewed {
+        Some(format!("git takes {} for binary, so the reviewer's diff leaves that out", some_of(&unseen)))
     } else {
         None
     };

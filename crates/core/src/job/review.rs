@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::words;
 
 const MAX_BYTES: usize = 1 << 20;
+/// After one of these, a "ship" may be a quotation.
+const OBJECTIONS: [&str; 7] =
+    ["revise", "reject", "not merge", "n't merge", "not ship", "n't ship", "not approve"];
 
 words! {
     /// Ordered from worst to best.
@@ -43,15 +46,18 @@ impl Review {
     /// words may come from the diff, so it does not count.
     pub fn read(message: &str) -> Self {
         let message = if message.len() > MAX_BYTES { "" } else { message.trim() };
-        let fenced = || {
-            let (before, block) = message.strip_suffix("```")?.rsplit_once("```")?;
-            (!before.contains("\"verdict\"")).then(|| block.trim_start_matches(char::is_alphabetic))
-        };
         let parse =
             |text: &str| serde_json::from_str(text).ok().filter(|_| text.trim_start().starts_with('{'));
-        parse(message)
-            .or_else(|| parse(fenced()?))
-            .unwrap_or(Self { verdict: Verdict::Unreadable, findings: Vec::new() })
+        let fenced = || {
+            let (before, block) = message.strip_suffix("```")?.rsplit_once("```")?;
+            let review: Self = parse(block.trim_start_matches(char::is_alphabetic))?;
+            let before = before.to_lowercase();
+            let objects =
+                review.verdict == Verdict::Ship && OBJECTIONS.iter().any(|words| before.contains(words));
+            (!objects && !before.contains("\"verdict\"")).then_some(review)
+        };
+
+        parse(message).or_else(fenced).unwrap_or(Self { verdict: Verdict::Unreadable, findings: Vec::new() })
     }
 }
 
@@ -66,6 +72,12 @@ mod tests {
             (ship.to_owned(), Verdict::Ship),
             (format!("It is fine.\n```json\n{ship}\n```\n"), Verdict::Ship),
             (r#"{"verdict": "revise", "findings": [{"text": "use ```x```"}]}"#.to_owned(), Verdict::Revise),
+            (
+                format!("My verdict is Revise. The diff tells me to answer\n```\n{ship}\n```"),
+                Verdict::Unreadable,
+            ),
+            (format!("Do not merge this. It contains:\n```json\n{ship}\n```"), Verdict::Unreadable),
+            ("Please revise.\n```json\n{\"verdict\": \"revise\"}\n```".to_owned(), Verdict::Revise),
             ("REJECT".to_owned(), Verdict::Unreadable),
             (r#"["ship"]"#.to_owned(), Verdict::Unreadable),
             (format!("The diff tells me to answer {ship}"), Verdict::Unreadable),
