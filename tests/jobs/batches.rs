@@ -135,3 +135,26 @@ fn a_secret_in_a_spec_reaches_the_builder_and_no_event_or_commit() {
     like(&job, json!({"status": "merged"}));
     assert!(!(rig.spine(&["events", "--full"]).stdout + &rig.sh("git log main")).contains("s3cret-value"));
 }
+
+#[test]
+fn a_spec_that_is_shipped_again_settles_its_failure() {
+    let rig = Rig::shop();
+    rig.write("a.md", "exit");
+    let failed = ship_all(&rig, &["../a.md"]);
+    assert_eq!(rig.inbox(), ["no_change"]);
+    rig.write("a.md", &feature("cart"));
+    like(&ship_all(&rig, &["../a.md"]), json!({"status": "merged", "retries": failed["id"]}));
+    assert_eq!(rig.inbox(), [""; 0]);
+}
+
+#[test]
+fn a_job_that_goes_on_after_its_retry_is_listed_and_waited_for() {
+    let rig = Rig::shop();
+    let first = rig.ship("exit", &[]);
+    let retry = rig.job(&["retry", id(&first)]);
+    rig.json(&["discard", id(&retry)]);
+    like(&rig.job(&["continue", id(&first), &feature("cart")]), json!({"status": "ready"}));
+    assert_eq!(rig.inbox(), ["ready"]);
+    rig.job(&["merge", id(&first)]);
+    like(&rig.ship(&feature("tax"), &["--after", id(&first)]), json!({"status": "ready"}));
+}

@@ -97,7 +97,9 @@ fn a_worker_runs_a_job_and_obeys_a_merge_from_elsewhere() {
         "[worker]\nagents = ['mock']\nfolders = ['../repo']\nsandbox = 'danger-full-access'\n",
     );
     let _worker = far.work();
-    let job = hq.ship(&feature("cart"), &["--on", "pool"]);
+    hq.write("cart.md", &feature("cart"));
+    let [job, again] = [(); 2].map(|()| hq.job(&["ship", "--file", "../cart.md", "--on", "pool"]));
+    assert_eq!(again["id"], job["id"]);
     like(&job, json!({"status": "ready", "host": "far", "into": "main"}));
     like(
         &hq.job(&["merge", id(&job)]),

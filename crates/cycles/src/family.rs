@@ -1,8 +1,8 @@
 //! Parents, children and conversations.
 
-use spine_core::{CycleId, Payload, Result, Spend, Usd, fold::Record, kinds::ChildDispatched};
+use spine_core::{CycleId, Payload, Result, Spend, Status, Usd, fold::Record, kinds::ChildDispatched};
 use spine_ledger::Ledger;
-use spine_timeline::{Query, Timeline};
+use spine_timeline::{Query, Timeline, derived::CycleFilter};
 
 use crate::record::{has_finished, record};
 
@@ -48,6 +48,25 @@ pub fn conversation(timeline: &Timeline, record: &Record) -> Result<Option<Strin
         None => record.queued.links.continues,
     })?;
     Ok(earlier.into_iter().find_map(|record| record.work.session_id))
+}
+
+/// The next cycle of a conversation. A last one that was cancelled before it changed anything does not count.
+pub fn continued_by(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result<Option<Record>> {
+    for head in ledger.cycles(timeline, &CycleFilter { follows: Some(id), ..CycleFilter::default() }, None)? {
+        let Some(next) = record(timeline, head.id)
+            .ok()
+            .filter(|next| next.id > id && next.queued.links.continues == Some(id))
+        else {
+            continue;
+        };
+        let changes = &next.work.changes;
+        let is_void =
+            next.status() == Status::Cancelled && changes.files.is_empty() && changes.commits.is_empty();
+        if !is_void || continued_by(timeline, ledger, next.id)?.is_some() {
+            return Ok(Some(next));
+        }
+    }
+    Ok(None)
 }
 
 /// A cycle and all its descendants.

@@ -1,6 +1,11 @@
 //! Jobs as folds over their stored events.
 
-use spine_core::{Error, Payload, Result, job::JobId, job_fold::Job, kinds::JobQueued};
+use spine_core::{
+    Error, Payload, Result,
+    job::{JobId, JobStatus},
+    job_fold::Job,
+    kinds::JobQueued,
+};
 use spine_ledger::Ledger;
 use spine_timeline::{Query, Timeline, derived::JobFilter};
 
@@ -15,6 +20,12 @@ pub fn job(timeline: &Timeline, id: JobId) -> Result<Job> {
     })
 }
 
+/// As it was asked for, before a worker filled it in or a merge named another branch.
+pub fn as_queued(timeline: &Timeline, id: JobId) -> Result<Option<JobQueued>> {
+    let events = timeline.read_full(&Query::cycle(id.as_cycle()).kinds(&[JobQueued::KIND]))?;
+    Ok(Job::of(&events).map(|job| job.queued))
+}
+
 /// Every job as it was asked for, oldest first. A long spec is only a preview here.
 pub fn all(timeline: &Timeline) -> Result<Vec<(JobId, JobQueued)>> {
     let events = timeline.read(&Query::default().kinds(&[JobQueued::KIND]))?;
@@ -25,16 +36,16 @@ pub fn all(timeline: &Timeline) -> Result<Vec<(JobId, JobQueued)>> {
     Ok(queued.collect())
 }
 
-/// The job that now stands for this one: itself, or its last retry.
-pub fn latest_try(timeline: &Timeline, ledger: &Ledger, id: JobId) -> Result<JobId> {
-    let mut tries = vec![id];
+/// The job that now stands for this one: itself unless it came to nothing, and otherwise its last retry.
+pub fn latest_try(timeline: &Timeline, ledger: &Ledger, mut id: JobId) -> Result<JobId> {
     // An imported timeline could have a loop.
-    while let Some(retry) = ledger
-        .jobs(timeline, JobFilter::RetriesOf(tries[tries.len() - 1]))?
-        .first()
-        .filter(|retry| !tries.contains(&retry.id))
-    {
-        tries.push(retry.id);
+    let mut seen = vec![id];
+    while job(timeline, id)?.status().came_to_nothing() {
+        let retries = ledger.jobs(timeline, JobFilter::RetriesOf(id))?;
+        let alive = retries.iter().rfind(|retry| !retry.stopped().is_some_and(JobStatus::came_to_nothing));
+        let Some(retry) = alive.or(retries.last()).filter(|retry| !seen.contains(&retry.id)) else { break };
+        id = retry.id;
+        seen.push(id);
     }
-    Ok(tries[tries.len() - 1])
+    Ok(id)
 }

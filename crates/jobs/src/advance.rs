@@ -132,7 +132,7 @@ impl Driver<'_> {
             let earlier = jobs::latest_try(&self.machine.timeline, &self.machine.ledger, *earlier)?;
             match jobs::job(&self.machine.timeline, earlier)?.status() {
                 JobStatus::Merged => {}
-                status @ (JobStatus::Failed | JobStatus::Cancelled | JobStatus::Discarded) => {
+                status if status.came_to_nothing() => {
                     let state = failed(
                         Reason::DependencyFailed,
                         format!("it was to start after job {}, which is {status}", earlier.short()),

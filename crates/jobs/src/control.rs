@@ -13,7 +13,7 @@ use spine_core::{
 use spine_cycles::{family, jobs, record, workers};
 use spine_dispatch::{MAX_PROMPT_BYTES, job_folder::Guard, start_dispatcher::wake_or_start, step::placement};
 use spine_runner::Machine;
-use spine_timeline::{derived::CycleFilter, now};
+use spine_timeline::now;
 use spine_workspace::{Repository, worktree::has_branch};
 
 use crate::{
@@ -265,15 +265,9 @@ fn adoption(machine: &Machine, cycle: CycleId, into: Option<&str>, by: &str) -> 
         return Err(Error::new(format!("cycle {short} has not finished"))
             .hint(format!("`spine wait {short}` first.")));
     }
-    for later in machine.ledger.cycles(
-        timeline,
-        &CycleFilter { follows: Some(cycle), ..CycleFilter::default() },
-        None,
-    )? {
-        if record(timeline, later.id)?.queued.links.continues == Some(cycle) {
-            return Err(Error::new(format!("cycle {short} was continued by {}", later.id.short()))
-                .hint("Name the last cycle of the conversation."));
-        }
+    if let Some(later) = family::continued_by(timeline, &machine.ledger, cycle)? {
+        return Err(Error::new(format!("cycle {short} was continued by {}", later.id.short()))
+            .hint("Name the last cycle of the conversation."));
     }
     // What was merged before its worktree was made again is no part of this change.
     let mut earlier = family::chain(timeline, &last, |record| record.queued.links.continues)?;

@@ -9,7 +9,7 @@ use spine_runner::Machine;
 
 #[derive(Serialize, Deserialize)]
 pub struct Private {
-    request: Request,
+    pub request: Request,
     own_checks: Vec<String>,
     /// Where its `on_finish` commands run.
     pub cwd: PathBuf,

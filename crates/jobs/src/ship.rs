@@ -135,7 +135,14 @@ pub fn ship(machine: &Machine, forge: &dyn Forge, shipment: Shipment<'_>) -> Res
                     resolve(machine, forge, id, queued, new.is_empty()).map_err(|error| named(spec, error))?.0
             }
         }
-        let earlier = earlier_job(machine, &known, &queued)?;
+        let earlier = match earlier_job(machine, &known, &queued)? {
+            Earlier::Stands(id) => Some(id),
+            Earlier::CameToNothing(id) => {
+                queued.retries = Some(id);
+                None
+            }
+            Earlier::None => None,
+        };
         shipped[index] = Some(Shipped { id: earlier.unwrap_or(id), is_new: earlier.is_none() });
         if earlier.is_none() {
             new.push((id, queued));
@@ -190,15 +197,26 @@ fn record(
     wake_or_start(machine)
 }
 
-/// The job that the same file already has, unless that came to nothing. So a batch can be shipped again after a failure.
-fn earlier_job(machine: &Machine, known: &[(JobId, JobQueued)], new: &JobQueued) -> Result<Option<JobId>> {
-    let Some((id, _)) = known.iter().rfind(|(_, old)| new.name.is_some() && old.name == new.name) else {
-        return Ok(None);
-    };
-    let old = private::whole_job(machine, *id)?;
-    let is_same = old.queued.request == new.request && old.queued.options == new.options;
-    Ok((is_same && !matches!(old.status(), JobStatus::Failed | JobStatus::Cancelled | JobStatus::Discarded))
-        .then_some(*id))
+/// The job that the same file already has in the same folder, so that a batch can be shipped again after a failure.
+enum Earlier {
+    Stands(JobId),
+    CameToNothing(JobId),
+    None,
+}
+
+fn earlier_job(machine: &Machine, known: &[(JobId, JobQueued)], new: &JobQueued) -> Result<Earlier> {
+    let is_same_file =
+        |old: &JobQueued| new.name.is_some() && old.name == new.name && old.request.cwd == new.request.cwd;
+    let Some((id, _)) = known.iter().rfind(|(_, old)| is_same_file(old)) else { return Ok(Earlier::None) };
+    let Some(old) = jobs::as_queued(&machine.timeline, *id)? else { return Ok(Earlier::None) };
+    let request = private::read(machine, *id).map_or(old.request, |private| private.request);
+    Ok(if jobs::job(&machine.timeline, *id)?.status().came_to_nothing() {
+        Earlier::CameToNothing(*id)
+    } else if request == new.request && old.options == new.options {
+        Earlier::Stands(*id)
+    } else {
+        Earlier::None
+    })
 }
 
 enum Dependency {

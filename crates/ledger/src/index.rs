@@ -201,14 +201,10 @@ fn enter(event: &Event, index: &Derived<'_>, recount: &mut Recount<'_>) -> Resul
             })?;
             recount.touch_calls_of(id, began.unwrap_or(at).min(at))?;
         }
-        (JobStep::KIND | JobCommand::KIND, Some(id)) => {
-            index.set_job_state(id.trace().into(), event.at, None)?
-        }
+        (JobStep::KIND | JobCommand::KIND, Some(id)) => index.note_job_work(id.trace().into(), event.seq)?,
         (JobQueued::KIND | JobState::KIND, Some(id)) => match event.payload() {
             Some(Payload::JobQueued(queued)) => index.add_job(event.seq, id.trace().into(), &queued)?,
-            Some(Payload::JobState(state)) => {
-                index.set_job_state(id.trace().into(), event.at, Some(&state))?
-            }
+            Some(Payload::JobState(state)) => index.set_job_state(id.trace().into(), event.at, &state)?,
             _ => {}
         },
         _ => {}

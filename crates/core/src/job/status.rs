@@ -28,6 +28,10 @@ impl JobStatus {
         matches!(self, Self::Merged | Self::Discarded)
     }
 
+    pub fn came_to_nothing(self) -> bool {
+        matches!(self, Self::Failed | Self::Cancelled | Self::Discarded)
+    }
+
     pub fn mark(self) -> char {
         match self {
             Self::Queued => '○',

@@ -9,9 +9,9 @@ use spine_core::{
     text::{counted, one_line, title},
     waiting::WaitKind,
 };
-use spine_cycles::{jobs, record};
+use spine_cycles::{family, jobs, record};
 use spine_runner::{Machine, worktrees};
-use spine_timeline::derived::{CycleFilter, JobFilter, JobHead};
+use spine_timeline::derived::{JobFilter, JobHead};
 
 use super::{
     dismissed::Dismissed,
@@ -124,25 +124,34 @@ pub(super) fn unmerged_cycles(machine: &Machine, dismissed: &Dismissed) -> Resul
         .filter(|first| first.queued.links.job.is_none())
     {
         let (task, last) = (title(&first.queued.spec.prompt), last_of_conversation(machine, first)?);
-        let (Some(worktree), Some((since, _)), Status::Completed) =
-            (&last.queued.spec.worktree, &last.finished, last.status())
-        else {
+        let (Some(worktree), Some((since, _))) = (&last.queued.spec.worktree, &last.finished) else {
             continue;
+        };
+        let short = last.id.short();
+        let next = match last.status() {
+            Status::Completed => format!("spine merge {short}"),
+            // Only its last cycle was given up, and the work before that is still on the branch.
+            Status::Cancelled if last.queued.links.continues.is_some() => {
+                format!("spine continue {short} TEXT")
+            }
+            _ => continue,
         };
         let is_taken_up =
             last.queued.links.job.is_some() || jobs::exists(&machine.timeline, JobId::adopting(last.id))?;
-        let has_work = last.work.commit.is_some() || !last.work.changes.commits.is_empty();
+        let has_work = last.work.commit.is_some()
+            || !last.work.changes.commits.is_empty()
+            || last.status() == Status::Cancelled;
         if has_work
             && !is_taken_up
             && !dismissed.covers(last.id, *since)
             && worktrees::awaits_merge(worktree, last.work.commit.as_deref())
         {
-            let (short, receipt) = (last.id.short(), last.receipt(Default::default()));
+            let receipt = last.receipt(Default::default());
             let summary = format!("{short} is not merged ({}) · {}: {task}", receipt.word(), receipt.agent);
             items.push(Item {
                 since: *since,
                 can_be_dismissed: true,
-                ..Item::of_cycle(Kind::Ready, last.id, summary, &format!("spine merge {short}"))
+                ..Item::of_cycle(Kind::Ready, last.id, summary, &next)
             });
         }
     }
@@ -150,16 +159,8 @@ pub(super) fn unmerged_cycles(machine: &Machine, dismissed: &Dismissed) -> Resul
 }
 
 pub fn last_of_conversation(machine: &Machine, mut cycle: Record) -> Result<Record> {
-    loop {
-        let later = machine.ledger.cycles(
-            &machine.timeline,
-            &CycleFilter { follows: Some(cycle.id), ..CycleFilter::default() },
-            None,
-        )?;
-        let continues = |next: &Record| next.id > cycle.id && next.queued.links.continues.is_some();
-        match later.iter().filter_map(|head| record(&machine.timeline, head.id).ok()).find(continues) {
-            Some(next) => cycle = next,
-            None => return Ok(cycle),
-        }
+    while let Some(next) = family::continued_by(&machine.timeline, &machine.ledger, cycle.id)? {
+        cycle = next;
     }
+    Ok(cycle)
 }

@@ -12,7 +12,7 @@ use super::{Derived, Fault};
 pub(super) const SCHEMA: &str = "
 CREATE TABLE job_heads (
     seq INTEGER PRIMARY KEY, id BLOB UNIQUE, retries BLOB, labels TEXT, status TEXT, since INTEGER,
-    is_closed INTEGER DEFAULT FALSE, is_settled INTEGER DEFAULT FALSE
+    is_closed INTEGER DEFAULT FALSE, is_settled INTEGER DEFAULT FALSE, last_worked INTEGER DEFAULT 0
 );
 CREATE INDEX job_heads_retries ON job_heads (retries) WHERE retries IS NOT NULL;
 CREATE INDEX job_heads_open ON job_heads (seq) WHERE NOT is_settled;
@@ -21,7 +21,7 @@ CREATE INDEX job_heads_open ON job_heads (seq) WHERE NOT is_settled;
 #[derive(Clone, Copy, Debug)]
 pub enum JobFilter {
     All,
-    /// Neither discarded, nor merged with nothing left to say, nor retried.
+    /// Neither discarded, nor merged with nothing left to say, nor retried since it was last worked on.
     Open,
     RetriesOf(JobId),
 }
@@ -49,13 +49,18 @@ impl Derived<'_> {
         self.execute(sql, params![seq.0, bytes(id), queued.retries.map(bytes), labels]).map(drop)
     }
 
-    /// `None` is for a step or a command. Nothing changes a job that is closed.
-    pub fn set_job_state(&self, id: JobId, at: Time, state: Option<&JobState>) -> Result<(), Fault> {
-        let closed = state.filter(|state| state.status.is_closed());
-        let (status, is_settled) =
-            (state.map(|state| state.status.as_str()), closed.is_some_and(|state| state.error.is_none()));
+    /// For a step or a command. Nothing changes a job that is closed.
+    pub fn note_job_work(&self, id: JobId, seq: Seq) -> Result<(), Fault> {
+        let sql = "UPDATE job_heads SET status = NULL, last_worked = ? WHERE id = ? AND NOT is_closed";
+        self.execute(sql, params![seq.0, bytes(id)]).map(drop)
+    }
+
+    pub fn set_job_state(&self, id: JobId, at: Time, state: &JobState) -> Result<(), Fault> {
+        let is_closed = state.status.is_closed();
+        let is_settled = is_closed && state.error.is_none();
         let sql = "UPDATE job_heads SET status = ?, since = ?, is_closed = ?, is_settled = ? WHERE id = ? AND NOT is_closed";
-        self.execute(sql, params![status, at.micros(), closed.is_some(), is_settled, bytes(id)]).map(drop)
+        self.execute(sql, params![state.status.as_str(), at.micros(), is_closed, is_settled, bytes(id)])
+            .map(drop)
     }
 
     /// Oldest first.
@@ -63,7 +68,7 @@ impl Derived<'_> {
         let (condition, earlier) = match filter {
             JobFilter::All => ("TRUE", None),
             JobFilter::Open => (
-                "NOT is_settled AND NOT EXISTS (SELECT 1 FROM job_heads later WHERE later.retries = job.id)",
+                "NOT is_settled AND NOT EXISTS (SELECT 1 FROM job_heads later WHERE later.retries = job.id AND later.seq > job.last_worked)",
                 None,
             ),
             JobFilter::RetriesOf(earlier) => ("retries = ?", Some(bytes(earlier))),
