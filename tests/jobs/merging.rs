@@ -163,19 +163,23 @@ fn a_plain_cycle_is_merged_or_discarded_and_its_work_can_be_brought_back() {
     );
 }
 
-#[test]
-fn a_crash_between_the_branch_and_its_checkout_is_finished_once() {
-    let rig = Rig::shop();
-    let job = rig.ship(&feature("cart"), &[]);
-    // This git kills its caller just before the checkout would follow.
+/// Makes git run `script`, once, in place of bringing the checkout on.
+fn before_the_checkout_follows(rig: &Rig, script: &str) {
     let real = std::fs::read_link(rig.path("bin/git")).unwrap();
     let once = rig.text_path("killed");
     let wrapper = format!(
-        "#!/bin/sh\ncase \"$*\" in *--dry-run*) ;; *'read-tree -m -u'*) mkdir {once} 2>/dev/null && kill -9 $PPID && exit;; esac\nexec {} \"$@\"\n",
+        "#!/bin/sh\ncase \"$*\" in *--dry-run*) ;; *'read-tree -m -u'*) mkdir {once} 2>/dev/null && {{ {script}; exit; }};; esac\nexec {} \"$@\"\n",
         real.display()
     );
     rig.write("wrapper", &wrapper);
     rig.sh("chmod +x ../wrapper; mv ../wrapper ../bin/git");
+}
+
+#[test]
+fn a_crash_between_the_branch_and_its_checkout_is_finished_once() {
+    let rig = Rig::shop();
+    let job = rig.ship(&feature("cart"), &[]);
+    before_the_checkout_follows(&rig, "kill -9 $PPID");
     like(&rig.job(&["merge", id(&job)]), json!({"status": "merged", "error": null}));
     assert_eq!(
         rig.sh("test -d ../killed; git status --short; cat cart.txt; git log --format=%s | grep -c cart"),
@@ -204,4 +208,85 @@ fn a_check_whose_keeper_is_killed_on_the_old_code_proves_nothing() {
     rig.await_file("old.held");
     rig.kill("__keeper", rustix::process::Signal::KILL);
     like(&rig.wait(&id), json!({"reason": "runner_lost", "verified": false}));
+}
+
+#[test]
+fn only_the_change_that_was_shown_lands_when_its_base_is_not_on_the_branch() {
+    let rig = Rig::shop();
+    rig.configure_shop("merge_commits = true");
+    rig.commit("echo secret > dropped.txt");
+    let [reset, rewritten] = ["cart", "tax"].map(|name| rig.ship(&feature(name), &[]));
+    rig.sh("git reset -q --hard HEAD~");
+    like(&rig.job(&["merge", id(&reset)]), json!({"status": "merged"}));
+    rig.commit("echo theirs > tax.txt");
+    rig.write("fix.sh", "echo both > tax.txt");
+    assert_eq!(roles(&rig.job(&["merge", id(&rewritten)])), ["implement", "resolve"]);
+
+    rig.sh("git switch -qc wip");
+    rig.commit("echo half > wip.txt");
+    let elsewhere = rig.ship(&feature("fees"), &[]);
+    like(&rig.job(&["merge", id(&elsewhere), "--into", "main"]), json!({"status": "merged"}));
+    assert_eq!(rig.sh("git ls-tree --name-only main | grep txt"), "cart.txt\nfees.txt\ntax.txt\n");
+    assert_eq!(rig.sh("git log --full-history --oneline main -- dropped.txt wip.txt"), "");
+}
+
+#[test]
+fn a_job_whose_checks_have_left_the_config_does_not_merge() {
+    let rig = Rig::shop();
+    let (job, config) = (rig.ship(&feature("cart"), &[]), rig.read("spine/config.toml"));
+    rig.write("spine/config.toml", &config.replace("checks = ['sh run_tests.sh']", ""));
+    let held = rig.job(&["merge", id(&job)]);
+    like(&held, json!({"status": "ready"}));
+    has(held["error"].as_str().unwrap(), &["no longer has any checks"]);
+    rig.write("spine/config.toml", &config);
+    like(&rig.job(&["merge", id(&job)]), json!({"status": "merged", "evidence": {"grade": "tested"}}));
+}
+
+#[test]
+fn a_checkout_that_git_breaks_off_is_reported_with_its_repair() {
+    let rig = Rig::shop();
+    rig.commit("echo '*.bin filter=big' > .gitattributes; echo old > m.bin");
+    let job = rig.ship(&format!("echo three >> README.md; echo new > m.bin\n{}", feature("cart")), &[]);
+    // It fails only in the user's folder.
+    rig.sh(r#"git config filter.big.required true; git config filter.big.clean cat
+        git config filter.big.smudge "test \$(pwd -P) != $(pwd -P) && cat""#);
+    let merged = rig.spine(&["merge", id(&job), "--json"]).json();
+    like(&merged, json!({"status": "merged"}));
+    let error = merged["error"].as_str().unwrap();
+    has(error, &["your folder has not followed", "only some of the new files"]);
+    assert_eq!(rig.inbox(), ["failed"]);
+    rig.sh(&format!("git config filter.big.smudge cat; {}", error.rsplit('`').nth(1).unwrap()));
+    assert_eq!(rig.sh("git status --short; cat m.bin cart.txt"), "new\ncart\n");
+}
+
+#[test]
+fn a_commit_that_undoes_a_merge_before_the_folder_follows_is_reported() {
+    let rig = Rig::shop();
+    let job = rig.ship(&feature("cart"), &[]);
+    before_the_checkout_follows(
+        &rig,
+        &format!("cd {}; git commit -qm mine; kill -9 $PPID", rig.text_path("repo")),
+    );
+    let merged = rig.spine(&["merge", id(&job), "--json"]).json();
+    has(merged["error"].as_str().unwrap(), &["undoes the change to `cart.txt`", "git cherry-pick"]);
+    assert_eq!(rig.inbox(), ["failed"]);
+}
+
+#[test]
+fn a_cancelled_follow_up_leaves_the_work_before_it_in_the_inbox() {
+    let rig = Rig::shop();
+    let done = rig.run_task(&feature("cart"), &["--worktree"]);
+    let cancelled = |script: &str| {
+        let began = rig.path("began");
+        let text = format!("{script}; touch {}; sleep 60", began.display());
+        let next = rig.json(&["continue", "last", &text, "--detach", "--sandbox", "danger-full-access"]);
+        eventually("its start", || std::fs::remove_file(&began).is_ok());
+        rig.json(&["cancel", id(&next)])
+    };
+    cancelled("true");
+    like(&rig.json(&["inbox"]), json!([{"kind": "ready", "id": done["id"]}]));
+    like(&rig.job(&["merge", id(&done)]), json!({"status": "merged"}));
+    rig.run_task(&feature("tax"), &["--worktree"]);
+    let halfway = cancelled("touch half");
+    like(&rig.json(&["inbox"]), json!([{"kind": "ready", "id": halfway["id"]}]));
 }

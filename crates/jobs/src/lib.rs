@@ -3,6 +3,7 @@
 
 mod advance;
 mod attempts;
+mod checkout;
 mod cleanup;
 pub mod control;
 mod decide;

@@ -5,14 +5,14 @@ use spine_core::{
     evidence::Evidence,
     grade::Grade,
     job_receipt::JobReceipt,
-    kinds::{Feedback, MergedIn, SendBack},
+    kinds::{Feedback, JobState, MergedIn, SendBack},
     text::{one_line, printable, some_of, tail, task},
 };
 use spine_runner::{commit_message, trial::Trial};
-use spine_workspace::merge::{commit_tree, is_ancestor, merge, merge_base};
+use spine_workspace::merge::{Merge, commit_tree, is_ancestor, merge, merge_base, merge_bases, replay};
 
 use crate::{
-    decide::{Landing, NewStep, failed},
+    decide::{Landing, NewStep, failed, ready},
     driver::{Driver, Flow, Halt},
     head::Health,
     prompts,
@@ -36,9 +36,22 @@ impl Driver<'_> {
         if is_ancestor(repository, theirs, ours)? {
             return Ok(Combined { commit: ours.to_owned(), conflicts: Vec::new() });
         }
-        let merged = merge(repository, ours, theirs)?;
+        self.commit_merge(merge(repository, ours, theirs)?, ours, theirs)
+    }
+
+    /// Brings the change from `base` to `ours` on to the head. What `base` has and the head lacks, as after a reset or on
+    /// another branch, was never part of that change, and stays out.
+    pub fn combine_with_head(&self, base: &str, ours: &str, head: &str) -> Result<Combined, Halt> {
+        let repository = self.job.repository();
+        match &merge_bases(repository, ours, head)?[..] {
+            [shared] if shared == base || is_ancestor(repository, base, shared)? => self.combine(ours, head),
+            _ => self.commit_merge(replay(repository, base, ours, head)?, ours, head),
+        }
+    }
+
+    fn commit_merge(&self, merged: Merge, ours: &str, theirs: &str) -> Result<Combined, Halt> {
         let commit = commit_tree(
-            repository,
+            self.job.repository(),
             &merged.tree,
             &[ours, theirs],
             &format!("Merge the latest {}", self.job.queued.branch()),
@@ -99,7 +112,15 @@ impl Driver<'_> {
         let branch = self.job.queued.branch();
         let trial = match self.check(candidate, Some(head))? {
             Ok(Some(trial)) => trial,
-            Ok(None) => return Ok(Ok(None)),
+            Ok(None) if landing.work.outcome.grade == Grade::None && !self.job.queued.adopts.is_empty() => {
+                return Ok(Ok(None));
+            }
+            Ok(None) => {
+                let hint =
+                    format!("Give the project its `checks` again. Then: spine merge {}", self.job.id.short());
+                let why = "its project no longer has any checks, and a job never merges unchecked".to_owned();
+                return self.stop(JobState { hint: Some(hint), ..ready(Some(why)) }).map(Err);
+            }
             Err(error) => {
                 return self
                     .stop(failed(Reason::MergeCheckFailed, format!("on {branch}: {}", error.sentences())))

@@ -2,7 +2,6 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
-use serde::{Deserialize, Serialize};
 use spine_core::{
     Error, Reason, Result,
     evidence::Evidence,
@@ -20,6 +19,7 @@ use spine_workspace::{
 };
 
 use crate::{
+    attempts::Work,
     decide::{Landing, failed, ready},
     driver::{Driver, Flow, Halt},
     head::Health,
@@ -29,14 +29,6 @@ use crate::{
 };
 
 const FOLDER_POLL: Duration = Duration::from_secs(2);
-
-/// On disk from just before a branch moves until its checkout has followed.
-#[derive(Serialize, Deserialize)]
-struct Following {
-    folder: PathBuf,
-    from: String,
-    to: String,
-}
 
 impl Driver<'_> {
     pub fn join_queue(&self) -> OrElse<Lock> {
@@ -60,9 +52,7 @@ impl Driver<'_> {
             Ok(turn) => turn,
             Err(flow) => return Ok(flow),
         };
-        if let Err(error) = self.finish_checkout() {
-            tracing::warn!("an earlier merge's checkout could not be finished: {}", error.sentences());
-        }
+        self.finish_checkout()?;
         let intent = match self.checked_commit(landing)? {
             Ok(intent) => intent,
             Err(flow) => return Ok(flow),
@@ -100,7 +90,8 @@ impl Driver<'_> {
         {
             return Ok(Ok(intent.clone()));
         }
-        let combined = match self.without_conflict(landing, self.combine(work.commit(), &head)?, &head)? {
+        let combined = self.combine_with_head(&work.outcome.base, work.commit(), &head)?;
+        let combined = match self.without_conflict(landing, combined, &head)? {
             Ok(combined) => combined,
             Err(flow) => return Ok(Err(flow)),
         };
@@ -110,7 +101,8 @@ impl Driver<'_> {
                 .stop(failed(Reason::NoChange, format!("{into} already has all of this change")))
                 .map(Err);
         }
-        let parents = if self.job.queued.merge_commits { vec![&*head, work.commit()] } else { vec![&*head] };
+        let keeps_history = self.job.queued.merge_commits && self.began_on(work, &head)?;
+        let parents = if keeps_history { vec![&*head, work.commit()] } else { vec![&*head] };
         let commit =
             commit_tree(repository, &tree, &parents, &self.message(&receipt::of(self.machine, self.job)?))?;
         // Asked now too, so that no check is run for a merge that could not be made.
@@ -126,6 +118,18 @@ impl Driver<'_> {
         let intent = JobMerging { cycle: work.step.cycle, into: into.to_owned(), head, commit, evidence };
         self.record(&self.job.intents.len().to_string(), intent.clone())?;
         Ok(Ok(intent))
+    }
+
+    /// Whether every commit that the work was built on is in the head's history. If not, a merge commit would add them to it.
+    fn began_on(&self, work: &Work<'_>, head: &str) -> Result<bool> {
+        let own =
+            self.job.steps.iter().filter(|step| step.attempt == work.step.attempt && step.role.builds());
+        for outcome in own.filter_map(|step| self.outcomes.get(&step.cycle)) {
+            if !is_ancestor(self.job.repository(), &outcome.base, head)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Does `work` with the folder that has the branch checked out, while no cycle writes there. If it fails, the job is `ready`.
@@ -162,49 +166,6 @@ impl Driver<'_> {
         }
     }
 
-    /// If the head has moved meanwhile, this does nothing, and the job is checked again.
-    fn move_branch(&self, intent: &JobMerging, checkout: Option<PathBuf>) -> Result<()> {
-        let (repository, JobMerging { into, head, commit, .. }) = (self.job.repository(), intent);
-        let Some(folder) = checkout else {
-            return branch::move_branch(repository, into, head, commit).map(drop);
-        };
-        if self.head()? != *head {
-            return Ok(());
-        }
-        branch::check_can_follow(&folder, head, commit)?;
-        let file = self.branch_file("checkout");
-        job_folder::write_private(
-            &file,
-            &Following { folder: folder.clone(), from: head.clone(), to: commit.clone() },
-            true,
-        )?;
-        if branch::move_branch(repository, into, head, commit)?
-            && let Err(error) = branch::follow(&folder, head, commit)
-        {
-            // The user has saved a file in this instant. Git has written nothing, so the branch goes back.
-            branch::move_branch(repository, into, commit, head)?;
-            return Err(error);
-        }
-        fs::remove_file(file).ok();
-        Ok(())
-    }
-
-    /// For the holder of the queue's lock, in case the last holder died between the branch and its checkout.
-    fn finish_checkout(&self) -> Result<()> {
-        let file = self.branch_file("checkout");
-        let Some(Following { folder, from, to }) = job_folder::read(&file) else { return Ok(()) };
-        let has_moved = self.head()? == to
-            && branch::checkout_of(self.job.repository(), self.job.queued.branch())?.as_ref()
-                == Some(&folder);
-        let followed = if has_moved { branch::follow(&folder, &from, &to) } else { Ok(()) };
-        fs::remove_file(file).ok();
-        followed.map_err(|error| {
-            error.hint(format!(
-                "Until `git read-tree -m -u {from:.7} {to:.7}` succeeds there, git shows the merge as undone."
-            ))
-        })
-    }
-
     /// The intent that has reached its branch, if one has.
     pub fn landed(&self) -> Result<Option<&JobMerging>> {
         self.landed_among(&self.job.intents)
@@ -223,22 +184,24 @@ impl Driver<'_> {
     }
 
     pub fn conclude_merge(&self, intent: &JobMerging) -> Result<Flow, Halt> {
-        let mut state = JobState {
+        if self.is_yet_to_follow(&intent.commit) {
+            // Whoever has the lock finishes it first.
+            let Some(_turn) = Lock::attempt(&self.branch_file("merge"))? else {
+                return Ok(Flow::Sleep(Wake::after(FOLDER_POLL)));
+            };
+            self.finish_checkout()?;
+        }
+        let file = self.not_followed_file(&intent.commit);
+        let flow = self.stop(JobState {
             commit: Some(intent.commit.clone()),
             grade: Some(intent.evidence.grade),
+            error: job_folder::read::<String>(&file)
+                .map(|why| format!("the branch has moved, and your folder has not followed: {why}")),
+            warnings: self.remove_worktrees(Some(intent.cycle)),
             ..JobState::new(JobStatus::Merged)
-        };
-        if self.branch_file("checkout").exists()
-            && let Some(_turn) = Lock::attempt(&self.branch_file("merge"))?
-            && let Err(error) = self.finish_checkout()
-        {
-            state.error = Some(format!(
-                "the branch has moved, and your folder has not followed: {}",
-                error.sentences()
-            ));
-        }
-        state.warnings = self.remove_worktrees(Some(intent.cycle));
-        self.stop(state)
+        })?;
+        fs::remove_file(file).ok();
+        Ok(flow)
     }
 }
 

@@ -126,7 +126,12 @@ impl Driver<'_> {
             (self.job.repository(), &landing.work, self.head()?, tip.as_deref());
         let mut combined = self.with_tip(work, tip)?;
         if combined.conflicts.is_empty() {
-            combined = self.combine(&combined.commit, &head)?;
+            // What was pushed holds the head as it was then.
+            let base = match self.last_pushed(tip)? {
+                Some(pushed) if is_ancestor(repository, &work.outcome.base, &pushed.head)? => &pushed.head,
+                _ => &work.outcome.base,
+            };
+            combined = self.combine_with_head(base, &combined.commit, &head)?;
         }
         let combined = match self.without_conflict(landing, combined, &head)? {
             Ok(combined) => combined,

@@ -14,7 +14,7 @@ use spine_core::{
 use crate::{
     diff::entries,
     git::{Git, records},
-    paths::as_path,
+    paths::{as_path, shown},
     repository::Repository,
 };
 
@@ -93,7 +93,7 @@ pub fn check_can_follow(folder: &Path, from: &str, to: &str) -> Result<()> {
         in_the_way.extend(files.filter(|file| !tracked.contains(file)));
     }
     if in_the_way.is_empty() {
-        return read_tree(&checkout, &["--dry-run", from, to]);
+        return read_tree(&checkout, &["--dry-run", from, to]).map_err(|refusal| refusal.error);
     }
     let names = Vec::from_iter(
         in_the_way.iter().map(|path| path.strip_prefix(folder).unwrap_or(path).display().to_string()),
@@ -102,12 +102,32 @@ pub fn check_can_follow(folder: &Path, from: &str, to: &str) -> Result<()> {
         .hint("Move that away first."))
 }
 
+pub struct NotFollowed {
+    pub error: Error,
+    /// Git looks for what is in the way before it writes. A filter or a full disk can stop it halfway.
+    pub wrote_files: bool,
+}
+
+impl From<Error> for NotFollowed {
+    fn from(error: Error) -> Self {
+        Self { error, wrote_files: false }
+    }
+}
+
+/// The files that differ between `from` and `to`, and that `later` has as they were in `from`.
+pub fn undone(repository: &Path, from: &str, to: &str, later: &str) -> Result<Vec<String>> {
+    let git = Git::in_folder(repository);
+    let kept = BTreeSet::from_iter(entries(&git, from, later)?.into_keys());
+    let changed = entries(&git, from, to)?.into_keys();
+    Ok(changed.filter(|path| !kept.contains(path)).map(|path| shown(&path)).collect())
+}
+
 /// Brings the checkout's files and index from one commit to the other. Doing it again changes nothing.
-pub fn follow(folder: &Path, from: &str, to: &str) -> Result<()> {
+pub fn follow(folder: &Path, from: &str, to: &str) -> Result<(), NotFollowed> {
     read_tree(&Repository::required(folder, "merging")?, &[from, to])
 }
 
-fn read_tree(checkout: &Repository, args: &[&str]) -> Result<()> {
+fn read_tree(checkout: &Repository, args: &[&str]) -> Result<(), NotFollowed> {
     let git = checkout.git();
     // A file that was only touched is no edit.
     git.attempt(&["update-index", "-q", "--refresh"], &[], u64::MAX)?;
@@ -117,12 +137,19 @@ fn read_tree(checkout: &Repository, args: &[&str]) -> Result<()> {
         return Ok(());
     }
     let folder = checkout.top.display();
-    Err(match output.stderr.strip_prefix("error: Entry '").and_then(|rest| rest.rsplit_once("' ")) {
+    let error = match output.stderr.strip_prefix("error: Entry '").and_then(|rest| rest.rsplit_once("' ")) {
         Some((path, _)) => Error::new(format!(
             "it would overwrite your uncommitted edits to `{}` in {folder}",
             one_line(path, 200)
         ))
         .hint("Commit or stash them first."),
         None => Error::new(format!("git cannot update {folder}: {}", one_line(&output.stderr, 300))),
-    })
+    };
+    let refusals = [
+        "error: Entry '",
+        "error: Untracked working tree file",
+        "error: Updating '",
+        "fatal: Unable to create '",
+    ];
+    Err(NotFollowed { error, wrote_files: !refusals.iter().any(|start| output.stderr.starts_with(start)) })
 }

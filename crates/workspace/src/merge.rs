@@ -34,6 +34,12 @@ pub fn merge(repository: &Path, ours: &str, theirs: &str) -> Result<Merge> {
     Ok(Merge { tree, conflicts })
 }
 
+/// Applies only what lies between `base` and `ours` to `theirs`, whatever history they share.
+pub fn replay(repository: &Path, base: &str, ours: &str, theirs: &str) -> Result<Merge> {
+    // `merge-tree --merge-base` would need git 2.40.
+    merge(repository, ours, &commit_tree(repository, &tree_of(repository, theirs)?, &[base], "Stand-in")?)
+}
+
 /// A commit on no branch.
 pub fn commit_tree(repository: &Path, tree: &str, parents: &[&str], message: &str) -> Result<String> {
     let args = Vec::from_iter(
@@ -57,6 +63,13 @@ pub fn is_ancestor(repository: &Path, commit: &str, of: &str) -> Result<bool> {
 
 pub fn merge_base(repository: &Path, commit: &str, other: &str) -> Result<String> {
     Git::in_folder(repository).text(&["merge-base", "--end-of-options", commit, other])
+}
+
+/// None if they share no history, and several if each has merged the other.
+pub fn merge_bases(repository: &Path, commit: &str, other: &str) -> Result<Vec<String>> {
+    let found =
+        Git::in_folder(repository).answer(&["merge-base", "--all", "--end-of-options", commit, other])?;
+    Ok(found.iter().flat_map(|lines| lines.lines()).map(str::to_owned).collect())
 }
 
 /// The files of `commit` that have one of [`merge`]'s markers, which name commits by their whole ids.
