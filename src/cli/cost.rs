@@ -6,7 +6,7 @@ use clap::Args;
 use spine_app::App;
 use spine_core::{
     CycleId, Result, Spend, Usd,
-    text::{compact, counted, grouped, one_line},
+    text::{compact, counted, grouped, one_line, title},
 };
 use spine_ledger::{
     Selection, period,
@@ -153,18 +153,19 @@ fn print_table(app: &App, by: &[Grouping], answer: &Answer, all: bool) -> Result
     };
     let most = shown.iter().map(|row| row.spend.total()).max().unwrap_or_default();
     let rows = shown.iter().map(|row| {
-        let cycle = row
-            .key
-            .iter()
-            .find(|(by, _)| *by == Grouping::Cycle)
-            .and_then(|(_, id)| id.as_ref()?.parse::<CycleId>().ok());
+        let key_of = |wanted: Grouping| row.key.iter().find(|(by, _)| *by == wanted)?.1.as_deref();
+        let cycle = key_of(Grouping::Cycle).and_then(|id| id.parse::<CycleId>().ok());
+        let job = key_of(Grouping::Job)
+            .and_then(|id| spine_cycles::jobs::job(&app.timeline, id.parse().ok()?).ok());
         let keys = row.key.iter().map(|(by, key)| match (by, cycle, key) {
+            (Grouping::Job, ..) if let Some(job) = &job => job.id.short(),
             (Grouping::Cycle, Some(id), _) => id.short(),
             (_, _, Some(key)) => one_line(key, 60),
             (_, _, None) => format!("{DIM}(none){DIM:#}"),
         });
         let task =
             cycle.and_then(|id| app.record(id).ok()).map(|record| one_line(&record.queued.spec.prompt, 50));
+        let task = task.or_else(|| Some(one_line(&title(&job.as_ref()?.queued.request.prompt), 50)));
         keys.chain(figures(&row.spend))
             .chain([task.unwrap_or_else(|| chart::bar(row.spend.total(), most))])
             .collect()

@@ -59,12 +59,21 @@ pub fn wait(app: &App, args: &WaitArgs, json: bool) -> Result<Verdict> {
         });
     }
     let wait = if args.all { Wait::new(app, &ids).with_descendants() } else { Wait::new(app, &ids) };
-    match (&jobs[..], &ids[..]) {
+    let verdict = match (&jobs[..], &ids[..]) {
         ([], [only]) if !args.all && args.ids.len() == 1 => one(app, *only, args, json),
         ([], _) => several(app, wait, args.timeout, args.quiet, json),
         (_, []) if !args.all => shown.show(&jobs),
         _ => with_jobs(app, shown.wait(&jobs)?, wait, shown.timeout, json),
+    }?;
+    // What failed before this began is not waited for, and must not look like success.
+    if args.all
+        && !args.quiet
+        && !json
+        && let waiting @ 1.. = app.inbox()?.len()
+    {
+        output::aside(&format!("`spine inbox` has {} for you.", counted(waiting as u64, "item")));
     }
+    Ok(verdict)
 }
 
 fn unfinished_jobs(app: &App) -> Result<Vec<JobId>> {

@@ -39,7 +39,7 @@ fn the_tutorial_ends_in_three_merged_changes_and_an_empty_inbox() {
     println!("{}", printed.join("\n"));
     has(&printed[1], &["ready, tested", "spine merge"]);
     has(&printed[2], &["+module.exports", "Spine-Cost: $"]);
-    assert!(!printed[4].contains("Something needs you"));
+    has(&printed[4], &["Nothing needs you", "Add an invoice function"]);
     assert_eq!(
         rig.sh("git log -3 --format=%s main; git status --short"),
         "Add an invoice function\nAdd a tax function\nAdd a discount function, with a test\n"
