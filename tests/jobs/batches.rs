@@ -142,6 +142,8 @@ fn a_spec_that_is_shipped_again_settles_its_failure() {
     rig.write("a.md", "exit");
     let failed = ship_all(&rig, &["../a.md"]);
     assert_eq!(rig.inbox(), ["no_change"]);
+    has(&rig.spine(&["wait", "--all"]).stderr, &["`spine inbox` has 1 item"]);
+    like(&rig.json(&["stats"]), json!([{"tasks": 1, "passed": 0}]));
     rig.write("a.md", &feature("cart"));
     like(&ship_all(&rig, &["../a.md"]), json!({"status": "merged", "retries": failed["id"]}));
     assert_eq!(rig.inbox(), [""; 0]);
@@ -157,4 +159,22 @@ fn a_job_that_goes_on_after_its_retry_is_listed_and_waited_for() {
     assert_eq!(rig.inbox(), ["ready"]);
     rig.job(&["merge", id(&first)]);
     like(&rig.ship(&feature("tax"), &["--after", id(&first)]), json!({"status": "ready"}));
+}
+
+#[test]
+fn a_merge_that_was_undone_is_shipped_again_and_a_rebased_one_is_not() {
+    let rig = Rig::shop();
+    rig.write("a.md", &feature("cart"));
+    let first = ship_all(&rig, &["../a.md"]);
+    rig.sh("git commit -q --amend -m Reworded");
+    assert_eq!(ship_all(&rig, &["../a.md"])["id"], first["id"]);
+    rig.sh("git reset -q --hard HEAD~");
+    let needs_it = rig.ship(&feature("tax"), &["--merge", "auto", "--after", id(&first)]);
+    has(needs_it["error"].as_str().unwrap(), &["no longer on main"]);
+    let second = ship_all(&rig, &["../a.md"]);
+    like(&second, json!({"status": "merged", "retries": first["id"]}));
+    rig.sh("git revert --no-edit HEAD");
+    like(&ship_all(&rig, &["../a.md"]), json!({"status": "merged", "retries": second["id"]}));
+    like(&rig.job(&["retry", id(&needs_it)]), json!({"status": "merged"}));
+    assert_eq!(rig.sh("cat cart.txt tax.txt"), "cart\ntax\n");
 }

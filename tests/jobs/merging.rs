@@ -290,3 +290,14 @@ fn a_cancelled_follow_up_leaves_the_work_before_it_in_the_inbox() {
     let halfway = cancelled("touch half");
     like(&rig.json(&["inbox"]), json!([{"kind": "ready", "id": halfway["id"]}]));
 }
+
+#[test]
+fn work_that_needs_an_ignored_file_is_told_so() {
+    let rig = Rig::shop();
+    let job = rig.ship("echo 1 > rates.local; echo 'test -f rates.local' > tests/rates.sh; exit", &[]);
+    let failed = rig.job(&["merge", id(&job), "--fix", "1"]);
+    let told = rig.json(&["show", id(&failed["cycles"][1])]);
+    for text in [&failed["error"], &told["prompt"]] {
+        has(text.as_str().unwrap(), &["Git ignores `rates.local`"]);
+    }
+}

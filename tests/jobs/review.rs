@@ -122,3 +122,29 @@ fn code_that_the_diff_leaves_out_needs_a_person_and_a_picture_does_not() {
     has(hidden["error"].as_str().unwrap(), &["`tool.sh` for binary"]);
     like(&adding("logo.PNG", "tax"), json!({"status": "merged"}));
 }
+
+#[test]
+fn shipping_a_file_again_pays_only_for_the_review_that_it_lacks() {
+    let rig = Rig::shop();
+    rig.write("cart.md", &feature("cart"));
+    let ship = || rig.job(&[&["ship", "--file", "../cart.md"], &REVIEWED[..]].concat());
+    rig.write("reviewer.sh", "echo Hmm");
+    let first = ship();
+    rig.write("reviewer.sh", &format!("echo '{SHIP}'"));
+    let second = ship();
+    like(&second, json!({"id": first["id"], "status": "merged"}));
+    assert_eq!(roles(&second), ["implement", "review", "review"]);
+}
+
+#[test]
+fn a_conflict_that_was_left_is_mended_and_reviewed_by_the_advised_command() {
+    let rig = Rig::shop();
+    let job = rig
+        .ship("echo ours >> README.md; echo 'grep -q ours README.md' > tests/ours.sh; exit", &REVIEWED[2..]);
+    rig.commit("echo theirs >> README.md");
+    like(&rig.job(&["merge", id(&job), "--fix", "1"]), json!({"reason": "conflict"}));
+    rig.write("fix.sh", "sed -i '/^[<=>]\\{7\\}/d' README.md");
+    let merged = rig.job(&["merge", id(&job), "--fix", "2"]);
+    like(&merged, json!({"status": "merged"}));
+    assert_eq!(roles(&merged), ["implement", "review", "resolve", "resolve", "review"]);
+}

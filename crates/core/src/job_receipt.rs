@@ -144,8 +144,9 @@ impl JobReceipt {
 
     /// Whether `spine merge` takes it only with `--accept`.
     pub fn needs_accepting(&self) -> bool {
-        let is_vetoed = self.reviewer.is_some()
-            && self.review.as_ref().is_none_or(|review| review.verdict != Verdict::Ship);
+        // Work with conflict markers is reviewed once they are gone.
+        let is_unread = self.reviewer.is_some() && self.reason != Some(Reason::Conflict);
+        let is_vetoed = self.review.as_ref().map_or(is_unread, |review| review.verdict != Verdict::Ship);
         self.grade() == Grade::Edited || is_vetoed
     }
 

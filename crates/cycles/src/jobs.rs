@@ -36,16 +36,23 @@ pub fn all(timeline: &Timeline) -> Result<Vec<(JobId, JobQueued)>> {
     Ok(queued.collect())
 }
 
-/// The job that now stands for this one: itself unless it came to nothing, and otherwise its last retry.
+/// The job that now stands for this one: itself while it is at work, and otherwise its last retry.
 pub fn latest_try(timeline: &Timeline, ledger: &Ledger, mut id: JobId) -> Result<JobId> {
     // An imported timeline could have a loop.
     let mut seen = vec![id];
-    while job(timeline, id)?.status().came_to_nothing() {
-        let retries = ledger.jobs(timeline, JobFilter::RetriesOf(id))?;
+    loop {
+        let (job, retries) = (job(timeline, id)?, ledger.jobs(timeline, JobFilter::RetriesOf(id))?);
         let alive = retries.iter().rfind(|retry| !retry.stopped().is_some_and(JobStatus::came_to_nothing));
-        let Some(retry) = alive.or(retries.last()).filter(|retry| !seen.contains(&retry.id)) else { break };
-        id = retry.id;
+        let next = match job.state() {
+            Some((_, state)) if state.status.came_to_nothing() => alive.or(retries.last()),
+            // A merge that was undone is shipped again.
+            Some((at, state)) if state.status == JobStatus::Merged => {
+                alive.filter(|retry| retry.id.time() >= at)
+            }
+            _ => None,
+        };
+        let Some(next) = next.filter(|retry| !seen.contains(&retry.id)) else { return Ok(id) };
+        id = next.id;
         seen.push(id);
     }
-    Ok(id)
 }

@@ -14,6 +14,7 @@ use crate::{
     driver::{Driver, Flow, Halt},
     examine::examine,
     resolve::resolve,
+    shipped_before::was_undone,
     steps,
     wake::Wake,
 };
@@ -130,20 +131,25 @@ impl Driver<'_> {
         let (mut awaited, short) = (Vec::new(), self.job.id.short());
         for earlier in &self.job.queued.after {
             let earlier = jobs::latest_try(&self.machine.timeline, &self.machine.ledger, *earlier)?;
-            match jobs::job(&self.machine.timeline, earlier)?.status() {
-                JobStatus::Merged => {}
-                status if status.came_to_nothing() => {
-                    let state = failed(
-                        Reason::DependencyFailed,
-                        format!("it was to start after job {}, which is {status}", earlier.short()),
-                    );
-                    return self.stop(JobState {
-                        hint: Some(format!("Settle that one, and then: spine retry {short}")),
-                        ..state
-                    });
+            let job = jobs::job(&self.machine.timeline, earlier)?;
+            let (fate, step) = match job.status() {
+                JobStatus::Merged if was_undone(self.machine, &job)? => {
+                    (format!("whose change is no longer on {}", job.queued.branch()), "retry")
                 }
-                _ => awaited.push(earlier),
-            }
+                JobStatus::Merged => continue,
+                JobStatus::Discarded => ("which is discarded".to_owned(), "retry"),
+                status if status.came_to_nothing() => (format!("which is {status}"), "show"),
+                _ => {
+                    awaited.push(earlier);
+                    continue;
+                }
+            };
+            let earlier = earlier.short();
+            let state =
+                failed(Reason::DependencyFailed, format!("it was to start after job {earlier}, {fate}"));
+            let hint =
+                format!("Get that one going with `spine {step} {earlier}`, and then: spine retry {short}");
+            return self.stop(JobState { hint: Some(hint), ..state });
         }
         if let Some(earlier) = awaited.first() {
             let why = WaitingFor::new(WaitKind::Job, format!("job {} must be merged first", earlier.short()));

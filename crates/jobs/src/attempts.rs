@@ -15,6 +15,7 @@ use spine_core::{
 };
 use spine_cycles::{is_dispatched, record};
 use spine_timeline::Timeline;
+use spine_workspace::ignored_work;
 
 /// What a job needs to know of one of its cycles.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct Outcome {
     pub base: String,
     pub commit: Option<String>,
     pub answer: String,
+    /// What its agent wrote that git ignores, besides caches.
+    pub ignored: Vec<String>,
 }
 
 /// A step that was recorded, and never submitted, has none.
@@ -52,6 +55,7 @@ pub fn outcomes(records: &HashMap<CycleId, Record>) -> Outcomes {
             base: receipt.worktree.map(|worktree| worktree.base).unwrap_or_default(),
             commit: receipt.commit.or(receipt.changes.commits.last().map(|commit| commit.id.clone())),
             answer: receipt.answer.unwrap_or_default(),
+            ignored: ignored_work(&receipt.changes),
         }
     };
     records.iter().map(|(id, record)| (*id, outcome(record))).collect()

@@ -120,8 +120,9 @@ impl Driver<'_> {
     pub fn head(&self) -> Result<String> {
         let (repository, queued) = (self.job.repository(), &self.job.queued);
         commit_of(repository, &queued.head_ref())?.ok_or_else(|| {
-            Error::new(format!("the branch {} is gone from {}", queued.branch(), repository.display()))
-                .hint("Name another with --into.")
+            Error::new(format!("the branch {} is gone from {}", queued.branch(), repository.display())).hint(
+                format!("Bring it back, or name another: spine merge {} --into BRANCH", self.job.id.short()),
+            )
         })
     }
 

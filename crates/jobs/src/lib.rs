@@ -20,6 +20,7 @@ mod publish;
 mod receipt;
 mod resolve;
 mod ship;
+mod shipped_before;
 pub mod spec;
 pub mod stats;
 mod steps;

@@ -1,5 +1,7 @@
 //! Merges a job's work with its branch's head, and checks that tree. What fails goes back to the builder.
 
+use std::collections::BTreeSet;
+
 use spine_core::{
     Reason,
     evidence::Evidence,
@@ -12,6 +14,7 @@ use spine_runner::{commit_message, trial::Trial};
 use spine_workspace::merge::{Merge, commit_tree, is_ancestor, merge, merge_base, merge_bases, replay};
 
 use crate::{
+    attempts::{Outcome, Work},
     decide::{Landing, NewStep, failed, ready},
     driver::{Driver, Flow, Halt},
     head::Health,
@@ -143,21 +146,38 @@ impl Driver<'_> {
                 None => return Ok(Err(Flow::Sleep(Wake::on_lock(self.branch_file("head"))))),
             }
         }
+        let ignored = self.outcomes_of(&landing.work).flat_map(|outcome| outcome.ignored.iter().cloned());
+        let ignored = Vec::from_iter(BTreeSet::from_iter(ignored));
+        let lack = if ignored.is_empty() {
+            String::new()
+        } else {
+            format!(". Git ignores {}, so the commit lacks that", some_of(&ignored))
+        };
         if !landing.may_send_back || trial.checks.iter().any(|tried| tried.hint.is_some()) {
             return self
                 .stop(failed(
                     Reason::MergeCheckFailed,
-                    format!("it passes alone, and not on {branch}: {}", evidence.why),
+                    format!(
+                        "it passes in its worktree, and not in a fresh checkout of {branch}: {}{lack}",
+                        evidence.why
+                    ),
                 ))
                 .map(Err);
         }
         self.send_back(
             landing,
             SendBack::MergeCheck,
-            prompts::merge_check(branch, &failure(&trial, &evidence)),
+            prompts::merge_check(branch, &lack, &failure(&trial, &evidence)),
             self.merged_in(combined, head)?,
         )
         .map(Err)
+    }
+
+    /// Of each cycle that built this work.
+    pub fn outcomes_of(&self, work: &Work<'_>) -> impl Iterator<Item = &Outcome> {
+        let attempt = work.step.attempt;
+        let own = self.job.steps.iter().filter(move |step| step.attempt == attempt && step.role.builds());
+        own.filter_map(|step| self.outcomes.get(&step.cycle))
     }
 
     /// The commit's message: the spec's title and text, and trailers that say what it took.

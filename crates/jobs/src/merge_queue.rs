@@ -122,9 +122,7 @@ impl Driver<'_> {
 
     /// Whether every commit that the work was built on is in the head's history. If not, a merge commit would add them to it.
     fn began_on(&self, work: &Work<'_>, head: &str) -> Result<bool> {
-        let own =
-            self.job.steps.iter().filter(|step| step.attempt == work.step.attempt && step.role.builds());
-        for outcome in own.filter_map(|step| self.outcomes.get(&step.cycle)) {
+        for outcome in self.outcomes_of(work) {
             if !is_ancestor(self.job.repository(), &outcome.base, head)? {
                 return Ok(false);
             }

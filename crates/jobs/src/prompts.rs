@@ -78,9 +78,10 @@ pub fn markers_left(files: &[String]) -> String {
     )
 }
 
-pub fn merge_check(branch: &str, failure: &str) -> String {
+/// `lack` goes on from the first sentence, and may be empty.
+pub fn merge_check(branch: &str, lack: &str, failure: &str) -> String {
     format!(
-        "{NOT_DONE}: your change does not pass in a fresh checkout of {branch} as it is now. Your folder has that branch's latest work \
+        "{NOT_DONE}: your change does not pass in a fresh checkout of {branch} as it is now{lack}. Your folder has that branch's latest work \
          merged in. Make both work, without weakening any test.\n\n{failure}"
     )
 }

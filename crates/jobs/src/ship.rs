@@ -19,6 +19,7 @@ use crate::{
     find::{Subject, find},
     private, receipt,
     resolve::resolve,
+    shipped_before::{Earlier, earlier_job},
     spec::{FrontMatter, Spec},
 };
 
@@ -105,6 +106,7 @@ pub fn ship(machine: &Machine, forge: &dyn Forge, shipment: Shipment<'_>) -> Res
     ids.sort();
     let (mut shipped, mut new) =
         (Vec::from_iter(specs.iter().map(|_| None::<Shipped>)), Vec::<(JobId, JobQueued)>::new());
+    let mut resumed = Vec::new();
     for (index, id) in in_order(&specs, &needs)?.into_iter().zip(ids) {
         let (spec, matter) = (&specs[index], &matter[index]);
         let own_after = needs[index].iter().filter_map(|need| match need {
@@ -137,6 +139,10 @@ pub fn ship(machine: &Machine, forge: &dyn Forge, shipment: Shipment<'_>) -> Res
         }
         let earlier = match earlier_job(machine, &known, &queued)? {
             Earlier::Stands(id) => Some(id),
+            Earlier::Resumes(id) => {
+                resumed.push(id);
+                Some(id)
+            }
             Earlier::CameToNothing(id) => {
                 queued.retries = Some(id);
                 None
@@ -148,6 +154,8 @@ pub fn ship(machine: &Machine, forge: &dyn Forge, shipment: Shipment<'_>) -> Res
             new.push((id, queued));
         }
     }
+    // First, or what waits for one of them would find it failed.
+    resumed.into_iter().try_for_each(|id| control::give(machine, id, Command::Resume, by))?;
     record(machine, new, key.map(|key| key_id(key, by)), notify)?;
     let mut shipped = Vec::from_iter(shipped.into_iter().flatten());
     // Another server may have won the key.
@@ -195,28 +203,6 @@ fn record(
     machine.timeline.append(facts)?;
     drop(guard);
     wake_or_start(machine)
-}
-
-/// The job that the same file already has in the same folder, so that a batch can be shipped again after a failure.
-enum Earlier {
-    Stands(JobId),
-    CameToNothing(JobId),
-    None,
-}
-
-fn earlier_job(machine: &Machine, known: &[(JobId, JobQueued)], new: &JobQueued) -> Result<Earlier> {
-    let is_same_file =
-        |old: &JobQueued| new.name.is_some() && old.name == new.name && old.request.cwd == new.request.cwd;
-    let Some((id, _)) = known.iter().rfind(|(_, old)| is_same_file(old)) else { return Ok(Earlier::None) };
-    let Some(old) = jobs::as_queued(&machine.timeline, *id)? else { return Ok(Earlier::None) };
-    let request = private::read(machine, *id).map_or(old.request, |private| private.request);
-    Ok(if jobs::job(&machine.timeline, *id)?.status().came_to_nothing() {
-        Earlier::CameToNothing(*id)
-    } else if request == new.request && old.options == new.options {
-        Earlier::Stands(*id)
-    } else {
-        Earlier::None
-    })
 }
 
 enum Dependency {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use spine_core::{
-    CycleId, Payload, Result, Spend, Status, Time,
+    CycleId, Payload, Reason, Result, Spend, Status, Time,
     grade::Grade,
     job::{JobStatus, Role},
     kinds::Notice,
@@ -101,7 +101,12 @@ fn of_job(machine: &Machine, head: &JobHead) -> Result<(OfJob, bool)> {
             model: attempt.model.clone(),
             project: job.project.as_deref().map(shown),
             labels: job.labels.clone(),
-            grade: attempt.grade,
+            // Checks that pass on unchanged code say nothing of the agent.
+            grade: if job.reason == Some(Reason::NoChange) && job.changes.files.is_empty() {
+                Grade::None
+            } else {
+                attempt.grade
+            },
             was_edited,
             is_merged: attempt.chosen && job.status == JobStatus::Merged,
             spenders,

@@ -8,7 +8,7 @@ use spine_core::{
 };
 use spine_cycles::family;
 use spine_timeline::offline::retry_while_offline;
-use spine_workspace::{Repository, Workspace, forget_old_leftovers, is_cache, worktree::follow_head};
+use spine_workspace::{Repository, Workspace, forget_old_leftovers, ignored_work, worktree::follow_head};
 
 use crate::{commit_message, outcome::own_changes, run::Run, stop::Stop};
 
@@ -150,8 +150,7 @@ impl Run<'_> {
     }
 
     fn warn_about_ignored_files(&mut self) {
-        let mut ignored = self.recorder.record.work.changes.ignored.clone();
-        ignored.retain(|path| !is_cache(path) && !path.starts_with('/'));
+        let ignored = ignored_work(&self.recorder.record.work.changes);
         if !ignored.is_empty() && self.spec.has_checks() {
             self.recorder.warn(format!(
                 "the checks could see ignored files that the agent wrote, which the commit lacks: {}",

@@ -30,7 +30,7 @@ pub use commit::PlannedCommit;
 pub use interrupt::interruptible;
 pub use leftovers::{forget_old_leftovers, forget_older};
 pub use overlay::View;
-pub use paths::{has_entries, is_cache, is_lock_file};
+pub use paths::{has_entries, ignored_work, is_cache, is_lock_file};
 pub use repository::{Repository, root_of};
 pub use snapshot::Workspace;
 pub use task_change::{ChangedFile, TaskChange, Version};

@@ -48,6 +48,11 @@ pub fn is_cache(path: &str) -> bool {
             .any(|part| part.ends_with(".egg-info") || CACHES.split_whitespace().any(|name| name == part))
 }
 
+/// What an agent wrote in its repository that a commit will lack, besides caches.
+pub fn ignored_work(changes: &spine_core::changes::Changes) -> Vec<String> {
+    changes.ignored.iter().filter(|path| !is_cache(path) && !path.starts_with('/')).cloned().collect()
+}
+
 /// Package managers rewrite these as they run.
 pub fn is_lock_file(path: &str) -> bool {
     LOCK_FILES.split_whitespace().any(|name| path.rsplit('/').next() == Some(name))

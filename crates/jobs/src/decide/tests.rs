@@ -50,6 +50,7 @@ fn play(attempts: usize, luck: &[Luck]) -> Played {
                 outcomes.insert(
                     step.cycle,
                     Outcome {
+                        ignored: Vec::new(),
                         status,
                         reason,
                         error: None,
