@@ -224,3 +224,22 @@ fn edits_questions_weak_work_and_workflows_each_wait_for_a_person() {
         vec![("FORGE_KEY", gitea.new_token("new", &["write:repository", "write:issue", "read:user"]))];
     like(&rig.job(&["merge", id(&job)]), json!({"status": "merged"}));
 }
+
+#[test]
+fn a_merge_that_the_forge_made_and_did_not_record_is_a_merge() {
+    let Some((gitea, rig)) = start("") else { return };
+    let issue = open_issue(&gitea, &feature("cart"), "ada");
+    let job = rig.job(&["ship", "--issue", &issue.to_string()]);
+    let path = format!("pulls/{}", job["pull_request"]["number"]);
+    let branch = gitea.get(&path)["head"]["ref"].as_str().unwrap().to_owned();
+    let squashed = rig.sh(&format!(
+        "cd ../ada; git fetch -q; git merge -q --squash origin/{branch} >/dev/null; git commit -qm Squashed; git rev-parse HEAD
+         git commit -q --allow-empty -m Later; echo more > more; git add more; git commit -qm More; git push -q"
+    ));
+    like(
+        &rig.job(&["merge", id(&job)]),
+        json!({"status": "merged", "error": null, "commit": squashed.trim()}),
+    );
+    let closed = json!({"state": "closed"});
+    like(&json!([gitea.get(&path), gitea.get(&format!("issues/{issue}"))]), json!([closed, closed]));
+}

@@ -282,6 +282,23 @@ impl Forge for Forges<'_> {
             .filter(is_commit))
     }
 
+    fn close_merged(&self, job: &Job) -> Result<()> {
+        self.close(job)?;
+        let client = self.client(&job.queued)?;
+        // Gitea closes the issue within the request to merge, which may have been cut off.
+        if let Some(issue) = job.queued.issue.as_ref().filter(|_| !client.is_github())
+            && (job.queued.merges_itself() || job.merge_order().is_some())
+            && job.queued.branch() == self.default_branch(&job.queued)?
+        {
+            client.send::<serde_json::Value>(
+                Method::PATCH,
+                &format!("issues/{}", issue.number),
+                &json!({"state": "closed"}),
+            )?;
+        }
+        Ok(())
+    }
+
     fn close(&self, job: &Job) -> Result<()> {
         let client = self.client(&job.queued)?;
         match client.pull_of(job)?.filter(|pull| pull.state == "open") {

@@ -45,6 +45,8 @@ pub trait Forge {
     /// The commit that its pull request became, if that is merged.
     fn merged_as(&self, job: &Job) -> Result<Option<String>>;
     fn close(&self, job: &Job) -> Result<()>;
+    /// Closes what the forge has left open of a job that is merged.
+    fn close_merged(&self, job: &Job) -> Result<()>;
 }
 
 pub enum Flow {

@@ -9,8 +9,8 @@ use spine_core::{
     text::some_of,
 };
 use spine_workspace::{
-    merge::{commit_tree, is_ancestor, tree_of},
-    worktree::changes_between,
+    merge::{commit_tree, first_with_tree, is_ancestor, tree_of},
+    worktree::{changes_between, commit_of, required_commit},
 };
 
 use crate::{
@@ -122,6 +122,9 @@ impl Driver<'_> {
     /// The checked commit at the tip of the job's branch, which it pushes if need be.
     fn pushed_commit(&self, landing: &Landing<'_>) -> OrElse<JobMerging> {
         let tip = self.forge.fetch(self.job).map_err(Halt::Forge)?;
+        if self.landed_on_base()?.is_some() {
+            return Ok(Err(Flow::Again));
+        }
         let (repository, work, head, tip) =
             (self.job.repository(), &landing.work, self.head()?, tip.as_deref());
         let mut combined = self.with_tip(work, tip)?;
@@ -231,7 +234,25 @@ impl Driver<'_> {
         Ok(changed.unwrap_or_default())
     }
 
-    /// Ends the job if the forge says that its pull request is merged, and none of its cycles is at work.
+    /// The commit with which the published tree reached the base, as that was last fetched. If its request to merge is cut
+    /// off, Gitea can push that commit and leave the pull request open.
+    fn landed_on_base(&self) -> Result<Option<String>, Halt> {
+        let (repository, published) = (self.job.repository(), self.job.published.as_ref());
+        let pushed = self
+            .job
+            .intents
+            .iter()
+            .rfind(|intent| published.is_some_and(|published| published.commit == intent.commit));
+        let (Some(pushed), Some(head)) = (pushed, commit_of(repository, &self.job.queued.head_ref())?) else {
+            return Ok(None);
+        };
+        if head == pushed.head {
+            return Ok(None);
+        }
+        Ok(first_with_tree(repository, &tree_of(repository, &pushed.commit)?, &pushed.head, &head)?)
+    }
+
+    /// Ends the job if its pull request is merged, and none of its cycles is at work.
     pub fn merged_on_forge(&self) -> Result<Option<Flow>, Halt> {
         let Some(published) = self
             .job
@@ -253,6 +274,7 @@ impl Driver<'_> {
             }
             merged => merged.map_err(Halt::Forge)?,
         };
+        let merged = if merged.is_some() { merged } else { self.landed_on_base()? };
         let (Some(commit), Some(pushed)) =
             (merged, self.job.intents.iter().rfind(|intent| intent.commit == published.commit))
         else {
@@ -265,7 +287,7 @@ impl Driver<'_> {
         if tree_of(repository, &commit)? == tree_of(repository, &pushed.commit)? {
             self.note_health(&commit, Health::Green)?;
         } else {
-            intent.head = spine_workspace::worktree::required_commit(repository, &format!("{commit}^"))?;
+            intent.head = required_commit(repository, &format!("{commit}^"))?;
             intent.evidence = match self.check(&commit, Some(&intent.head))? {
                 Ok(Some(trial)) => trial.evidence(),
                 _ => Evidence::new(Grade::None, "the checks could not be run on it"),
@@ -281,6 +303,11 @@ impl Driver<'_> {
         self.record(&format!("merged as {commit}"), intent)?;
         let latest = attempts::leader(&attempts::all(self.job, self.outcomes)).map(|work| work.step.cycle);
         state.warnings = self.remove_worktrees(Some(pushed.cycle).filter(|cycle| Some(*cycle) == latest));
+        if let Err(error) = self.forge.close_merged(self.job) {
+            state
+                .warnings
+                .push(format!("its pull request or its issue may still be open: {}", error.message));
+        }
         if latest != Some(pushed.cycle) {
             state.warnings.push(format!(
                 "it was merged without its last round. {}",

@@ -57,6 +57,14 @@ pub fn tree_of(repository: &Path, commit: &str) -> Result<String> {
     ])
 }
 
+/// The first commit after `since`, on the way to `head`, that has this tree.
+pub fn first_with_tree(repository: &Path, tree: &str, since: &str, head: &str) -> Result<Option<String>> {
+    let args =
+        ["rev-list", "--first-parent", "--no-commit-header", "--format=%T %H", &format!("{since}..{head}")];
+    let listed = Git::in_folder(repository).text(&args)?;
+    Ok(listed.lines().rev().find_map(|line| Some(line.strip_prefix(tree)?.trim().to_owned())))
+}
+
 pub fn is_ancestor(repository: &Path, commit: &str, of: &str) -> Result<bool> {
     Git::in_folder(repository).succeeds(&["merge-base", "--is-ancestor", "--end-of-options", commit, of])
 }
