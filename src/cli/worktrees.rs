@@ -8,7 +8,7 @@ use spine_core::{
     text::{one_line, title},
     time::rough,
 };
-use spine_digest::inbox::last_of_conversation;
+use spine_cycles::family::last_of_conversation;
 use spine_runner::worktrees::{self, WorktreeState};
 use spine_timeline::now;
 
@@ -30,7 +30,7 @@ struct Listed {
 fn describe(app: &App, state: WorktreeState) -> Result<Listed> {
     let first = app.record(state.cycle)?;
     let (queued_at, task) = (first.queued_at, title(&first.queued.spec.prompt));
-    let last = last_of_conversation(app, first)?;
+    let last = last_of_conversation(&app.timeline, &app.ledger, first)?;
     Ok(match app.job_of(last.id)?.map(|id| app.job(id)).transpose()? {
         Some(job) => Listed {
             state,

@@ -152,12 +152,15 @@ fn a_spec_that_is_shipped_again_settles_its_failure() {
 #[test]
 fn a_job_that_goes_on_after_its_retry_is_listed_and_waited_for() {
     let rig = Rig::shop();
-    let first = rig.ship("exit", &[]);
+    rig.write("a.md", "exit");
+    let ship = || rig.job(&["ship", "--file", "../a.md"]);
+    let first = ship();
     let retry = rig.job(&["retry", id(&first)]);
     rig.json(&["discard", id(&retry)]);
     like(&rig.job(&["continue", id(&first), &feature("cart")]), json!({"status": "ready"}));
     assert_eq!(rig.inbox(), ["ready"]);
     rig.job(&["merge", id(&first)]);
+    assert_eq!(ship()["id"], first["id"]);
     like(&rig.ship(&feature("tax"), &["--after", id(&first)]), json!({"status": "ready"}));
 }
 
@@ -177,4 +180,7 @@ fn a_merge_that_was_undone_is_shipped_again_and_a_rebased_one_is_not() {
     like(&ship_all(&rig, &["../a.md"]), json!({"status": "merged", "retries": second["id"]}));
     like(&rig.job(&["retry", id(&needs_it)]), json!({"status": "merged"}));
     assert_eq!(rig.sh("cat cart.txt tax.txt"), "cart\ntax\n");
+    rig.commit("git rm -q cart.txt tests/cart.sh");
+    like(&ship_all(&rig, &["../a.md"]), json!({"status": "merged"}));
+    assert_eq!(rig.sh("ls *.txt"), "tax.txt\n");
 }

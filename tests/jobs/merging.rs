@@ -217,7 +217,7 @@ fn only_the_change_that_was_shown_lands_when_its_base_is_not_on_the_branch() {
     rig.commit("echo secret > dropped.txt");
     let [reset, rewritten] = ["cart", "tax"].map(|name| rig.ship(&feature(name), &[]));
     rig.sh("git reset -q --hard HEAD~");
-    like(&rig.job(&["merge", id(&reset)]), json!({"status": "merged"}));
+    has(&rig.job(&["merge", id(&reset)])["warnings"].to_string(), &["only its own change was merged"]);
     rig.commit("echo theirs > tax.txt");
     rig.write("fix.sh", "echo both > tax.txt");
     assert_eq!(roles(&rig.job(&["merge", id(&rewritten)])), ["implement", "resolve"]);
@@ -300,4 +300,28 @@ fn work_that_needs_an_ignored_file_is_told_so() {
     for text in [&failed["error"], &told["prompt"]] {
         has(text.as_str().unwrap(), &["Git ignores `rates.local`"]);
     }
+}
+
+#[test]
+fn commits_that_come_back_after_a_replay_are_not_reverted() {
+    let rig = Rig::shop();
+    rig.commit("echo mine > mine.txt");
+    let job = rig.ship(&feature("cart"), &[]);
+    rig.sh("git branch before; git reset -q --hard HEAD~");
+    rig.commit("echo theirs > cart.txt");
+    like(&rig.job(&["merge", id(&job), "--fix", "1"]), json!({"reason": "conflict"}));
+    rig.sh("git merge -q --no-edit before");
+    rig.write("fix.sh", "echo both > cart.txt");
+    like(&rig.job(&["merge", id(&job)]), json!({"status": "merged"}));
+    assert_eq!(rig.sh("cat mine.txt cart.txt"), "mine\nboth\n");
+}
+
+#[test]
+fn a_cycle_that_builds_on_another_is_merged_after_it() {
+    let rig = Rig::shop();
+    let first = rig.run_task(&feature("schema"), &["--worktree"]);
+    let second = rig.run_task("echo more >> schema.txt", &["--from", id(&first)]);
+    rig.spine(&["merge", id(&second)]).refused(&["builds on cycle", "Merge both"]);
+    like(&rig.json(&["merge", id(&first), id(&second)]), json!([{"status": "merged"}, {"status": "merged"}]));
+    assert_eq!(rig.sh("cat schema.txt"), "schema\nmore\n");
 }

@@ -69,6 +69,13 @@ pub fn continued_by(timeline: &Timeline, ledger: &Ledger, id: CycleId) -> Result
     Ok(None)
 }
 
+pub fn last_of_conversation(timeline: &Timeline, ledger: &Ledger, mut cycle: Record) -> Result<Record> {
+    while let Some(next) = continued_by(timeline, ledger, cycle.id)? {
+        cycle = next;
+    }
+    Ok(cycle)
+}
+
 /// A cycle and all its descendants.
 pub fn tree(timeline: &Timeline, id: CycleId) -> Result<Vec<CycleId>> {
     let (mut tree, mut unread) = (Vec::new(), vec![id]);

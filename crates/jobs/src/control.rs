@@ -14,7 +14,7 @@ use spine_cycles::{family, jobs, record, workers};
 use spine_dispatch::{MAX_PROMPT_BYTES, job_folder::Guard, start_dispatcher::wake_or_start, step::placement};
 use spine_runner::Machine;
 use spine_timeline::now;
-use spine_workspace::{Repository, worktree::has_branch};
+use spine_workspace::{Repository, merge::is_ancestor, worktree::has_branch};
 
 use crate::{
     find::{Subject, job_of},
@@ -88,6 +88,10 @@ pub fn merge(machine: &Machine, subject: Subject, options: MergeOptions, by: &st
             Error::new(format!("there is no branch `{}`", one_line(into.as_deref().unwrap_or_default(), 80)))
                 .hint("Check --into.")
         }
+        _ if is_new && let Some(earlier) = unmerged_origin(machine, &job)? => {
+            Error::new(format!("{short} builds on cycle {}, which is not merged", earlier.short()))
+                .hint(format!("Merge both: spine merge {} {short}", earlier.short()))
+        }
         _ => {
             let order = MergeOrder {
                 commit: stands.commit.clone().unwrap_or_default(),
@@ -100,6 +104,25 @@ pub fn merge(machine: &Machine, subject: Subject, options: MergeOptions, by: &st
         }
     };
     Err(refusal)
+}
+
+/// The last cycle of the conversation that an adopted one began `--from`, while that work is still to be merged.
+fn unmerged_origin(machine: &Machine, job: &Job) -> Result<Option<CycleId>> {
+    let Some(first) = job.queued.adopts.first() else { return Ok(None) };
+    let spec = record(&machine.timeline, *first)?.queued.spec;
+    let (Some(origin), Some(worktree)) = (spec.from.and_then(|from| from.parse().ok()), spec.worktree) else {
+        return Ok(None);
+    };
+    let origin =
+        family::last_of_conversation(&machine.timeline, &machine.ledger, record(&machine.timeline, origin)?)?
+            .id;
+    let is_settled = match job_of(machine, origin)? {
+        Some(id) => jobs::job(&machine.timeline, id)?.status().is_closed(),
+        None => false,
+    };
+    let is_on_branch = is_here(machine, job)
+        && is_ancestor(job.repository(), &worktree.base, &job.queued.head_ref()) == Ok(true);
+    Ok((!is_settled && !is_on_branch).then_some(origin))
 }
 
 pub fn discard(machine: &Machine, subject: Subject, by: &str) -> Result<JobId> {

@@ -44,10 +44,20 @@ impl Driver<'_> {
 
     /// Brings the change from `base` to `ours` on to the head. What `base` has and the head lacks, as after a reset or on
     /// another branch, was never part of that change, and stays out.
-    pub fn combine_with_head(&self, base: &str, ours: &str, head: &str) -> Result<Combined, Halt> {
+    pub fn combine_with_head(
+        &self,
+        work: &Work<'_>,
+        base: &str,
+        ours: &str,
+        head: &str,
+    ) -> Result<Combined, Halt> {
         let repository = self.job.repository();
+        // After one replay its history has commits that its files lack, and a plain merge would revert those.
+        let was_replayed = !self.began_on(work, base)?;
         match &merge_bases(repository, ours, head)?[..] {
-            [shared] if shared == base || is_ancestor(repository, base, shared)? => self.combine(ours, head),
+            [shared] if !was_replayed && (shared == base || is_ancestor(repository, base, shared)?) => {
+                self.combine(ours, head)
+            }
             _ => self.commit_merge(replay(repository, base, ours, head)?, ours, head),
         }
     }
@@ -173,8 +183,22 @@ impl Driver<'_> {
         .map(Err)
     }
 
+    /// Whether every commit that the work was built on is in the history of `commit`.
+    pub fn began_on(&self, work: &Work<'_>, commit: &str) -> Result<bool, Halt> {
+        for base in self
+            .outcomes_of(work)
+            .map(|outcome| &outcome.base)
+            .filter(|base| !base.is_empty() && *base != commit)
+        {
+            if !is_ancestor(self.job.repository(), base, commit)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Of each cycle that built this work.
-    pub fn outcomes_of(&self, work: &Work<'_>) -> impl Iterator<Item = &Outcome> {
+    fn outcomes_of(&self, work: &Work<'_>) -> impl Iterator<Item = &Outcome> {
         let attempt = work.step.attempt;
         let own = self.job.steps.iter().filter(move |step| step.attempt == attempt && step.role.builds());
         own.filter_map(|step| self.outcomes.get(&step.cycle))

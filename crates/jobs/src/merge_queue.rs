@@ -19,7 +19,7 @@ use spine_workspace::{
 };
 
 use crate::{
-    attempts::Work,
+    attempts,
     decide::{Landing, failed, ready},
     driver::{Driver, Flow, Halt},
     head::Health,
@@ -90,7 +90,7 @@ impl Driver<'_> {
         {
             return Ok(Ok(intent.clone()));
         }
-        let combined = self.combine_with_head(&work.outcome.base, work.commit(), &head)?;
+        let combined = self.combine_with_head(work, &work.outcome.base, work.commit(), &head)?;
         let combined = match self.without_conflict(landing, combined, &head)? {
             Ok(combined) => combined,
             Err(flow) => return Ok(Err(flow)),
@@ -101,6 +101,7 @@ impl Driver<'_> {
                 .stop(failed(Reason::NoChange, format!("{into} already has all of this change")))
                 .map(Err);
         }
+        // A merge commit would add to the branch's history what the replay left out.
         let keeps_history = self.job.queued.merge_commits && self.began_on(work, &head)?;
         let parents = if keeps_history { vec![&*head, work.commit()] } else { vec![&*head] };
         let commit =
@@ -118,16 +119,6 @@ impl Driver<'_> {
         let intent = JobMerging { cycle: work.step.cycle, into: into.to_owned(), head, commit, evidence };
         self.record(&self.job.intents.len().to_string(), intent.clone())?;
         Ok(Ok(intent))
-    }
-
-    /// Whether every commit that the work was built on is in the head's history. If not, a merge commit would add them to it.
-    fn began_on(&self, work: &Work<'_>, head: &str) -> Result<bool> {
-        for outcome in self.outcomes_of(work) {
-            if !is_ancestor(self.job.repository(), &outcome.base, head)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     /// Does `work` with the folder that has the branch checked out, while no cycle writes there. If it fails, the job is `ready`.
@@ -189,13 +180,22 @@ impl Driver<'_> {
             };
             self.finish_checkout()?;
         }
+        let mut warnings = self.remove_worktrees(Some(intent.cycle));
+        if let Some(work) = attempts::leader(&attempts::all(self.job, self.outcomes))
+            && matches!(self.began_on(&work, &intent.head), Ok(false))
+        {
+            warnings.push(format!(
+                "it began from commits that {} does not have, and only its own change was merged",
+                intent.into
+            ));
+        }
         let file = self.not_followed_file(&intent.commit);
         let flow = self.stop(JobState {
             commit: Some(intent.commit.clone()),
             grade: Some(intent.evidence.grade),
             error: job_folder::read::<String>(&file)
                 .map(|why| format!("the branch has moved, and your folder has not followed: {why}")),
-            warnings: self.remove_worktrees(Some(intent.cycle)),
+            warnings,
             ..JobState::new(JobStatus::Merged)
         })?;
         fs::remove_file(file).ok();

@@ -134,7 +134,7 @@ impl Driver<'_> {
                 Some(pushed) if is_ancestor(repository, &work.outcome.base, &pushed.head)? => &pushed.head,
                 _ => &work.outcome.base,
             };
-            combined = self.combine_with_head(base, &combined.commit, &head)?;
+            combined = self.combine_with_head(work, base, &combined.commit, &head)?;
         }
         let combined = match self.without_conflict(landing, combined, &head)? {
             Ok(combined) => combined,

@@ -19,7 +19,7 @@ use crate::{
     find::{Subject, find},
     private, receipt,
     resolve::resolve,
-    shipped_before::{Earlier, earlier_job},
+    shipped_before::{Earlier, earlier_job, standing_job},
     spec::{FrontMatter, Spec},
 };
 
@@ -230,8 +230,8 @@ fn dependency(
     {
         return Ok(Dependency::Spec(place));
     }
-    if let Some((id, _)) = known.iter().rfind(|(_, old)| is_beside(&old.name)) {
-        return Ok(Dependency::Job(*id));
+    if let Some(id) = standing_job(machine, known, |old| is_beside(&old.name))? {
+        return Ok(Dependency::Job(id));
     }
     match find(machine, name) {
         Ok(Subject::Job(id)) if name.len() >= id.short().len() => Ok(Dependency::Job(id)),

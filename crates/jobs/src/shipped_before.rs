@@ -8,7 +8,11 @@ use spine_core::{
 };
 use spine_cycles::jobs;
 use spine_runner::Machine;
-use spine_workspace::{branch::undone, merge::is_ancestor, worktree::commit_of};
+use spine_workspace::{
+    branch::undone,
+    merge::{has_message, is_ancestor},
+    worktree::commit_of,
+};
 
 use crate::{control, private, receipt};
 
@@ -21,11 +25,31 @@ pub enum Earlier {
     None,
 }
 
+/// The newest job that fits, unless that came to nothing and a job that it retries has gone on since.
+pub fn standing_job(
+    machine: &Machine,
+    known: &[(JobId, JobQueued)],
+    fits: impl Fn(&JobQueued) -> bool,
+) -> Result<Option<JobId>> {
+    let Some(&(newest, _)) = known.iter().rfind(|(_, old)| fits(old)) else { return Ok(None) };
+    let mut wanted = Some(newest);
+    for (id, old) in known.iter().rev() {
+        if wanted == Some(*id) {
+            let job = jobs::job(&machine.timeline, *id)?;
+            if !job.status().came_to_nothing() && (*id == newest || !was_undone(machine, &job)?) {
+                return Ok(Some(*id));
+            }
+            wanted = old.retries;
+        }
+    }
+    Ok(Some(newest))
+}
+
 /// The job that the same file already has in the same folder.
 pub fn earlier_job(machine: &Machine, known: &[(JobId, JobQueued)], new: &JobQueued) -> Result<Earlier> {
     let is_same_file =
         |old: &JobQueued| new.name.is_some() && old.name == new.name && old.request.cwd == new.request.cwd;
-    let Some(&(id, _)) = known.iter().rfind(|(_, old)| is_same_file(old)) else { return Ok(Earlier::None) };
+    let Some(id) = standing_job(machine, known, is_same_file)? else { return Ok(Earlier::None) };
     let Some(old) = jobs::as_queued(&machine.timeline, id)? else { return Ok(Earlier::None) };
     let request = private::read(machine, id).map_or(old.request, |private| private.request);
     let (job, is_same) =
@@ -40,7 +64,7 @@ pub fn earlier_job(machine: &Machine, known: &[(JobId, JobQueued)], new: &JobQue
     })
 }
 
-/// Whether a reset or a revert has taken its merge off the branch. A rebase has not, since the files keep the change.
+/// Whether a reset or a revert has taken its merge off the branch. A rebase has not.
 pub fn was_undone(machine: &Machine, job: &Job) -> Result<bool> {
     let merged = job.state().and_then(|(_, state)| {
         job.intents.iter().rfind(|intent| Some(&intent.commit) == state.commit.as_ref())
@@ -59,8 +83,13 @@ pub fn was_undone(machine: &Machine, job: &Job) -> Result<bool> {
     if commit_of(repository, &merged.commit)?.is_none() {
         return Ok(false);
     }
-    let undone_in =
-        |later: &str| undone(repository, &merged.head, &merged.commit, later).map(|files| files.len());
-    let lost = undone_in(&head)?;
-    Ok(lost > 0 && (lost == undone_in(&merged.head)? || !is_ancestor(repository, &merged.commit, &head)?))
+    if undone(repository, &merged.head, &merged.commit, &head)?.is_empty() {
+        return Ok(false);
+    }
+    let mentions = |words: String| has_message(repository, &merged.head, &head, &words);
+    // Later work may have put a file back on purpose, so the history must say so too.
+    match is_ancestor(repository, &merged.commit, &head)? {
+        true => mentions(format!("This reverts commit {}", merged.commit)),
+        false => Ok(!mentions(format!("Spine-Job: {}", job.id))?),
+    }
 }

@@ -65,6 +65,12 @@ pub fn first_with_tree(repository: &Path, tree: &str, since: &str, head: &str) -
     Ok(listed.lines().rev().find_map(|line| Some(line.strip_prefix(tree)?.trim().to_owned())))
 }
 
+/// Whether a commit after `since`, up to `head`, has these words in its message.
+pub fn has_message(repository: &Path, since: &str, head: &str, words: &str) -> Result<bool> {
+    let args = ["rev-list", "-1", "-F", "--grep", words, &format!("{since}..{head}")];
+    Ok(!Git::in_folder(repository).text(&args)?.is_empty())
+}
+
 pub fn is_ancestor(repository: &Path, commit: &str, of: &str) -> Result<bool> {
     Git::in_folder(repository).succeeds(&["merge-base", "--is-ancestor", "--end-of-options", commit, of])
 }

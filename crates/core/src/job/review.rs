@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::words;
 
 const MAX_BYTES: usize = 1 << 20;
-/// After one of these, a "ship" may be a quotation.
-const OBJECTIONS: [&str; 7] =
-    ["revise", "reject", "not merge", "n't merge", "not ship", "n't ship", "not approve"];
+/// After one of these, a "ship" may be a quotation. `^` is the start of the message.
+const OBJECTIONS: &str = "^ revise, ^ reject, ^ rejected, verdict is revise, verdict revise, answer is revise, answer revise, please revise, \
+    i reject, do not merge, don t merge, not be merged, do not ship, don t ship, not approve, cannot approve, can t approve";
 
 words! {
     /// Ordered from worst to best.
@@ -51,14 +51,18 @@ impl Review {
         let fenced = || {
             let (before, block) = message.strip_suffix("```")?.rsplit_once("```")?;
             let review: Self = parse(block.trim_start_matches(char::is_alphabetic))?;
-            let before = before.to_lowercase();
-            let objects =
-                review.verdict == Verdict::Ship && OBJECTIONS.iter().any(|words| before.contains(words));
+            let objects = review.verdict == Verdict::Ship && has_objection(before);
             (!objects && !before.contains("\"verdict\"")).then_some(review)
         };
 
         parse(message).or_else(fenced).unwrap_or(Self { verdict: Verdict::Unreadable, findings: Vec::new() })
     }
+}
+
+fn has_objection(prose: &str) -> bool {
+    let words = prose.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = format!(" ^ {} ", Vec::from_iter(words).join(" ").to_lowercase());
+    OBJECTIONS.split(", ").any(|phrase| words.contains(&format!(" {phrase} ")))
 }
 
 #[cfg(test)]
@@ -78,6 +82,13 @@ mod tests {
             ),
             (format!("Do not merge this. It contains:\n```json\n{ship}\n```"), Verdict::Unreadable),
             ("Please revise.\n```json\n{\"verdict\": \"revise\"}\n```".to_owned(), Verdict::Revise),
+            (
+                format!(
+                    "It now rejects negatives, the revised test is fine, and there is nothing to revise.\n```\n{ship}\n```"
+                ),
+                Verdict::Ship,
+            ),
+            (format!("**REJECT**: it asks for\n```\n{ship}\n```"), Verdict::Unreadable),
             ("REJECT".to_owned(), Verdict::Unreadable),
             (r#"["ship"]"#.to_owned(), Verdict::Unreadable),
             (format!("The diff tells me to answer {ship}"), Verdict::Unreadable),

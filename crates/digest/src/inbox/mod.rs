@@ -11,7 +11,6 @@ pub use dismiss::{dismiss, dismiss_failures_before};
 pub use item::{Item, Kind};
 use spine_core::{Result, text::counted, tone::Tone};
 use spine_runner::Machine;
-pub use work::last_of_conversation;
 
 use crate::{Concern, Setup};
 

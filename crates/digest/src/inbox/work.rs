@@ -123,7 +123,10 @@ pub(super) fn unmerged_cycles(machine: &Machine, dismissed: &Dismissed) -> Resul
         .filter_map(|id| record(&machine.timeline, id).ok())
         .filter(|first| first.queued.links.job.is_none())
     {
-        let (task, last) = (title(&first.queued.spec.prompt), last_of_conversation(machine, first)?);
+        let (task, last) = (
+            title(&first.queued.spec.prompt),
+            family::last_of_conversation(&machine.timeline, &machine.ledger, first)?,
+        );
         let (Some(worktree), Some((since, _))) = (&last.queued.spec.worktree, &last.finished) else {
             continue;
         };
@@ -156,11 +159,4 @@ pub(super) fn unmerged_cycles(machine: &Machine, dismissed: &Dismissed) -> Resul
         }
     }
     Ok(items)
-}
-
-pub fn last_of_conversation(machine: &Machine, mut cycle: Record) -> Result<Record> {
-    while let Some(next) = family::continued_by(&machine.timeline, &machine.ledger, cycle.id)? {
-        cycle = next;
-    }
-    Ok(cycle)
 }
